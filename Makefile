@@ -1,0 +1,73 @@
+# Redoubt. `make` builds build/redoubt; the README lists the other targets.
+
+SANITIZE ?=
+BUILD    ?= build$(if $(SANITIZE),-sanitize)
+CC       := gcc
+
+WARNINGS  := -Wall -Wextra -Werror -Wconversion -Wno-sign-conversion -Wshadow -Wvla -Walloca \
+	-Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough \
+	-Wno-unused-parameter -Wno-missing-field-initializers
+HARDENING := -fPIE -ftrivial-auto-var-init=zero -fstack-protector-strong \
+	-fstack-clash-protection -fcf-protection -fno-strict-aliasing -fwrapv
+CPPFLAGS  := -I. -D_GNU_SOURCE
+CFLAGS    := -std=gnu11 -g $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections
+LDFLAGS   := -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections
+LDLIBS    := -lyajl_s -lcap -lseccomp
+
+ifdef SANITIZE
+CFLAGS  += -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LINKAGE := -pie
+else
+CFLAGS  += -O2 -D_FORTIFY_SOURCE=3 -Wframe-larger-than=12288
+LINKAGE := -static-pie
+endif
+
+# A NAME_rules.c is compiled into a filter, and the stub is a program of its own.
+PRODUCT := $(wildcard lib oci runtime gofer sentry syscalls)
+RULES   := $(shell find $(PRODUCT) -name '*_rules.c')
+SOURCES := $(filter-out $(RULES) sentry/platform/stub/%,$(shell find $(PRODUCT) -name '*.[cS]'))
+FILTERS := $(RULES:%_rules.c=$(BUILD)/%_filter.o)
+OBJECTS := $(patsubst %,$(BUILD)/%.o,$(basename $(SOURCES))) $(FILTERS)
+MAIN    := $(BUILD)/runtime/main.o
+ARCHIVE := $(BUILD)/libredoubt.a
+
+.PHONY: all objects clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/redoubt
+objects: $(OBJECTS)
+
+clean:
+	rm -rf build build-sanitize
+
+$(BUILD)/redoubt: $(MAIN) $(ARCHIVE)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LINKAGE) -o $@ $^ $(LDLIBS)
+
+$(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
+	@rm -f $@
+	@$(AR) qcsT $@ $^
+
+$(BUILD)/sentry/%.o $(BUILD)/syscalls/%.o: private BANNED = -include sentry/banned.h
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	@echo CC $<
+	@$(CC) $(CPPFLAGS) $(BANNED) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/%.o: %.S
+	@mkdir -p $(@D)
+	@echo AS $<
+	@$(CC) $(CPPFLAGS) -Wa,-I$(BUILD) -MMD -MP -c -o $@ $<
+
+$(BUILD)/%_rules: $(BUILD)/%_rules.o $(BUILD)/tools/compile_filter.o
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lseccomp
+
+$(BUILD)/%_filter.c: $(BUILD)/%_rules
+	@$< c $(notdir $*) >$@
+
+$(BUILD)/%_filter.o: $(BUILD)/%_filter.c
+	@$(CC) $(CFLAGS) -c -o $@ $<
+
+include $(wildcard sentry/platform/stub/stub.mk man/man.mk test/test.mk)
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

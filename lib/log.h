@@ -1,0 +1,44 @@
+/*
+ * The log, in runc's two formats. Each message is one line and one write(2); control characters
+ * and malformed UTF-8 in it are escaped, so guest text stays text.
+ */
+#pragma once
+
+#include "lib/base.h"
+
+enum log_level {
+	LOG_LEVEL_ERROR,
+	LOG_LEVEL_WARNING,
+	LOG_LEVEL_INFO,
+	LOG_LEVEL_DEBUG
+};
+enum log_format {
+	LOG_FORMAT_TEXT,
+	LOG_FORMAT_JSON
+};
+
+struct log_config {
+	int fd; /* negative: discard */
+	enum log_format format;
+	enum log_level level; /* the most talkative level that is written */
+};
+
+/* Until this is called, warnings and errors go to standard error as text. */
+void log_configure(struct log_config config);
+struct log_config log_current(void);
+
+PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);
+
+#define log_error(...) log_message(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warning(...) log_message(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...) log_message(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_debug(...) log_message(LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+/* Reports a feature that the guest asked for and we lack, the first time only. */
+#define log_unsupported(...)                                                                       \
+	do {                                                                                       \
+		static bool reported_;                                                             \
+		if (!reported_)                                                                    \
+			log_info("unsupported: " __VA_ARGS__);                                     \
+		reported_ = true;                                                                  \
+	} while (0)

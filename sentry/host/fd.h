@@ -1,0 +1,67 @@
+/*
+ * Host descriptors, and the calls that the Sentry may make on them. Each open descriptor is charged
+ * to one budget, which is below the host's limit; running out is -ENFILE. These functions know
+ * nothing of the kernel lock: wrap one that can block in UNLOCKED().
+ */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "lib/base.h"
+
+enum {
+	HOST_FDS_PER_MESSAGE = 64
+};
+
+/* Sizes the budget and the descriptor table. Before any other thread or stub exists. */
+MUST_USE int host_fds_init(void);
+
+/* How many more may be opened. A cache of descriptors shrinks when this runs low. */
+size_t host_fds_left(void);
+
+/* Takes over a descriptor that was inherited, so that host_close() may be called on it. */
+MUST_USE int host_adopt(int fd);
+
+MUST_USE int host_dup(int fd);
+MUST_USE int host_replace(int fd, int target); /* dup2 onto a descriptor of ours */
+MUST_USE int host_memfd(const char *name, off_t size);
+MUST_USE int host_accept(int listener);
+void host_close(int fd);
+
+static inline void host_fd_drop(const int *fd)
+{
+	if (*fd >= 0)
+		host_close(*fd);
+}
+
+/* An offset of -1 is the descriptor's own; `flags` are RWF_ bits. */
+MUST_USE ssize_t host_read(int fd, void *buffer, size_t len, off_t offset, int flags);
+MUST_USE ssize_t host_write(int fd, const void *buffer, size_t len, off_t offset, int flags);
+
+MUST_USE off_t host_seek(int fd, off_t offset, int whence);
+MUST_USE int host_stat(int fd, struct stat *ret);
+MUST_USE int host_statfs(int fd, struct statfs *ret);
+MUST_USE int host_truncate(int fd, off_t size);
+MUST_USE int host_allocate(int fd, int mode, off_t offset, off_t len);
+MUST_USE int host_sync(int fd, bool data_only);
+MUST_USE int host_status_flags(int fd); /* F_GETFL */
+MUST_USE int host_add_seals(int fd, unsigned seals);
+MUST_USE int host_bytes_ready(int fd); /* FIONREAD */
+
+/* TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ or TIOCSWINSZ: the filter allows no other. */
+MUST_USE int host_terminal(int fd, unsigned request, void *argument);
+
+/* Which of the poll bits hold now. */
+uint32_t host_poll(int fd, uint32_t events);
+
+/* One message, with descriptors; `flags` may be MSG_DONTWAIT. */
+MUST_USE ssize_t host_send(int socket, const void *bytes, size_t len, const int *fds,
+			   size_t fd_count, int flags);
+
+/*
+ * `*fd_count` is the room in `fds` before and the number received after. A message that does not
+ * fit is -EMSGSIZE, and one whose descriptors cannot be charged is -ENFILE; both are consumed.
+ */
+MUST_USE ssize_t host_receive(int socket, void *bytes, size_t capacity, int *fds, size_t *fd_count,
+			      int flags);

@@ -1,0 +1,286 @@
+/*
+ * How guest code runs on the host, whichever platform intercepts it.
+ *
+ *   space     a host address space
+ *   stub      a host process: one for each guest process. After vfork two share a space.
+ *   context   a thread of a stub: one for each guest thread
+ *
+ * Everything is called with the kernel lock held. A context is *driven* by the one Sentry thread
+ * that serves its task; only that thread may call the context_ functions, except where noted, and
+ * only it makes the guest thread run. Whatever waits for the stub yields, and fails with -ESRCH
+ * once the stub is dead or the context abandoned. Nothing that a stub reports is trusted further
+ * than the guest's own registers and memory are.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "sentry/abi/address.h"
+#include "sentry/arch/fpu.h"
+#include "sentry/arch/regs.h"
+
+struct space;
+struct stub;
+struct context;
+
+/* Calls that a stub may answer by itself. */
+enum shortcut {
+	SHORTCUT_IDS = 1 << 0,     /* getpid, gettid, getuid, geteuid, getgid, getegid */
+	SHORTCUT_YIELD = 1 << 1,   /* sched_yield */
+	SHORTCUT_SIGMASK = 1 << 2, /* rt_sigprocmask */
+	SHORTCUT_FUTEX =
+		1 << 3, /* private wait, wake, requeue and wake-op, on the host's futexes */
+	SHORTCUT_CLOCKS = 1 << 4, /* clock_gettime, for the clocks of the vDSO */
+	SHORTCUTS_ALL = (1 << 5) - 1,
+};
+
+/*
+ * What those answers come from. The guest can write all of it: the kernel keeps its own copy of
+ * everything but `sigmask`, which is the guest's to choose apart from SIGKILL and SIGSTOP.
+ *
+ * The stub stores a new mask and then reads `sigpending`; if that shows an unblocked signal, it
+ * raises EVENT_INTERRUPT. So the kernel adds to `sigpending` first and reads `sigmask` after.
+ */
+struct thread_page {
+	_Atomic uint64_t sigmask;
+	_Atomic uint64_t sigpending;
+	_Atomic uint32_t shortcuts;
+	uint32_t pid, tid, uid, euid, gid, egid;
+};
+
+enum event_kind {
+	EVENT_SYSCALL,
+	EVENT_FAULT,
+	EVENT_INTERRUPT, /* context_interrupt() took effect, or the context was abandoned */
+	EVENT_GONE,      /* the stub is dead: the host killed it, or stub_kill() did */
+};
+
+struct fault {
+	int signal, code; /* SIGSEGV, SIGBUS, SIGILL, SIGFPE or SIGTRAP, and the host's si_code */
+	uint64_t address, trap_number, error_code;
+};
+
+struct event {
+	enum event_kind kind;
+	/* EVENT_SYSCALL. For the 32-bit and x32 entries, `nr` is beyond every table. */
+	struct sys_args call;
+	/*
+	 * The stub was answering this call itself, by waiting on a host futex, and was interrupted.
+	 * The call is not to be run: its result is -ERESTARTSYS, or -ERESTARTNOHAND with a timeout.
+	 */
+	bool cut_short;
+	struct fault fault;
+};
+
+enum clone_kind {
+	CLONE_KIND_THREAD, /* same stub */
+	CLONE_KIND_SHARED, /* new stub, same space */
+	CLONE_KIND_FORK,   /* new stub, and a copy of the space */
+};
+
+enum memory_op {
+	MEMORY_MAP, /* always fixed; `flags` is MAP_PRIVATE or MAP_SHARED */
+	MEMORY_UNMAP,
+	MEMORY_PROTECT,
+	MEMORY_ADVISE, /* `flags` is MADV_DONTNEED, MADV_FREE, MADV_HUGEPAGE or MADV_NOHUGEPAGE */
+	MEMORY_REMAP,  /* to `target` and `target_length`; in place if `target` is `start` */
+	MEMORY_ZERO,   /* clears bytes of a writable mapping; need not be aligned */
+};
+
+/*
+ * Anonymous memory (`fd` -1) is private: shared memory is always a file. MEMORY_MAP also takes
+ * MAP_NORESERVE and MAP_POPULATE, and MEMORY_REMAP takes MREMAP_DONTUNMAP. A mapping grants the
+ * whole file in the descriptor's mode, so only a shared mapping that may be written gets a
+ * descriptor that can write.
+ */
+struct memory_order {
+	enum memory_op op;
+	int prot, flags, fd;
+	uint64_t start, length, offset, target, target_length;
+};
+
+struct usage {
+	int64_t user, system; /* nanoseconds */
+	uint64_t peak_resident, minor_faults, major_faults, voluntary_switches, forced_switches;
+};
+
+/* The files about a stub that the gofer opens for us. */
+enum stub_file {
+	STUB_FILE_MEM,
+	STUB_FILE_STATM,
+	STUB_FILE_PAGEMAP,
+	STUB_FILE_SCHEDSTAT
+};
+
+/* One argument that a call reads, which the stub copies into the data window beforehand. */
+enum prefetch_kind {
+	PREFETCH_NONE,
+	PREFETCH_STRING,
+	PREFETCH_FIXED,
+	PREFETCH_COUNTED
+};
+
+struct prefetch {
+	uint8_t kind, arg;
+	uint16_t size; /* in all; or, if counted by the next argument, of one element */
+};
+
+enum {
+	PREFETCH_CALLS = 512,
+	PREFETCH_PER_CALL = 2
+};
+
+struct platform_config {
+	const char *name; /* NULL: the best that works on this host */
+	bool cpu_limited; /* the quota is under two processors, so spinning would eat into it */
+	void (*describe_call)(unsigned nr, struct prefetch ret[PREFETCH_PER_CALL]);
+	/* Yields; a descriptor for host_close(). `tid` is a host thread of the stub `pid`. */
+	int (*open_stub_file)(void *opener, pid_t pid, pid_t tid, enum stub_file which);
+	void *opener;
+};
+
+/*
+ * In the jail, while the Sentry has one thread and no filter: after host_system_init(),
+ * host_fds_init(), clocks_start() and events_init(). It takes SIGCHLD for itself.
+ */
+MUST_USE int platform_start(const struct platform_config *config);
+const char *platform_name(void);
+
+/* False if this process's layout collides with the stub's; executing it again draws a new one. */
+bool platform_layout_fits(void);
+
+/* Our vDSO, which is mapped in every space above GUEST_TOP. */
+struct grange platform_vdso(void);
+
+/* A context in a fresh stub with an empty space, zeroed registers and a reset FPU. Yields. */
+MUST_USE int context_spawn(struct context **ret);
+
+/*
+ * A context with the parent's registers and FPU, at rest until it is run. Yields. Its thread page
+ * is zeroed. No memory order may be in flight in the space during a fork. Until the thread that
+ * will drive it first uses it, its creator may call context_regs() and context_page() on it.
+ */
+MUST_USE int context_clone(struct context *parent, enum clone_kind kind, struct context **ret);
+
+/* Ends the host thread, and kills the stub if that was its last. Any thread, if never driven. */
+void context_destroy(struct context *c);
+
+/* Runs the guest until it needs the kernel. Yields. */
+void context_run(struct context *c, struct event *ret);
+
+/* Any thread. Makes the present or the next context_run() return soon, if the stub obeys. */
+void context_interrupt(struct context *c);
+
+/* Any thread. Ends every wait for this context, now and later, whether the stub obeys or not. */
+void context_abandon(struct context *c);
+
+/* The result of the call that was reported, without the cost of fetching the registers. */
+void context_set_result(struct context *c, int64_t result);
+
+/*
+ * The registers, with original addresses even at a patched site; changes apply at the next run.
+ * At a call, `orig_rax` is its number and `rip` follows it; otherwise `orig_rax` is -1.
+ * Does not yield. Any thread may use it while the driver is asleep and the guest at rest.
+ */
+struct regs *context_regs(struct context *c);
+
+MUST_USE int context_get_fpu(struct context *c, struct fpu_state *ret); /* yields */
+void context_set_fpu(struct context *c, const struct fpu_state *state); /* it is fpu_valid() */
+
+/* Any thread. Each is valid as long as the context is. */
+struct thread_page *context_page(struct context *c);
+struct stub *context_stub(struct context *c);
+struct space *context_space(struct context *c);
+
+/* Any thread. Whether the guest thread waits on a host futex; the guest's own word for it. */
+bool context_napping(struct context *c);
+
+/* Any thread. The CPU time of this host thread, in nanoseconds. Yields. */
+int64_t context_cpu_time(struct context *c);
+
+/* Which of the sandbox's processors, from 0, the guest thread last ran on. */
+unsigned context_cpu(struct context *c);
+
+/* Carries out orders in turn, until one fails; `*done`, if wanted, is how many succeeded. Yields.
+ */
+MUST_USE int context_order(struct context *c, const struct memory_order *orders, size_t count,
+			   size_t *done);
+
+/* An atomic compare-and-exchange on an aligned word. `*expected` gets the old value. Yields. */
+MUST_USE int context_exchange(struct context *c, gptr word, uint32_t *expected, uint32_t desired);
+
+/*
+ * Guest memory, through the data window where possible. Ranges are below GUEST_TOP or in the vDSO.
+ * Each returns how many bytes were moved before a fault, and may yield.
+ *
+ * context_write_later() is for a call's results: the bytes land before the guest thread next runs,
+ * and before any later order, read or write through this context. The caller has checked that the
+ * range is mapped writable; if it faults all the same, the call's result becomes -EFAULT.
+ */
+size_t context_read(struct context *c, void *dst, gptr src, size_t len);
+size_t context_write(struct context *c, gptr dst, const void *src, size_t len);
+size_t context_write_later(struct context *c, gptr dst, const void *src, size_t len);
+
+/*
+ * The window itself, to save a copy. The guest can change these bytes at any time: move them, never
+ * parse them. None of these yields, and a pointer is good until the context's next use.
+ *
+ * context_peek() gives the prefetched copy of `src` and shortens `*len` to it, or gives NULL.
+ * context_reserve() gives room for `len` bytes of results, or NULL; context_commit() then has the
+ * first `len` of them written as context_write_later() would.
+ */
+const void *context_peek(struct context *c, gptr src, size_t *len);
+void *context_reserve(struct context *c, size_t len);
+void context_commit(struct context *c, gptr dst, size_t len);
+
+/* Any thread may use a stub or a space that it holds a reference to. */
+struct stub *stub_get(struct stub *s);
+void stub_put(struct stub *s);
+
+/* Neither depends on the stub obeying. After stub_halt() no guest code runs but memory remains. */
+void stub_kill(struct stub *s);
+void stub_halt(struct stub *s);
+
+/* CPU time so far. The other figures are known only once stub_wait() has returned. */
+void stub_usage(struct stub *s, struct usage *ret);
+int64_t stub_cpu_time(struct stub *s);
+
+/* Yields until a killed stub is gone from the host. */
+void stub_wait(struct stub *s);
+
+/* Yields; a descriptor for host_close(). */
+MUST_USE int stub_open(struct stub *s, enum stub_file which);
+
+struct space *space_get(struct space *s);
+void space_put(struct space *s);
+
+/*
+ * Each yields and returns how many bytes were moved. The _forced pair ignores protections, as a
+ * debugger does, and shows the guest's original code.
+ */
+size_t space_read(struct space *s, void *dst, gptr src, size_t len);
+size_t space_write(struct space *s, gptr dst, const void *src, size_t len);
+size_t space_read_forced(struct space *s, void *dst, gptr src, size_t len);
+size_t space_write_forced(struct space *s, gptr dst, const void *src, size_t len);
+
+/*
+ * Patching. A call site that traps often is rewritten to jump into the stub by way of a trampoline,
+ * which must lie within 2 GiB of it. The owner of the mapping list drives this, while no memory
+ * order is in flight: when context_hot_site() names a site in private code that the guest cannot
+ * write, it calls context_patch(). If that fails with -ENOSPC, it maps PATCH_AREA_SIZE bytes of
+ * anonymous PROT_READ | PROT_EXEC memory within PATCH_REACH of the site, and passes the address
+ * as `new_area`; otherwise that is 0.
+ */
+#define PATCH_AREA_SIZE KIB(64)
+#define PATCH_REACH GIB(1)
+
+/* The site of the call just reported, once; else 0. */
+uint64_t context_hot_site(struct context *c);
+MUST_USE int context_patch(struct context *c, uint64_t site, uint64_t new_area);
+
+/*
+ * Restores the original code of every site in the range, and of every site whose trampoline is in
+ * it; areas in the range are forgotten. Call it before the range is unmapped, replaced, moved,
+ * discarded or made writable. Yields only if there is such a site.
+ */
+void space_unpatch(struct space *s, struct grange range);

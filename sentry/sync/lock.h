@@ -1,0 +1,30 @@
+/*
+ * The kernel lock. Every Sentry thread but the gate holds it while it runs, so everything is
+ * guarded by it unless a header says otherwise.
+ *
+ * It is dropped around every wait, hand-off, host I/O, gofer request and copy to or from the guest.
+ * A function that may drop it is said to *yield*: across a call to one, keep references, not
+ * borrowed pointers, and check again what you had checked.
+ */
+#pragma once
+
+#include "lib/base.h"
+
+void kernel_lock(void);
+void kernel_unlock(void);
+
+/* Evaluates a host call with the lock dropped. */
+#define UNLOCKED(call) UNLOCKED_(call, UNIQUE(unlocked_))
+#define UNLOCKED_(call, result)                                                                    \
+	({                                                                                         \
+		kernel_unlock();                                                                   \
+		__auto_type result = (call);                                                       \
+		kernel_lock();                                                                     \
+		result;                                                                            \
+	})
+
+/*
+ * Wakes a host futex when the lock is next dropped, so that the woken thread does not run straight
+ * into it. The word need not outlive the call.
+ */
+void kernel_wake_later(_Atomic uint32_t *word);

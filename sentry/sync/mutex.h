@@ -1,0 +1,23 @@
+/*
+ * A lock that may be held while its holder yields. It orders operations on one object (a file's
+ * position, a directory's names, an address space's layout); the kernel lock guards the data.
+ * Waiting for one ends when the waiter is killed.
+ */
+#pragma once
+
+#include "sentry/sync/wait.h"
+
+/* All zeroes is unlocked. */
+struct mutex {
+	bool held;
+	struct waitq released;
+};
+
+/* Yields; -EINTR if the caller was killed first. */
+MUST_USE int mutex_lock(struct mutex *m);
+void mutex_unlock(struct mutex *m);
+
+DEFINE_DROP(mutex, mutex_unlock)
+
+/* Holds a mutex until the end of the scope, or returns the error. */
+#define HOLD(m) SCOPED(mutex) struct mutex *UNIQUE(held_) = (TRY(mutex_lock(m)), (m))
