@@ -100,7 +100,7 @@ struct memory_order {
 };
 
 struct usage {
-	int64_t user, system; /* nanoseconds */
+	int64_t user_time, system_time; /* nanoseconds */
 	uint64_t peak_resident, minor_faults, major_faults, voluntary_switches, forced_switches;
 };
 
