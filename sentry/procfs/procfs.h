@@ -1,0 +1,14 @@
+/*
+ * /proc, /sys and /sys/fs/cgroup: file systems whose contents are computed from the Sentry's own
+ * state when they are read. They tell nothing of the host but its processor's model and its size.
+ *
+ * Each is a tree of constant tables (procfs/tree.h), and a node exists only while it is in use, so
+ * mounting one costs a few allocations.
+ */
+#pragma once
+
+struct fs_type;
+
+extern const struct fs_type procfs_type;   /* "proc" */
+extern const struct fs_type sysfs_type;    /* "sysfs" */
+extern const struct fs_type cgroupfs_type; /* "cgroup2"; always read-only */
