@@ -1,0 +1,34 @@
+/* Linux's layouts for processes, their limits and what they have used. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "sentry/abi/time.h"
+
+enum {
+	TASK_COMM_SIZE = 16,
+	CLOCK_TICKS_PER_SEC = 100,
+	ABI_CLONE_NEWTIME = 0x80,
+};
+
+#define NS_PER_TICK (NS_PER_SEC / CLOCK_TICKS_PER_SEC)
+
+struct abi_rlimit {
+	uint64_t soft, hard;
+};
+
+struct abi_rusage {
+	struct abi_timeval user_time, system_time;
+	int64_t peak_resident_kib, unused_sizes[3], minor_faults, major_faults, unused_counts[6];
+	int64_t voluntary_switches, forced_switches;
+};
+_Static_assert(sizeof(struct abi_rusage) == 144, "Linux x86-64 layout");
+
+struct abi_tms {
+	int64_t user, system, children_user, children_system;
+};
+
+struct abi_clone_args {
+	uint64_t flags, pidfd, child_tid, parent_tid, exit_signal, stack, stack_size, tls;
+	uint64_t set_tid, set_tid_size, cgroup;
+};

@@ -1,0 +1,66 @@
+/*
+ * A container: the tasks that share a set of limits, and the namespaces that they start in.
+ *
+ * Boot makes one with container_create(), charges the heap to it while it builds the mounts, gives
+ * it namespaces with container_furnish(), and starts processes with launch_create(). The first of
+ * them is its init. A container is never freed, since its budget must outlive every block.
+ */
+#pragma once
+
+#include "lib/budget.h"
+#include "sentry/kernel/pid.h"
+#include "sentry/platform/platform.h"
+
+/* What the guest is told and held to. 0 is no limit. */
+struct container_limits {
+	uint64_t pids;
+	uint64_t memory, swap;          /* bytes */
+	uint64_t cpu_quota, cpu_period; /* microseconds */
+};
+
+struct container_config {
+	struct container_limits limits;
+	long (*dispatch)(struct task *t, const struct sys_args *args);
+	uint32_t shortcuts_denied; /* SHORTCUT_ bits, for a tracing dispatch say */
+};
+
+struct container {
+	struct container_limits limits;
+	long (*dispatch)(struct task *t, const struct sys_args *args);
+	uint32_t shortcuts_denied;
+	unsigned cpu_count;   /* the guest's processors, numbered from 0 */
+	uint64_t memory_size; /* the limit, or else the host's memory */
+	struct budget heap;   /* what its tasks make the Sentry allocate */
+	struct ns_set *ns;
+	struct user_ns *user_ns;
+	struct pid_ns *pid_ns;
+
+	TAILQ_HEAD(, task) tasks; /* by `in_container`; zombies too */
+	size_t task_count;
+	uint64_t forks;           /* tasks ever made */
+	size_t queued_signals;    /* against RLIMIT_SIGPENDING */
+	struct usage ended_usage; /* of the processes that have exited */
+
+	unsigned rest_requests;
+	struct waitq rest_changed;
+};
+
+MUST_USE int container_create(const struct container_config *config, struct container **ret);
+
+/* Takes references of its own. A name may be NULL; -EINVAL if one is too long. */
+MUST_USE int container_furnish(struct container *c, struct user_ns *user_ns,
+			       struct mount_ns *mounts, const char *hostname,
+			       const char *domainname);
+
+void container_set_limits(struct container *c, const struct container_limits *limits);
+
+/* Sends a signal to every process, as from outside. */
+void container_signal_all(struct container *c, int signal);
+
+/*
+ * Yields until every task is parked between two instructions or before a system call, with its
+ * progress in `task->restart`. On -ETIMEDOUT (a stub does not obey) the tasks go on; otherwise
+ * they do so after container_resume(). Not for a task's own thread.
+ */
+MUST_USE int container_rest(struct container *c, int64_t deadline);
+void container_resume(struct container *c);

@@ -1,0 +1,221 @@
+/*
+ * Tasks and processes. A task is a guest thread, served by one Sentry thread; a process is a group
+ * of them, and runs in one stub.
+ *
+ * A reference keeps the structure, not the task: once a task has exited, `context`, `mm`, `files`,
+ * `fs` and `ns` are NULL, while `process`, `pid` and `cred` stay valid. Only the task's own thread
+ * changes those members, so it may borrow them across a yield; anyone else takes a reference. A
+ * leader that exits stays as a zombie until its process is reaped.
+ *
+ * Members that other modules own are NULL until that module sets them. The life cycle calls:
+ *   fork   mm_get or mm_fork; fdtable_ and fs_context_ get or copy; seccomp_get; landlock_get;
+ *          sem_undo_share
+ *   exec   futex_task_exit; timers_exec
+ *   exit   futex_task_exit (robust list, clear_child_tid); sem_undo_exit; timers_exit; each put
+ */
+#pragma once
+
+#include "sentry/abi/process.h"
+#include "sentry/kernel/container.h"
+#include "sentry/kernel/session.h"
+#include "sentry/kernel/signal.h"
+
+struct cred;
+
+/*
+ * What an interrupted call must remember. If the call ends with -ERESTARTSYS or its kin and no
+ * handler runs, it is dispatched again with this intact; otherwise this is cleared. If a handler
+ * does run and `done` is not 0, `done` becomes the call's result.
+ */
+struct restart {
+	bool has_deadline;
+	int64_t deadline;
+	uint64_t done;
+};
+
+enum task_state {
+	TASK_ALIVE,
+	TASK_EXITING,
+	TASK_ZOMBIE,
+	TASK_REAPED
+};
+
+struct task_sched {
+	int policy, priority, nice, io_priority;
+	bool reset_on_fork;
+	uint64_t timer_slack, default_timer_slack; /* nanoseconds */
+	uint64_t excluded_cpus;                    /* by sched_setaffinity(), among the first 64 */
+};
+
+struct task {
+	struct ref ref;
+	struct container *container;
+	struct process *process;
+	struct pid *pid;
+	TAILQ_ENTRY(task) in_container, in_process;
+	enum task_state state;
+	char comm[TASK_COMM_SIZE];
+	int64_t start_time; /* on clock_monotonic() */
+
+	struct context *context;
+	struct mm *mm;
+	struct fdtable *files;
+	struct fs_context *fs;
+	const struct cred *cred; /* changed by task_set_cred() */
+	struct ns_set *ns;
+	struct seccomp *seccomp;
+	struct ptrace *ptrace;
+	struct landlock *landlock;
+	struct sem_undo_list *sem_undo;
+	gptr robust_list, clear_child_tid;
+	bool no_new_privs;
+	uint32_t personality;
+	struct task_sched sched;
+	struct restart restart;
+
+	/* The run loop's. */
+	struct sleeper *sleeper;  /* NULL unless its thread runs */
+	struct thread_page *page; /* NULL with no context */
+	struct sys_args call;     /* being served */
+	bool in_call;
+	bool attention;     /* something must be seen to before the guest runs on */
+	bool regs_replaced; /* by the call, which therefore has no result */
+	bool killed;        /* it exits as soon as it is back in the run loop */
+	bool stopped, resting;
+	bool host_futexes; /* the same for every task of an address space */
+	uint32_t shortcuts_denied;
+	int exit_status;
+	gptr set_child_tid;
+	struct task *vfork_parent; /* waits until this task executes or exits */
+
+	/* Signals. */
+	struct sigqueue signals;
+	uint64_t resting_mask; /* the mask while there is no page */
+	uint64_t saved_mask;   /* to return to, if `restore_mask` */
+	uint64_t awaited;      /* by sigtimedwait() */
+	bool restore_mask;
+	struct abi_stack altstack;
+	struct fault last_fault;
+	int parent_death_signal;
+};
+
+struct process {
+	struct ref ref;
+	struct container *container;
+	struct pid *pid;
+	struct task *leader;      /* NULL once reaped */
+	TAILQ_HEAD(, task) tasks; /* by `in_process`; a zombie leader too */
+	unsigned live_count;      /* tasks that are not yet zombies */
+	struct stub *stub;        /* a reference; NULL before the first program and once reaped */
+	struct process *parent;   /* NULL for one that the runtime started, and once reaped */
+	struct task *parent_task; /* the thread of `parent` that it belongs to */
+	TAILQ_HEAD(, process) children;
+	TAILQ_ENTRY(process) sibling;
+	struct pgroup *group; /* NULL once reaped */
+	LIST_ENTRY(process) in_group;
+	bool has_terminal; /* its session's, if that has one */
+	bool has_executed, is_subreaper, thp_disabled;
+	int oom_score_adj, oom_score_adj_min;
+	uint32_t membarriers; /* the commands that it has registered for */
+	struct abi_rlimit rlimits[RLIM_NLIMITS];
+	struct timers *timers;
+
+	struct sighand *sighand;
+	struct sigqueue signals;
+	struct waitq signalled; /* POLLIN, for each signal to it or to one of its tasks */
+
+	/* Job control, exit and wait. */
+	struct waitq
+		changed; /* a child or a tracee has something to report, or a thread has gone */
+	int stop_signal; /* not 0 while the process is stopping or stopped */
+	bool stop_complete, stop_unreported, continue_unreported;
+	struct task *executing; /* is killing the others, to execute a program */
+	bool exiting, zombie;
+	int exit_status; /* as wait(2) gives it */
+	int exit_signal;
+	struct usage past_usage, children_usage;
+	struct launch *launch;
+};
+
+/* The task that the calling thread serves, or NULL. */
+struct task *task_current(void);
+
+struct task *task_get(struct task *t);
+void task_put(struct task *t);
+DEFINE_DROP(task, task_put)
+
+struct process *process_get(struct process *p);
+void process_put(struct process *p);
+DEFINE_DROP(process, process_put)
+
+static inline struct pid_ns *task_pid_ns(const struct task *t)
+{
+	return pid_ns_of(t->pid);
+}
+
+/* The number that `viewer` knows a pid by, or 0. */
+static inline pid_t task_sees(const struct task *viewer, const struct pid *pid)
+{
+	return pid_nr(pid, task_pid_ns(viewer));
+}
+
+/* Each returns a reference or NULL, and finds zombies too. _next: the least number from `nr` on. */
+MUST_USE struct task *task_find(struct pid_ns *ns, pid_t nr);
+MUST_USE struct process *process_find(struct pid_ns *ns, pid_t nr);
+MUST_USE struct process *process_next(struct pid_ns *ns, pid_t nr);
+
+/* The same as `t` sees it, with 0 for `t` itself. */
+MUST_USE struct task *task_find_or_self(struct task *t, pid_t nr);
+
+/* Borrowed: the leader, or if that has exited a task that has not; NULL if there is none. */
+struct task *process_live_task(const struct process *p);
+
+static inline uint64_t task_rlimit(const struct task *t, int resource)
+{
+	return t->process->rlimits[resource].soft;
+}
+
+/* The deadline of a call that waits for `duration`: the same one again when it is restarted. */
+int64_t task_deadline(struct task *t, int64_t duration);
+
+/* R, S, T, t or Z, as in /proc. */
+char task_state_letter(const struct task *t);
+
+void task_set_comm(struct task *t, const char *name);
+
+/* The calling task's. Takes over the caller's reference. */
+void task_set_cred(struct task *t, const struct cred *cred);
+
+/* ptrace_may_access(): by the real ids, or with `fs_ids` by those that files are opened with. */
+bool task_may_inspect(const struct task *t, const struct task *target, bool fs_ids);
+
+/* Makes the task leave the guest, or an interruptible sleep, and look at what is pending. */
+void task_interrupt(struct task *t);
+
+/* Makes these calls come to the Sentry, for this task and all that it forks or executes. */
+void task_deny_shortcuts(struct task *t, uint32_t shortcuts);
+
+/* Turns SHORTCUT_FUTEX off for the whole address space. Host waiters start again in the Sentry. */
+void task_leave_host_futexes(struct task *t);
+
+/* Both yield. Nanoseconds; a process's includes the programs that it has executed before. */
+int64_t task_cpu_time(struct task *t);
+int64_t process_cpu_time(struct process *p);
+void process_usage(struct process *p, struct usage *ret);
+
+/*
+ * execve(), once the new program is loaded in a context of its own. task_exec_begin() kills the
+ * other threads and takes over the leader's pid; it yields, and fails only if the caller is killed
+ * or memory is short.
+ *
+ * task_exec_commit() takes over the references to `context`, `mm` and `cred`. It calls the exec
+ * hooks, releases a vfork parent, ends the old context, resets handlers and the alternate stack,
+ * and sets the name. Descriptors are left to the caller. The first program has no old context.
+ */
+MUST_USE int task_exec_begin(struct task *t);
+void task_exec_commit(struct task *t, struct context *context, struct mm *mm,
+		      const struct cred *cred, const char *name);
+
+/* Each takes effect when the caller is back in its run loop. `status` is as wait(2) gives it. */
+void task_exit(struct task *t, int status);
+void process_exit(struct process *p, int status);
