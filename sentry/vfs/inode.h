@@ -1,0 +1,226 @@
+/*
+ * Inodes and superblocks: what a file system implements. It embeds each in a structure of its own.
+ *
+ * The VFS checks permissions, types and mount flags before it calls an op, and keeps timestamps,
+ * modes and owners up to date in `attr`; the file system keeps `nlink`, `size` and `blocks`. Ops
+ * may yield, except the destructors. Those that change a directory run under its mutex.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "sentry/sync/mutex.h"
+#include "sentry/vfs/cred.h"
+
+struct dentry;
+struct file;
+struct path;
+struct writer;
+
+struct attr {
+	uint64_t ino;
+	dev_t dev, rdev;
+	mode_t mode;
+	uint32_t nlink;
+	uid_t uid;
+	gid_t gid;
+	int64_t size, blocks; /* blocks of 512 bytes */
+	uint32_t blksize;
+	struct abi_timespec atime, mtime, ctime, btime; /* a btime of zero is unknown */
+};
+
+enum attr_mask {
+	ATTR_MODE = 1 << 0,
+	ATTR_UID = 1 << 1,
+	ATTR_GID = 1 << 2,
+	ATTR_SIZE = 1 << 3,
+	ATTR_ATIME = 1 << 4,
+	ATTR_MTIME = 1 << 5,
+	ATTR_ATIME_NOW = 1 << 6, /* with ATTR_ATIME: the time given is the present */
+	ATTR_MTIME_NOW = 1 << 7,
+};
+
+struct attr_change {
+	unsigned mask;
+	mode_t mode; /* permission bits only */
+	uid_t uid;
+	gid_t gid;
+	int64_t size;
+	struct abi_timespec atime, mtime;
+	struct file *file; /* of ftruncate or O_TRUNC, or NULL */
+};
+
+/* An inode to make. The umask and a set-group-id directory are already applied. */
+struct inode_spec {
+	mode_t mode; /* with the type */
+	uid_t uid;
+	gid_t gid;
+	dev_t rdev;
+	const char *target; /* of a symbolic link */
+	bool will_open;     /* a hint: an open with `open_flags` follows */
+	unsigned open_flags;
+};
+
+enum may {
+	MAY_EXEC = 1,
+	MAY_WRITE = 2,
+	MAY_READ = 4,
+};
+
+/* Every op is optional but `lookup` on a directory. A missing change is EPERM. */
+struct inode_ops {
+	/*
+	 * Finds d->name in d->parent->inode: a reference, or -ENOENT. `rest` is the text of the
+	 * path after this component ("" at the end), for dentry_prime(). May set d->stamp.
+	 */
+	int (*lookup)(struct dentry *d, const char *rest, struct inode **ret);
+	/*
+	 * Of the parent: whether its cached child, positive or negative, still holds. If not,
+	 * `lookup` runs again, and the dentry survives if that finds the same inode.
+	 */
+	bool (*revalidate)(struct dentry *d);
+	/* Of the parent; `d` is negative and `spec` is of any type. */
+	int (*create)(struct dentry *d, const struct inode_spec *spec, struct inode **ret);
+	int (*link)(struct dentry *d, struct dentry *existing);
+	int (*remove)(struct dentry *d); /* unlink or rmdir, which checks ENOTEMPTY */
+	/* Of `from`'s parent; `to` may be negative, and `flags` are RENAME_ bits. */
+	int (*rename)(struct dentry *from, struct dentry *to, unsigned flags);
+	int (*tmpfile)(struct dentry *dir, const struct inode_spec *spec, struct inode **ret);
+
+	/* Sets f->ops, and f->data and f->waitq if need be. For regular files and directories. */
+	int (*open)(struct file *f);
+	/* Brings `attr` up to date, before stat and before access is refused. */
+	int (*refresh)(struct dentry *d);
+	/* Does what storing into `attr` would not, or refuses. Without it, a size is ignored. */
+	int (*setattr)(struct dentry *d, const struct attr_change *change);
+	/* Replaces inode_mode_permission(). `may` holds MAY_ bits. */
+	int (*permission)(struct inode *inode, const struct cred *cred, unsigned may);
+	/* The target's length; it is cut at `size` and not terminated. */
+	ssize_t (*readlink)(struct dentry *d, char *buffer, size_t size);
+	/* A magic link leads straight to a path, whatever `readlink` shows. */
+	int (*jump)(struct dentry *d, struct path *ret);
+
+	/* Names are whole ("user.x") and a `size` of 0 asks for the length. EOPNOTSUPP. */
+	ssize_t (*getxattr)(struct dentry *d, const char *name, void *value, size_t size);
+	ssize_t (*listxattr)(struct dentry *d, char *names, size_t size);
+	int (*setxattr)(struct dentry *d, const char *name, const void *value, size_t size,
+			int flags);
+	int (*removexattr)(struct dentry *d, const char *name);
+
+	/* Frees the containing structure. Without it the inode itself is a heap block. */
+	void (*destroy)(struct inode *inode);
+};
+
+struct inode {
+	struct ref ref;
+	const struct inode_ops *ops;
+	struct superblock *sb;
+	struct attr attr;
+	/* The pipe of an open FIFO, or the socket bound here. Borrowed: its owner clears it. */
+	void *attached;
+
+	/* The rest is the VFS's own. */
+	struct mutex lock; /* orders changes to a directory's names */
+	uint64_t version;  /* counts those changes */
+	int64_t writers;   /* negative while it is being executed */
+	int64_t readers;   /* files open for reading only */
+	bool dead;         /* a directory that was removed */
+	bool linkable;     /* made by O_TMPFILE without O_EXCL */
+	struct inode_locks *locks;
+	LIST_HEAD(, mark) marks;
+};
+
+struct fs_stats {
+	uint64_t blocks, blocks_free, blocks_available, files, files_free;
+	uint32_t block_size;
+	uint64_t magic;
+};
+
+/* All optional. */
+struct superblock_ops {
+	/* `ret` comes with the type's magic, blocks of a page and zeroes. */
+	int (*statfs)(struct dentry *d, struct fs_stats *ret);
+	int (*sync)(struct superblock *sb);
+	int (*remount)(struct superblock *sb, const char *options);
+	void (*show_options)(struct superblock *sb, struct writer *out); /* each as ",name=value" */
+	/* The last mount is gone: drop the inodes that the file system itself holds. */
+	void (*shutdown)(struct superblock *sb);
+	/* The last inode is gone too. Without it the superblock itself is a heap block. */
+	void (*destroy)(struct superblock *sb);
+};
+
+struct fs_request {
+	const char *source;
+	const char *options; /* separated by commas; never NULL */
+	const struct cred *cred;
+	void *data; /* from a caller in the Sentry; NULL when the guest mounts */
+};
+
+enum fs_flags {
+	FS_OWN_ATTRS =
+		1 << 0, /* the ops keep all of `attr`, timestamps too: the VFS stores nothing */
+	FS_NO_CACHE = 1 << 1,   /* a dentry is dropped as soon as it is unused */
+	FS_INTERNAL = 1 << 2,   /* the guest cannot mount it */
+	FS_USER_NS = 1 << 3,    /* root of a user namespace can */
+	FS_NO_DEVICES = 1 << 4, /* device nodes on it do not open */
+};
+
+struct fs_type {
+	const char *name;
+	uint64_t magic;
+	unsigned flags;
+	/* Returns an active superblock with a root: a new one, or superblock_activate() of an old.
+	 */
+	int (*create)(const struct fs_request *request, struct superblock **ret);
+};
+
+struct superblock {
+	struct ref ref; /* one for each inode, and one while it is active */
+	int64_t active; /* mounts, and others who need the root */
+	const struct fs_type *type;
+	const struct superblock_ops *ops;
+	struct dentry *root;
+	dev_t dev;
+	bool read_only;
+	unsigned flags;          /* MS_SYNCHRONOUS and kin, which are only shown */
+	struct user_ns *user_ns; /* whose root administers it */
+	uint64_t last_ino;
+	struct mutex rename_lock;
+	LIST_HEAD(, mark) marks;
+	LIST_ENTRY(superblock) link;
+};
+
+/* Makes it active once, with a device number of its own. `ops` may be NULL. */
+void superblock_init(struct superblock *sb, const struct fs_type *type,
+		     const struct superblock_ops *ops);
+MUST_USE int superblock_set_root(struct superblock *sb, struct inode *root); /* takes a new ref */
+struct superblock *superblock_activate(struct superblock *sb);
+void superblock_deactivate(struct superblock *sb);
+DEFINE_DROP(superblock, superblock_deactivate)
+
+/* One reference, the next inode number, the present time, and 1 link (2 for a directory). */
+void inode_init(struct inode *inode, struct superblock *sb, const struct inode_ops *ops,
+		const struct inode_spec *spec);
+struct inode *inode_get(struct inode *inode);
+void inode_put(struct inode *inode);
+DEFINE_DROP(inode, inode_put)
+
+struct abi_timespec inode_now(void);
+void inode_touch_modified(struct inode *inode); /* mtime and ctime */
+void inode_touch_changed(struct inode *inode);  /* ctime */
+
+/* 0 or -EACCES, by the cached attributes. The first may yield, in the op. */
+MUST_USE int inode_permission(struct inode *inode, const struct cred *cred, unsigned may);
+MUST_USE int inode_mode_permission(const struct inode *inode, const struct cred *cred,
+				   unsigned may);
+bool inode_owner_or_capable(const struct inode *inode, const struct cred *cred);
+
+static inline bool inode_is_dir(const struct inode *inode)
+{
+	return S_ISDIR(inode->attr.mode);
+}
+
+static inline bool inode_is_regular(const struct inode *inode)
+{
+	return S_ISREG(inode->attr.mode);
+}
