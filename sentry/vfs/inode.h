@@ -14,7 +14,9 @@
 
 struct dentry;
 struct file;
+struct inode;
 struct path;
+struct superblock;
 struct writer;
 
 struct attr {
