@@ -8,15 +8,16 @@
  * leader that exits stays as a zombie until its process is reaped.
  *
  * Members that other modules own are NULL until that module sets them. The life cycle calls:
- *   fork   mm_get or mm_fork; fdtable_ and fs_context_ get or copy; seccomp_get; landlock_get;
+ *   fork   mm_clone; fdtable_ and fs_context_ get or copy; seccomp_get; landlock_get;
  *          sem_undo_share
- *   exec   futex_task_exit; timers_exec
- *   exit   futex_task_exit (robust list, clear_child_tid); sem_undo_exit; timers_exit; each put
+ *   exec   futex_release_task; timers_exec
+ *   exit   futex_release_task (robust list, clear_child_tid); sem_undo_exit; timers_exit; each put
  */
 #pragma once
 
 #include "sentry/abi/process.h"
 #include "sentry/kernel/container.h"
+#include "sentry/kernel/futex.h"
 #include "sentry/kernel/session.h"
 #include "sentry/kernel/signal.h"
 
@@ -67,7 +68,7 @@ struct task {
 	struct ptrace *ptrace;
 	struct landlock *landlock;
 	struct sem_undo_list *sem_undo;
-	gptr robust_list, clear_child_tid;
+	struct task_futex futex;
 	bool no_new_privs;
 	uint32_t personality;
 	struct task_sched sched;
@@ -82,7 +83,6 @@ struct task {
 	bool regs_replaced; /* by the call, which therefore has no result */
 	bool killed;        /* it exits as soon as it is back in the run loop */
 	bool stopped, resting;
-	bool host_futexes; /* the same for every task of an address space */
 	uint32_t shortcuts_denied;
 	int exit_status;
 	gptr set_child_tid;
@@ -118,7 +118,7 @@ struct process {
 	int oom_score_adj, oom_score_adj_min;
 	uint32_t membarriers; /* the commands that it has registered for */
 	struct abi_rlimit rlimits[RLIM_NLIMITS];
-	struct timers *timers;
+	struct process_timers *timers;
 
 	struct sighand *sighand;
 	struct sigqueue signals;
@@ -195,8 +195,8 @@ void task_interrupt(struct task *t);
 /* Makes these calls come to the Sentry, for this task and all that it forks or executes. */
 void task_deny_shortcuts(struct task *t, uint32_t shortcuts);
 
-/* Turns SHORTCUT_FUTEX off for the whole address space. Host waiters start again in the Sentry. */
-void task_leave_host_futexes(struct task *t);
+/* Rewrites the thread page's ids and shortcuts, after mm_futex_shortcut() has changed say. */
+void task_update_shortcuts(struct task *t);
 
 /* Both yield. Nanoseconds; a process's includes the programs that it has executed before. */
 int64_t task_cpu_time(struct task *t);
@@ -210,7 +210,8 @@ void process_usage(struct process *p, struct usage *ret);
  *
  * task_exec_commit() takes over the references to `context`, `mm` and `cred`. It calls the exec
  * hooks, releases a vfork parent, ends the old context, resets handlers and the alternate stack,
- * and sets the name. Descriptors are left to the caller. The first program has no old context.
+ * and sets the name. Closing descriptors is left to the caller: task_exec_begin() has unshared the
+ * table. The first program has no old context.
  */
 MUST_USE int task_exec_begin(struct task *t);
 void task_exec_commit(struct task *t, struct context *context, struct mm *mm,
