@@ -10,6 +10,7 @@ struct session {
 	struct pid *pid;
 	unsigned group_count;
 	struct controlling_terminal *terminal;
+	struct pid *hung_up_foreground; /* is told of the hang-up when the leader exits */
 };
 
 struct pgroup {
@@ -51,6 +52,13 @@ bool process_leads_session(const struct process *p);
 
 /* Whether no member has a parent in another group of the same session. */
 bool pgroup_orphaned(const struct pgroup *group);
+
+/* Whether this parent keeps the member's group from being orphaned. `parent` may be NULL. */
+bool pgroup_tied_by(const struct process *member, const struct process *parent);
+
+/* After such a tie was cut: nobody could continue a stopped member, so all get SIGHUP and SIGCONT.
+ */
+void pgroup_hang_up_if_orphaned(struct pgroup *group);
 
 /* setsid(2), and the move of setpgid(2): to `group`, or if NULL to one named after `p`. */
 MUST_USE int session_create(struct process *p);
