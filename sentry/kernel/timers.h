@@ -1,6 +1,6 @@
 /*
- * A process's timers, as the rest of the kernel sees them: the interval timers, POSIX timers and
- * the watch on RLIMIT_CPU.
+ * A process's timers, as the life cycle sees them: the interval timers, POSIX timers and the watch
+ * on RLIMIT_CPU.
  *
  * `process->timers` is NULL until one is needed, and a child starts with NULL. Nothing here yields.
  */
@@ -9,7 +9,6 @@
 #include "lib/base.h"
 
 struct process;
-struct process_timers;
 
 /* After RLIMIT_CPU was set, and when a process starts with the limits of another. */
 MUST_USE int timers_limit_changed(struct process *p);
@@ -25,9 +24,3 @@ void timers_exec(struct process *p);
 
 /* When the last task exits. Frees `p->timers`. */
 void timers_exit(struct process *p);
-
-/* A signal with SI_TIMER and this id is being delivered; gives its overrun count. */
-int timers_signal_taken(struct process *p, int timer_id);
-
-/* A SIGALRM is being delivered. A periodic ITIMER_REAL waits for this before it runs again. */
-void timers_alarm_taken(struct process *p);
