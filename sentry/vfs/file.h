@@ -9,10 +9,10 @@
 #include <poll.h>
 
 #include "sentry/abi/address.h"
+#include "sentry/mm/mappable.h"
 #include "sentry/vfs/io.h"
 #include "sentry/vfs/mount.h"
 
-struct mappable;
 struct task;
 struct writer;
 
@@ -52,9 +52,13 @@ struct file_ops {
 	/* Commands of fcntl that the VFS does not know (seals, pipe sizes). EINVAL, or EBADF. */
 	long (*fcntl)(struct file *f, int command, uint64_t arg);
 	int (*readdir)(struct file *f, struct dir_cursor *c); /* ENOTDIR */
-	/* A reference, or NULL for anonymous memory. `write`: shared and may be written. ENODEV. */
-	int (*mappable)(struct file *f, bool write, struct mappable **ret);
-	int (*sync)(struct file *f, bool data_only);                            /* EINVAL */
+	/*
+	 * Lends a host descriptor that stays open as long as the file. The open mode and noexec are
+	 * checked and `ret->max_prot` is set, which the op may lower. ENODEV.
+	 */
+	int (*map)(struct file *f, const struct map_request *request, struct map_grant *ret);
+	void (*map_count)(struct file *f, int change, bool may_write); /* see mappable_ops */
+	int (*sync)(struct file *f, bool data_only);                   /* EINVAL */
 	int (*allocate)(struct file *f, int mode, int64_t offset, int64_t len); /* EOPNOTSUPP */
 	void (*fdinfo)(struct file *f, struct writer *out); /* the lines after the common ones */
 	/* The last reference is gone. Does not yield. Not called if `open` failed. */
@@ -75,6 +79,7 @@ struct file {
 	unsigned flags;          /* O_ bits, as F_GETFL shows them */
 	bool readable, writable;
 	int64_t pos;
+	struct mappable mappable; /* a reference to it is one to the file */
 	/* Woken once, before `release`. Each waiter must unsubscribe itself then. */
 	struct waitq closed;
 
@@ -143,6 +148,9 @@ MUST_USE int file_deny_write(struct file *f);
 
 /* Sends SIGURG to the owner that F_SETOWN named. O_ASYNC needs nothing of a back end. */
 void file_signal_urgent(struct file *f);
+
+/* The file behind a mapping, borrowed; NULL if it maps something else. */
+struct file *file_of_mappable(struct mappable *m);
 
 static inline bool file_is_path(const struct file *f)
 {
