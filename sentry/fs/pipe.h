@@ -1,0 +1,40 @@
+/*
+ * Pipes and FIFOs. As in Linux, a pipe's capacity is a number of slots of up to a page each, so
+ * how much it holds depends on how the bytes were written.
+ */
+#pragma once
+
+#include "sentry/fs/byteq.h"
+#include "sentry/vfs/file.h"
+
+#define PIPE_MAX_SIZE MIB(1) /* fs.pipe-max-size */
+
+struct pipe {
+	struct byteq bytes; /* a chunk for each slot in use */
+	size_t slots;
+	size_t readers, writers;
+	uint64_t read_opens, write_opens; /* ever, so that open() sees a peer that came and went */
+	struct waitq waitq;
+	/* Held while a splice yields, to keep the bytes or the room that it has found. */
+	struct mutex reading, writing;
+};
+
+/* The read end, then the write end. `flags` may be O_NONBLOCK and O_DIRECT. */
+MUST_USE int pipe_create(unsigned flags, const struct cred *cred, struct file *ret[2]);
+
+/* The driver for every FIFO. Sleeps until there is a peer. */
+MUST_USE int fifo_open(struct file *f);
+
+/* Borrowed from the file; NULL if it is not one of our pipes. */
+struct pipe *pipe_of(const struct file *f);
+
+static inline size_t pipe_free_slots(const struct pipe *p)
+{
+	return p->slots - MIN(p->slots, p->bytes.chunks);
+}
+
+/* Drops bytes from the front, and wakes writers if that frees a slot in a full pipe. */
+void pipe_consume(struct pipe *p, size_t len);
+
+/* 0 if there is a free slot, -EAGAIN if not, or -EPIPE. */
+MUST_USE int pipe_check_room(const struct pipe *p);
