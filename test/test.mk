@@ -19,9 +19,40 @@ $(SYSCALL_TESTS): %: %.o $(GUEST_HARNESS)
 $(UNIT_TESTS): %: %.o $(BUILD)/test/unit/harness/main.o $(ARCHIVE)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) $(shell pkg-config --libs check)
 
-.PHONY: test test-programs
+$(BUILD)/test/bench/micro: test/bench/micro.c
+	@mkdir -p $(@D)
+	@$(CC) $(CPPFLAGS) $(GUEST_CFLAGS) -O2 -o $@ $<
 
-test-programs: all $(UNIT_TESTS) $(SYSCALL_TESTS)
+.PHONY: try test test-apps test-programs bench lint
 
-test: test-programs
-	@test/run --build $(BUILD) $(TESTS)
+AS_ROOT  := $(if $(filter 0,$(shell id -u)),,sudo)
+PARALLEL := --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# $(call prepare,PACKAGE LISTS,TARGETS): a second make, which starts once the packages are there.
+define prepare
+@scripts/install-packages $(1:%=scripts/packages/%.txt)
++@$(MAKE) $(PARALLEL) $2
+endef
+
+test-programs: $(BUILD)/redoubt $(UNIT_TESTS) $(SYSCALL_TESTS) $(RULES:%.c=$(BUILD)/%)
+
+try:
+	$(call prepare,build,$(BUILD)/redoubt)
+	@echo "This machine runs $$(uname -sr). The sandbox has a kernel of its own:"
+	$(AS_ROOT) $(BUILD)/redoubt do -- sh -c 'uname -sr; id; echo processes: /proc/[0-9]*'
+
+test:
+	$(call prepare,build test,test-programs)
+	@$(AS_ROOT) test/run --build $(BUILD) $(TESTS)
+
+test-apps:
+	$(call prepare,build test,$(BUILD)/redoubt)
+	@$(AS_ROOT) test/run --build $(BUILD) $(or $(TESTS),apps)
+
+bench:
+	$(call prepare,build test,$(BUILD)/redoubt $(BUILD)/test/bench/micro)
+	@$(AS_ROOT) test/bench/run $(ROWS)
+
+lint:
+	@scripts/install-packages $(wildcard scripts/packages/*.txt)
+	@scripts/lint
