@@ -100,6 +100,20 @@ void *arena_grow(struct arena *a, void *items, size_t count, size_t each)
 	return items ? memcpy(larger, items, count * each) : larger;
 }
 
+string_list arena_split(struct arena *a, const char *text, char separator)
+{
+	string_list parts = { 0 };
+
+	while (*text) {
+		size_t len = (size_t)(strchrnul(text, separator) - text);
+
+		if (len)
+			ARENA_APPEND(a, parts, arena_text(a, text, len));
+		text += len ? len : 1;
+	}
+	return parts;
+}
+
 ssize_t arena_read(struct arena *a, int fd, size_t limit, char **ret)
 {
 	size_t room = MIN(limit + 1, (size_t)FIRST_READ);

@@ -41,5 +41,8 @@ void *arena_grow(struct arena *a, void *items, size_t count, size_t each);
 /* In an arena, these are followed by NULL unless they are empty. */
 typedef LIST_OF(const char *) string_list;
 
+/* The parts of `text` that are not empty. */
+string_list arena_split(struct arena *a, const char *text, char separator);
+
 /* The rest of an open file, with a terminator; -EFBIG beyond `limit` bytes. */
 MUST_USE ssize_t arena_read(struct arena *a, int fd, size_t limit, char **ret);

@@ -9,6 +9,7 @@
 #include "lib/json.h"
 
 #define OCI_VERSION "1.0.2"
+#define OCI_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define OCI_CONFIG_NAME "config.json"
 
 struct oci_user {
@@ -204,6 +205,9 @@ MUST_USE int oci_process_check(const struct oci_process *process);
 
 /* NULL if the config does not list that CLONE_NEW flag. */
 const struct oci_namespace *oci_namespace_of(const struct oci_config *config, uint32_t type);
+
+/* The bounding, effective and permitted sets, from names separated by spaces. */
+struct oci_capabilities *oci_capabilities_of(struct arena *a, const char *names);
 
 /* What `redoubt spec` writes: a shell in ./rootfs, with the usual mounts. */
 void oci_config_default(struct arena *a, struct oci_config *ret);

@@ -1,0 +1,55 @@
+/*
+ * What is remembered of a container between commands, and the state that the specification shows to
+ * hooks and users. A record carries the version of its format, and a newer one is refused.
+ */
+#pragma once
+
+#include "oci/config.h"
+
+enum {
+	OCI_RECORD_VERSION = 1
+};
+
+enum oci_status {
+	OCI_CREATING,
+	OCI_CREATED,
+	OCI_RUNNING,
+	OCI_STOPPED
+};
+
+/* With its start time, a pid names one process for good. */
+struct oci_host_process {
+	uint32_t pid;
+	uint64_t start_time;
+};
+
+struct oci_record {
+	uint32_t version;
+	const char *id, *bundle, *rootfs, *created;
+	json_map annotations;
+	struct oci_host_process sentry, gofer;
+	string_list cgroups;      /* the container's directory in each hierarchy */
+	string_list cgroups_made; /* those that are ours to remove, parents first */
+	struct oci_process process;
+	struct oci_hooks hooks;
+};
+
+struct oci_state {
+	const char *version, *id;
+	uint32_t pid;
+	uint32_t status; /* enum oci_status */
+	const char *bundle, *rootfs, *created;
+	json_map annotations;
+	const char *owner;
+};
+
+extern const struct json_field oci_state_fields[];
+extern const struct json_name oci_status_names[];
+
+MUST_USE int oci_record_load(struct arena *a, int dir, const char *path, struct oci_record *ret);
+const char *oci_record_text(struct arena *a, const struct oci_record *record);
+
+struct oci_state oci_state_of(const struct oci_record *record, enum oci_status status);
+
+/* An id becomes a file name and a cgroup's name. */
+MUST_USE int oci_id_check(const char *id);
