@@ -11,7 +11,8 @@
 #include "lib/base.h"
 
 enum {
-	HOST_FDS_PER_MESSAGE = 64
+	HOST_FDS_PER_MESSAGE = 64,
+	HOST_FD_LIMIT = 1 << 17,
 };
 
 /* Sizes the budget and the descriptor table. Before any other thread or stub exists. */

@@ -6,7 +6,7 @@
 
 #include "lib/budget.h"
 
-/* Sets what the calling thread charges from now on. The budget outlives its blocks. */
+/* Sets what the calling thread charges; NULL is the Sentry itself. A budget outlives its blocks. */
 void heap_charge_to(struct budget *budget);
 struct budget *heap_budget(void);
 

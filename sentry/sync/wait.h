@@ -16,9 +16,9 @@
 struct sleeper {
 	bool interrupted; /* a signal, a stop or a request to come to rest is waiting */
 	bool killed;
-	bool asleep;
+	bool asleep, counted;
 	_Atomic uint32_t woken;
-	/* The platform's: told before each sleep, so that the guest thread stops spinning. */
+	/* The platform's: called, unlocked, before each sleep, so that the guest stops spinning. */
 	void (*before_sleep)(struct sleeper *s);
 };
 
@@ -26,7 +26,11 @@ struct sleeper {
 struct sleeper *sleeper_current(void);
 void sleeper_wake(struct sleeper *s);
 
-/* How many threads that serve a task are not asleep. */
+/* The calling thread starts on a job with a clear sleeper, or has finished one. */
+void sleeper_enlist(void);
+void sleeper_retire(void);
+
+/* How many threads with a job are not asleep. Needs no lock. */
 unsigned sleepers_awake(void);
 
 /*

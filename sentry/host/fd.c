@@ -1,0 +1,228 @@
+#include "sentry/host/fd.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "lib/budget.h"
+
+enum {
+	UNCHARGED_FDS = 32 + HOST_FDS_PER_MESSAGE, /* our own, and one message being received */
+	INITIAL_TABLE = 1024,
+};
+
+static struct budget descriptors;
+
+int host_fds_init(void)
+{
+	struct rlimit limit;
+
+	TRY(errno_result(getrlimit(RLIMIT_NOFILE, &limit)));
+	limit.rlim_cur = MIN(limit.rlim_max, (rlim_t)HOST_FD_LIMIT);
+	TRY(errno_result(setrlimit(RLIMIT_NOFILE, &limit)));
+	if (limit.rlim_cur < (rlim_t)2 * UNCHARGED_FDS)
+		return -EMFILE;
+	descriptors.limit = limit.rlim_cur - UNCHARGED_FDS;
+
+	/* Growing a table that is shared waits for an RCU grace period. */
+	int high =
+		fcntl(STDERR_FILENO, F_DUPFD, (int)MIN(limit.rlim_cur, (rlim_t)INITIAL_TABLE) - 1);
+
+	if (high >= 0)
+		close(high);
+	return 0;
+}
+
+size_t host_fds_left(void)
+{
+	return descriptors.limit - atomic_load(&descriptors.used);
+}
+
+int host_adopt(int fd)
+{
+	return budget_charge(&descriptors, 1) < 0 ? -ENFILE : fd;
+}
+
+/* Charges what a host call just opened. */
+static int opened(int fd)
+{
+	if (fd < 0)
+		return errno == EMFILE ? -ENFILE : -errno;
+	if (host_adopt(fd) >= 0)
+		return fd;
+	close(fd);
+	return -ENFILE;
+}
+
+int host_dup(int fd)
+{
+	return opened(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+}
+
+int host_replace(int fd, int target)
+{
+	return (int)errno_result(dup3(fd, target, O_CLOEXEC));
+}
+
+int host_memfd(const char *name, off_t size)
+{
+	int fd = TRY(opened(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+	int error = size ? host_truncate(fd, size) : 0;
+
+	if (!error)
+		return fd;
+	host_close(fd);
+	return error;
+}
+
+int host_accept(int listener)
+{
+	return opened(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+}
+
+void host_close(int fd)
+{
+	close(fd);
+	budget_refund(&descriptors, 1);
+}
+
+ssize_t host_read(int fd, void *buffer, size_t len, off_t offset, int flags)
+{
+	return errno_result(preadv2(fd, &(struct iovec){ buffer, len }, 1, offset, flags));
+}
+
+ssize_t host_write(int fd, const void *buffer, size_t len, off_t offset, int flags)
+{
+	return errno_result(pwritev2(fd, &(struct iovec){ (void *)buffer, len }, 1, offset, flags));
+}
+
+off_t host_seek(int fd, off_t offset, int whence)
+{
+	return errno_result(lseek(fd, offset, whence));
+}
+
+/* The C library's fstat() is newfstatat, which takes a path. */
+int host_stat(int fd, struct stat *ret)
+{
+	return (int)errno_result(syscall(SYS_fstat, fd, ret));
+}
+
+int host_statfs(int fd, struct statfs *ret)
+{
+	return (int)errno_result(fstatfs(fd, ret));
+}
+
+int host_truncate(int fd, off_t size)
+{
+	return (int)errno_result(ftruncate(fd, size));
+}
+
+int host_allocate(int fd, int mode, off_t offset, off_t len)
+{
+	return (int)errno_result(fallocate(fd, mode, offset, len));
+}
+
+int host_sync(int fd, bool data_only)
+{
+	return (int)errno_result(data_only ? fdatasync(fd) : fsync(fd));
+}
+
+int host_status_flags(int fd)
+{
+	return (int)errno_result(fcntl(fd, F_GETFL));
+}
+
+int host_add_seals(int fd, unsigned seals)
+{
+	return (int)errno_result(fcntl(fd, F_ADD_SEALS, seals));
+}
+
+int host_bytes_ready(int fd)
+{
+	int count = 0;
+
+	TRY(errno_result(ioctl(fd, FIONREAD, &count)));
+	return count;
+}
+
+int host_terminal(int fd, unsigned request, void *argument)
+{
+	return (int)errno_result(ioctl(fd, request, argument));
+}
+
+uint32_t host_poll(int fd, uint32_t events)
+{
+	struct pollfd entry = { .fd = fd, .events = (short)events };
+
+	return poll(&entry, 1, 0) > 0 ? (uint16_t)entry.revents : 0;
+}
+
+union rights {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(HOST_FDS_PER_MESSAGE * sizeof(int))];
+};
+
+ssize_t host_send(int socket, const void *bytes, size_t len, const int *fds, size_t fd_count,
+		  int flags)
+{
+	struct iovec data = { (void *)bytes, len };
+	struct msghdr message = { .msg_iov = &data, .msg_iovlen = 1 };
+	union rights rights;
+
+	BUG_ON(fd_count > HOST_FDS_PER_MESSAGE);
+	if (fd_count) {
+		rights.header = (struct cmsghdr){ CMSG_LEN(fd_count * sizeof(int)), SOL_SOCKET,
+						  SCM_RIGHTS };
+		memcpy(rights.bytes + CMSG_LEN(0), fds, fd_count * sizeof(int));
+		message.msg_control = &rights;
+		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+	}
+	return errno_result(sendmsg(socket, &message, (flags & MSG_DONTWAIT) | MSG_NOSIGNAL));
+}
+
+static size_t rights_received(struct msghdr *message, int *fds)
+{
+	for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c)) {
+		if (c->cmsg_level == SOL_SOCKET && c->cmsg_type == SCM_RIGHTS) {
+			memcpy(fds, CMSG_DATA(c), c->cmsg_len - CMSG_LEN(0));
+			return (c->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		}
+	}
+	return 0;
+}
+
+ssize_t host_receive(int socket, void *bytes, size_t capacity, int *fds, size_t *fd_count,
+		     int flags)
+{
+	union rights rights;
+	struct iovec data = { bytes, capacity };
+	struct msghdr message = {
+		.msg_iov = &data,
+		.msg_iovlen = 1,
+		.msg_control = &rights,
+		.msg_controllen = sizeof(rights),
+	};
+	int received[HOST_FDS_PER_MESSAGE];
+	ssize_t len = TRY(errno_result(recvmsg(socket, &message, flags & MSG_DONTWAIT)));
+	size_t count = rights_received(&message, received);
+
+	if ((message.msg_flags & MSG_TRUNC) || count > (fd_count ? *fd_count : 0))
+		len = -EMSGSIZE;
+	else if ((message.msg_flags & MSG_CTRUNC) || budget_charge(&descriptors, count) < 0)
+		len = -ENFILE;
+	for (size_t i = 0; i < count; i++) {
+		if (len < 0)
+			close(received[i]);
+		else
+			fds[i] = received[i];
+	}
+	if (len >= 0 && fd_count)
+		*fd_count = count;
+	return len;
+}

@@ -1,0 +1,37 @@
+#include "sentry/host/poller.h"
+
+#include <sys/timerfd.h>
+
+#include "sentry/abi/time.h"
+
+static int epoll_fd = -1, alarm_fd = -1;
+
+int host_poller_init(void)
+{
+	/* Edge-triggered, so that an expiry need not be read. */
+	struct epoll_event expiry = { .events = EPOLLIN | EPOLLET, .data.fd = -1 };
+
+	epoll_fd = (int)TRY(errno_result(epoll_create1(EPOLL_CLOEXEC)));
+	alarm_fd = (int)TRY(errno_result(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)));
+	return (int)errno_result(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, alarm_fd, &expiry));
+}
+
+int host_poller_control(int op, int fd, uint32_t events)
+{
+	struct epoll_event event = { .events = events, .data.fd = fd };
+
+	return (int)errno_result(epoll_ctl(epoll_fd, op, fd, &event));
+}
+
+void host_poller_alarm(int64_t deadline)
+{
+	struct abi_timespec at = timespec_from_ns(deadline == FOREVER ? 0 : MAX(deadline, 1));
+	struct itimerspec setting = { .it_value = { at.sec, at.nsec } };
+
+	timerfd_settime(alarm_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+size_t host_poller_wait(struct epoll_event *events, size_t room)
+{
+	return (size_t)MAX(epoll_wait(epoll_fd, events, (int)room, -1), 0);
+}

@@ -1,0 +1,126 @@
+#include "sentry/host/thread.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sentry/abi/time.h"
+#include "sentry/host/system.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#define THREAD_STACK MIB(2)
+#else
+#define THREAD_STACK KIB(256)
+#endif
+
+static cpu_set_t allowed;
+static unsigned allowed_count;
+
+void host_threads_init(void)
+{
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+		CPU_SET(0, &allowed);
+	allowed_count = (unsigned)CPU_COUNT(&allowed);
+}
+
+unsigned host_cpu_count(void)
+{
+	return allowed_count;
+}
+
+pid_t host_thread_start(void *(*body)(void *argument), void *argument)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	clockid_t clock;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK);
+	int error = pthread_create(&thread, &attributes, body, argument);
+
+	pthread_attr_destroy(&attributes);
+	if (error)
+		return -EAGAIN;
+	/* A thread's CPU clock is named after its id, which spares the filter gettid. */
+	pid_t tid = pthread_getcpuclockid(thread, &clock) ? 0 : ~(clock >> 3);
+
+	pthread_detach(thread);
+	return tid;
+}
+
+static bool futex_wait(_Atomic uint32_t *word, int flags, uint32_t expected, int64_t deadline)
+{
+	struct abi_timespec until = timespec_from_ns(MAX(deadline, 0));
+
+	return syscall(SYS_futex, word, FUTEX_WAIT_BITSET | flags, expected,
+		       deadline == FOREVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY) == 0 ||
+	       errno != ETIMEDOUT;
+}
+
+bool host_futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline)
+{
+	return futex_wait(word, FUTEX_PRIVATE_FLAG, expected, deadline);
+}
+
+void host_futex_wake(_Atomic uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void host_shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline)
+{
+	futex_wait(word, 0, expected, deadline);
+}
+
+void host_shared_wake(_Atomic uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+int64_t host_clock(clockid_t id)
+{
+	struct timespec now;
+
+	TRY(errno_result(clock_gettime(id, &now)));
+	return now.tv_sec * NS_PER_SEC + now.tv_nsec;
+}
+
+int host_cpu_index(unsigned cpu)
+{
+	int index = 0;
+
+	if (cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, &allowed))
+		return -1;
+	for (unsigned below = 0; below < cpu; below++)
+		index += CPU_ISSET(below, &allowed) != 0;
+	return index;
+}
+
+void host_run_on(pid_t tid, unsigned cpu)
+{
+	cpu_set_t one = { 0 };
+
+	CPU_SET(cpu, &one);
+	CPU_AND(&one, &one, &allowed);
+	sched_setaffinity(tid, sizeof(one), &one);
+}
+
+void host_run_off(pid_t tid, unsigned cpu)
+{
+	cpu_set_t others = allowed;
+
+	CPU_CLR(cpu, &others);
+	sched_setaffinity(tid, sizeof(others), &others);
+}
+
+void host_run_anywhere(pid_t tid)
+{
+	sched_setaffinity(tid, sizeof(allowed), &allowed);
+}
+
+void host_yield(void)
+{
+	sched_yield();
+}

@@ -1,0 +1,109 @@
+#include "sentry/sync/events.h"
+
+#include "sentry/host/fd.h"
+#include "sentry/host/poller.h"
+#include "sentry/sync/clock.h"
+#include "sentry/sync/lock.h"
+
+enum {
+	EVENTS_AT_ONCE = 32,
+	TIMERS_AT_ONCE = 256
+};
+
+static int compare_timers(const struct timer *a, const struct timer *b)
+{
+	return a->deadline != b->deadline ? COMPARE(a->deadline, b->deadline) : COMPARE(a, b);
+}
+
+static RB_HEAD(timer_tree, timer) timers;
+RB_DEFINE(timer_tree, timer, link, compare_timers)
+
+/* When the host's alarm rings. It may be early: a cancelled timer is not worth a host call. */
+static int64_t alarm_deadline = FOREVER;
+
+/* By descriptor, so that an event which was fetched before a removal finds nothing. */
+static struct host_watch *watches[HOST_FD_LIMIT];
+
+static void set_alarm(int64_t deadline)
+{
+	alarm_deadline = deadline;
+	host_poller_alarm(time_add(deadline, clock_origin()));
+}
+
+void timer_arm(struct timer *timer, int64_t deadline)
+{
+	timer_cancel(timer);
+	timer->deadline = deadline;
+	timer->armed = true;
+	RB_INSERT(timer_tree, &timers, timer);
+	if (deadline < alarm_deadline)
+		set_alarm(deadline);
+}
+
+void timer_cancel(struct timer *timer)
+{
+	if (timer->armed)
+		RB_REMOVE(timer_tree, &timers, timer);
+	timer->armed = false;
+}
+
+static void fire_due_timers(void)
+{
+	int64_t now = clock_monotonic();
+	struct timer *first;
+
+	alarm_deadline = INT64_MIN; /* set once, below, whatever the callbacks arm */
+	for (unsigned i = 0; i < TIMERS_AT_ONCE; i++) {
+		first = RB_MIN(timer_tree, &timers);
+		if (!first || first->deadline > now)
+			break;
+		timer_cancel(first);
+		first->fire(first);
+	}
+	first = RB_MIN(timer_tree, &timers);
+	alarm_deadline = FOREVER;
+	if (first)
+		set_alarm(first->deadline);
+}
+
+int host_watch_set(struct host_watch *watch)
+{
+	if ((unsigned)watch->fd >= HOST_FD_LIMIT)
+		return -EBADF;
+	TRY(host_poller_control(watch->added ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
+				watch->events));
+	watches[watch->fd] = watch;
+	watch->added = true;
+	return 0;
+}
+
+void host_watch_remove(struct host_watch *watch)
+{
+	if (!watch->added)
+		return;
+	IGNORE(host_poller_control(EPOLL_CTL_DEL, watch->fd, 0));
+	watches[watch->fd] = NULL;
+	watch->added = false;
+}
+
+int events_init(void)
+{
+	return host_poller_init();
+}
+
+void events_run(void)
+{
+	for (;;) {
+		struct epoll_event events[EVENTS_AT_ONCE];
+		size_t count = UNLOCKED(host_poller_wait(events, ARRAY_SIZE(events)));
+
+		for (size_t i = 0; i < count; i++) {
+			int fd = events[i].data.fd;
+
+			if (fd < 0)
+				fire_due_timers();
+			else if (watches[fd])
+				watches[fd]->ready(watches[fd], events[i].events);
+		}
+	}
+}

@@ -1,0 +1,63 @@
+#include "syscalls/dispatch.h"
+
+#include <inttypes.h>
+
+#include "lib/log.h"
+
+static long unserved(uint64_t nr)
+{
+	static bool reported[SYSCALL_LIMIT + 1];
+	size_t index = nr < SYSCALL_LIMIT && syscall_table[nr].name ? nr : SYSCALL_LIMIT;
+
+	if (reported[index])
+		return -ENOSYS;
+	reported[index] = true;
+	if (index < SYSCALL_LIMIT)
+		log_info("unsupported: system call %s", syscall_table[nr].name);
+	else
+		log_info("unsupported: system call number %" PRIu64, nr);
+	return -ENOSYS;
+}
+
+long syscall_dispatch(struct task *t, const struct sys_args *args)
+{
+	uint64_t nr = args->nr, in_table;
+
+	if (nr >= SYSCALL_LIMIT)
+		return unserved(nr);
+	/* All ones if nr is in the table, with no branch for the processor to guess. */
+	__asm__("cmp %2, %1; sbb %0, %0" : "=r"(in_table) : "r"(nr), "i"(SYSCALL_LIMIT) : "cc");
+	sys_fn *run = syscall_table[nr & in_table].run;
+
+	return run ? run(t, args) : unserved(nr);
+}
+
+static struct prefetch describe_argument(uint8_t index, uint32_t kind)
+{
+	uint16_t size = (uint16_t)(kind >> 8);
+
+	switch (kind & A_KIND_MASK) {
+	case A_STRING:
+		return (struct prefetch){ PREFETCH_STRING, index, 0 };
+	case A_BYTES_IN:
+		return (struct prefetch){ PREFETCH_COUNTED, index, 1 };
+	case A_ARRAY_IN:
+		return (struct prefetch){ PREFETCH_COUNTED, index, size };
+	case A_STRUCT_IN:
+		return (struct prefetch){ PREFETCH_FIXED, index, size };
+	default:
+		return (struct prefetch){ PREFETCH_NONE };
+	}
+}
+
+void syscall_describe(unsigned nr, struct prefetch ret[PREFETCH_PER_CALL])
+{
+	size_t count = 0;
+
+	memset(ret, 0, PREFETCH_PER_CALL * sizeof(*ret));
+	for (uint8_t i = 0; nr < SYSCALL_LIMIT && i < SYSCALL_ARGS && count < PREFETCH_PER_CALL;
+	     i++) {
+		ret[count] = describe_argument(i, syscall_table[nr].kinds[i]);
+		count += ret[count].kind != PREFETCH_NONE;
+	}
+}
