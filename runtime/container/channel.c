@@ -1,0 +1,186 @@
+#include "runtime/container/channel.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "lib/fd.h"
+#include "runtime/files.h"
+
+enum {
+	REPLY_TIMEOUT_SECONDS = 60,
+	ERRNO_MAX = 4095,
+	STDIO_COUNT = 3,
+};
+
+/* A Sentry that is lost or frozen must not hang its engine. */
+static int limit_waits(int socket)
+{
+	struct timeval limit = { .tv_sec = REPLY_TIMEOUT_SECONDS };
+
+	TRY_LIBC(setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)), "setsockopt");
+	return TRY_LIBC(setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)),
+			"setsockopt");
+}
+
+int channel_pair(int ret[2])
+{
+	return TRY_LIBC(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ret), "socketpair");
+}
+
+/* The directory's own path may be too long for an address. */
+static struct sockaddr_un address_in(int dir, const char *name)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	(void)snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", dir,
+		       name);
+	return address;
+}
+
+int channel_listen(int dir, const char *name)
+{
+	struct sockaddr_un address = address_in(dir, name);
+	SCOPED(fd)
+	int fd = TRY_LIBC(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+			  "socket");
+
+	TRY_LIBC(bind(fd, (struct sockaddr *)&address, sizeof(address)), "bind the control socket");
+	TRY_LIBC(listen(fd, SOMAXCONN), "listen on the control socket");
+	return fd_move(&fd);
+}
+
+int channel_connect(int dir, const char *name)
+{
+	struct sockaddr_un address = address_in(dir, name);
+	SCOPED(fd) int fd = TRY_LIBC(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "socket");
+
+	TRY(limit_waits(fd));
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		return fd_move(&fd);
+	if (errno == ECONNREFUSED)
+		return error_set(-EPIPE, "container not running");
+	return error_system(-errno, "connect to the sandbox");
+}
+
+static int failure(int error)
+{
+	if (error == EPIPE || error == ECONNRESET)
+		return error_set(-EPIPE, "container not running");
+	if (error == EAGAIN)
+		return error_set(-ETIMEDOUT, "the sandbox does not answer");
+	return error_system(-error, "talk to the sandbox");
+}
+
+static int send_with(int socket, const struct control_message *message, const int *fds,
+		     size_t count)
+{
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(CONTROL_MAX_FDS * sizeof(int))];
+	} rights = { .header = { CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	struct iovec part = { (void *)message, control_message_size(message) };
+	struct msghdr header = { .msg_iov = &part, .msg_iovlen = 1 };
+
+	if (count) {
+		memcpy(CMSG_DATA(&rights.header), fds, count * sizeof(int));
+		header.msg_control = &rights;
+		header.msg_controllen = CMSG_SPACE(count * sizeof(int));
+	}
+	return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) < 0 ? failure(errno) : 0;
+}
+
+int channel_send(int socket, const struct control_message *message)
+{
+	return send_with(socket, message, NULL, 0);
+}
+
+int channel_request(int socket, enum control_kind kind, int value)
+{
+	struct control_message request = control_message_of(kind, value);
+
+	return channel_send(socket, &request);
+}
+
+int channel_receive(int socket, struct control_message *ret)
+{
+	ssize_t len = TEMP_FAILURE_RETRY(read(socket, ret, sizeof(*ret)));
+
+	/* A peer that left one of our messages unread is reported ahead of its last words. */
+	if (len < 0 && errno == ECONNRESET)
+		len = read(socket, ret, sizeof(*ret));
+	if (len <= 0)
+		return failure(len ? errno : EPIPE);
+	return TRY_AS(control_message_check(ret, (size_t)len), "read the sandbox's reply");
+}
+
+int channel_await(int socket, enum control_blame *blame)
+{
+	struct control_message reply;
+
+	TRY(channel_receive(socket, &reply));
+	if (reply.kind == CONTROL_EXITED)
+		return failure(EPIPE);
+	if (reply.kind != CONTROL_DONE || reply.value > 0 || reply.value < -ERRNO_MAX)
+		return failure(EBADMSG);
+	if (blame)
+		*blame = reply.detail;
+	return reply.value ? error_set(reply.value, "%s", reply.text) : 0;
+}
+
+int channel_call(int socket, enum control_kind kind, int value)
+{
+	TRY(channel_request(socket, kind, value));
+	return channel_await(socket, NULL);
+}
+
+static int send_body(int socket, enum control_kind kind, const struct writer *body,
+		     const struct guest_fds *fds)
+{
+	if (body->wanted > CONTROL_MAX_BODY)
+		return error_set(-E2BIG, "the process and its container are too large to describe");
+	struct control_message message = control_message_of(kind, 0);
+	SCOPED(fd) int file = TRY_AS(memory_file(body->bytes, body->wanted), "make a memory file");
+	int all[CONTROL_MAX_FDS] = { file };
+
+	memcpy(all + 1, fds->at, fds->count * sizeof(int));
+	TRY(limit_waits(socket));
+	return send_with(socket, &message, all, fds->count + 1);
+}
+
+int channel_send_boot(struct arena *a, int socket, const struct control_boot *boot,
+		      const struct guest_fds *fds)
+{
+	struct writer body = writer_of(NULL, 0);
+
+	control_encode_boot(&body, boot);
+	body = writer_of(arena_array(a, body.wanted, 1), body.wanted);
+	control_encode_boot(&body, boot);
+	return send_body(socket, CONTROL_BOOT, &body, fds);
+}
+
+int channel_send_exec(struct arena *a, int socket, const struct control_process *process,
+		      const struct guest_fds *fds)
+{
+	struct writer body = writer_of(NULL, 0);
+
+	control_encode_process(&body, process);
+	body = writer_of(arena_array(a, body.wanted, 1), body.wanted);
+	control_encode_process(&body, process);
+	return send_body(socket, CONTROL_EXEC, &body, fds);
+}
+
+int guest_fds_inherit(size_t preserved, struct guest_fds *ret)
+{
+	if (preserved > ARRAY_SIZE(ret->at) - STDIO_COUNT)
+		return error_set(-EINVAL, "--preserve-fds: at most %zu can be passed",
+				 ARRAY_SIZE(ret->at) - STDIO_COUNT);
+	ret->count = STDIO_COUNT + preserved;
+	for (int fd = 0; fd < (int)ret->count; fd++) {
+		/* Whatever is closed on execution is one of our own. */
+		if (fcntl(fd, F_GETFD) != 0)
+			return error_set(-EBADF, "--preserve-fds: descriptor %d is not open", fd);
+		ret->at[fd] = fd;
+	}
+	return 0;
+}

@@ -1,0 +1,36 @@
+/* The runtime's end of a control connection (sentry/control/control.h). Failures leave a message.
+ */
+#pragma once
+
+#include "sentry/control/control.h"
+
+MUST_USE int channel_pair(int ret[2]);
+
+/* The socket in a container's state directory. */
+MUST_USE int channel_listen(int dir, const char *name);
+MUST_USE int channel_connect(int dir, const char *name);
+
+/* None of these allocates, so a filtered process may use them. -EPIPE: the peer is gone. */
+MUST_USE int channel_send(int socket, const struct control_message *message);
+MUST_USE int channel_receive(int socket, struct control_message *ret);
+MUST_USE int channel_request(int socket, enum control_kind kind, int value);
+
+/* Waits for DONE and returns what it says. `blame` may be NULL. */
+MUST_USE int channel_await(int socket, enum control_blame *blame);
+
+/* A request and its reply. */
+MUST_USE int channel_call(int socket, enum control_kind kind, int value);
+
+/* The process gets `fds` as its own, from 0 on. Follow each with channel_await(). */
+struct guest_fds {
+	int at[CONTROL_MAX_FDS - 1];
+	size_t count;
+};
+
+MUST_USE int channel_send_boot(struct arena *a, int socket, const struct control_boot *boot,
+			       const struct guest_fds *fds);
+MUST_USE int channel_send_exec(struct arena *a, int socket, const struct control_process *process,
+			       const struct guest_fds *fds);
+
+/* Our standard three, and the `preserved` that follow them. */
+MUST_USE int guest_fds_inherit(size_t preserved, struct guest_fds *ret);

@@ -1,0 +1,33 @@
+/* Host processes, each held by a pidfd so that a reused pid is never mistaken for it. */
+#pragma once
+
+#include "oci/state.h"
+#include "runtime/cgroup/cgroup.h"
+
+struct child {
+	pid_t pid; /* 0: there is none, and no pidfd */
+	int pidfd;
+};
+
+/*
+ * fork(), into new namespaces and a cgroup's unified directory; `cg` may be NULL. Returns 0 in the
+ * child, which must not return from the caller, and 1 in the parent.
+ */
+MUST_USE int child_fork(uint64_t namespaces, const struct cgroup *cg, struct child *ret);
+
+MUST_USE int child_identify(struct arena *a, pid_t pid, struct oci_host_process *ret);
+
+/* Finds a recorded process again; none if it has gone. */
+MUST_USE int child_find(struct arena *a, const struct oci_host_process *recorded,
+			struct child *ret);
+
+void child_signal(const struct child *c, int signal);
+
+/* Whether it has exited, or does within the time; negative is for ever. */
+bool child_exits_within(const struct child *c, int milliseconds);
+
+/* Lets go of it. If it is our own and has exited, this is its status as wait(2) gives it, or -1. */
+int child_release(struct child *c);
+
+/* For a new process: no signal is blocked or ignored. */
+void signals_reset(void);

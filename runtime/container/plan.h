@@ -1,0 +1,59 @@
+/*
+ * From a config to the plan of a sandbox: what the gofer mounts on the host, and what the Sentry is
+ * told. Whatever cannot be honoured is refused or warned of here, before the host is changed.
+ */
+#pragma once
+
+#include "oci/config.h"
+#include "runtime/container/channel.h"
+
+/* The global flags. */
+struct runtime_options {
+	const char *root, *log, *log_format, *rootless, *platform;
+	bool debug, systemd_cgroup, strace;
+};
+
+struct sandbox_request {
+	const struct runtime_options *options;
+	struct oci_config config;
+	const char *id;
+	const char *bundle; /* absolute; relative paths in the config start here */
+	const char *origin; /* the config's file, for errors; NULL if it was made in memory */
+	struct guest_fds fds;
+
+	/*
+	 * A sandbox of `do` has no state directory, dies with its caller, and keeps its changes to
+	 * the root in a layer of `disk` bytes. With no root.path, it sees the host's system
+	 * folders.
+	 */
+	bool throwaway;
+	uint64_t disk;
+	string_list pinned_paths; /* cannot be renamed or removed */
+};
+
+/* How one of the Sentry's mounts is made on the host. */
+struct host_mount {
+	size_t index;       /* in config.mounts */
+	const char *source; /* of a bind mount */
+	const char *size;   /* of a tmpfs; may be NULL */
+	bool recursive;
+	bool has_children;
+};
+
+struct plan {
+	struct control_boot boot;
+	LIST_OF(struct host_mount) host_mounts; /* one for each of boot.mounts */
+	const char *rootfs;                     /* absolute; NULL for the host's system folders */
+	size_t export_count, store_count;
+};
+
+/* Errors name the field. */
+MUST_USE int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct plan *ret);
+MUST_USE int plan_process(struct arena *a, const struct oci_process *process,
+			  struct control_process *ret);
+
+/* A part of plan_sandbox(). */
+MUST_USE int plan_mounts(struct arena *a, const struct sandbox_request *request, struct plan *plan);
+
+/* Puts the field that the Sentry blames in front of the error message. */
+int plan_blame(int error, enum control_blame blame, const char *origin);
