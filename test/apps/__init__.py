@@ -1,0 +1,1 @@
+"""Large programs doing real work. `make test-apps` runs them."""
