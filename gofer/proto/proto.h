@@ -1,8 +1,145 @@
-/* What the Sentry and the file gofer say to each other. */
+/*
+ * What the Sentry and the file gofer say to each other, over SOCK_SEQPACKET sockets.
+ *
+ * The socket that the runtime made is the *control* socket. On it the gofer sends one *channel*
+ * unasked, and another for each GOFER_NEW_CHANNEL. A channel carries one request at a time and has
+ * a gofer thread to itself.
+ *
+ *   request   struct gofer_request, the handles to release, the operation's arguments
+ *   reply     an int32_t, which is 0 or a negative errno; after 0, the results and descriptors
+ *
+ * A *handle* stands for one host file that the gofer has pinned. A *name* is a reader_string() of
+ * one component. A request that is malformed in any way ends the gofer.
+ */
 #pragma once
 
-#include "lib/base.h"
+#include <limits.h>
+
+#include "lib/reader.h"
 
 enum {
 	GOFER_MAX_EXPORTS = 1024,
+	GOFER_MAX_HANDLES = 65536,
+	GOFER_MAX_CHANNELS = 8,
+	GOFER_MAX_NAMES = 32, /* in one lookup */
+	GOFER_MAX_RELEASES = 256,
+	GOFER_MAX_ERRNO = 133,  /* what lies beyond could mean a restart to the Sentry */
+	GOFER_MAX_DATA = 65536, /* of a listing or an extended attribute */
+	GOFER_MAX_MESSAGE = GOFER_MAX_DATA + 12288,
 };
+
+enum gofer_op {
+	/* On the control socket. */
+	GOFER_NEW_CHANNEL,
+	GOFER_RELEASE, /* has no reply */
+
+	/* `subject` is an export's index. */
+	GOFER_ATTACH, /* -> node */
+
+	/* `subject` is a directory's handle. A reply has nodes for the first names, at least one.
+	 */
+	GOFER_WALK,   /* names, each under the last -> nodes */
+	GOFER_LOOKUP, /* names, side by side -> nodes */
+	GOFER_LIST,   /* int64_t offset -> getdents64() records, uint32_t "that was all" */
+	GOFER_SYNC,
+	GOFER_SYNC_FS,
+	GOFER_CREATE,  /* gofer_create, name, a link's target -> node, a file's writable descriptor
+			*/
+	GOFER_TMPFILE, /* gofer_create -> node, writable descriptor */
+	GOFER_LINK,    /* uint32_t handle of the file, name */
+	GOFER_UNLINK,  /* name */
+	GOFER_RMDIR,   /* name */
+	GOFER_RENAME,  /* gofer_rename, old name, new name */
+
+	/* `subject` is any handle. */
+	GOFER_OPEN_READ,   /* -> descriptor */
+	GOFER_OPEN_WRITE,  /* -> descriptor that can read too */
+	GOFER_SETATTR,     /* gofer_setattr */
+	GOFER_GETXATTR,    /* string -> bytes */
+	GOFER_LISTXATTR,   /* -> names, each terminated */
+	GOFER_SETXATTR,    /* uint32_t flags, blob, string */
+	GOFER_REMOVEXATTR, /* string */
+
+	GOFER_STORE_FILE, /* `subject` is a store's index -> descriptor of a nameless file */
+	GOFER_READ_ONLY,  /* the read-write descriptor of a nameless file -> a read-only one */
+	GOFER_STUB_FILE,  /* gofer_stub_file -> descriptor */
+	GOFER_OPS,
+};
+
+struct gofer_request {
+	uint16_t op;
+	uint16_t release_count;
+	uint32_t subject;
+};
+
+enum gofer_node_flag {
+	GOFER_NODE_READABLE = 1 << 0, /* the descriptor reads; any other is good for fstat() only */
+	GOFER_NODE_BIRTH = 1 << 1,    /* the time of birth is known */
+	/* What the host's file system promises about change times. */
+	GOFER_NODE_TIMED = 1 << 2,   /* a directory's moves on when its names change */
+	GOFER_NODE_FINE = 1 << 3,    /* a change after a stat() always gets a new one */
+	GOFER_NODE_TRACKED = 1 << 4, /* a file's moves on when it is renamed or loses a name */
+	GOFER_NODE_LOCAL = 1 << 5,   /* fstat() waits for no server, and names match exactly */
+	GOFER_NODE_LAYERED = 1 << 6, /* an overlay: the first change replaces a file by a copy */
+};
+
+/* Unless it is an error, it has a descriptor, and a blob follows: a link's target, or nothing. */
+struct gofer_node {
+	int32_t handle; /* or a negative errno */
+	uint32_t flags;
+	int64_t birth_sec, birth_nsec;
+};
+
+struct gofer_create {
+	uint32_t mode; /* with the type, which is not a device */
+	uint32_t uid, gid;
+};
+
+struct gofer_rename {
+	uint32_t new_directory;
+	uint32_t flags; /* RENAME_NOREPLACE or RENAME_EXCHANGE */
+};
+
+enum gofer_setattr_mask {
+	GOFER_SET_OWNER = 1 << 0, /* an id of -1 stays */
+	GOFER_SET_MODE = 1 << 1,
+	GOFER_SET_TIMES = 1 << 2, /* as utimensat() takes them */
+};
+
+struct gofer_setattr {
+	uint32_t mask, mode, uid, gid;
+	int64_t atime_sec, atime_nsec, mtime_sec, mtime_nsec;
+};
+
+enum gofer_stub_file_kind {
+	GOFER_STUB_MEM,
+	GOFER_STUB_STATM,
+	GOFER_STUB_PAGEMAP,
+	GOFER_STUB_SCHEDSTAT,
+	GOFER_STUB_FILES,
+};
+
+struct gofer_stub_file {
+	int32_t pid, tid;
+	uint32_t kind;
+};
+
+static inline bool gofer_name_valid(const char *name)
+{
+	return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&
+	       strcmp(name, "..") != 0;
+}
+
+MUST_USE static inline int gofer_read_name(struct reader *r, const char **ret)
+{
+	TRY(reader_string(r, ret));
+	return gofer_name_valid(*ret) ? 0 : -EBADMSG;
+}
+
+#define GOFER_CAPABILITY_XATTR "security.capability"
+
+/* The other attributes steer the host: its overlays, its security modules, its access lists. */
+static inline bool gofer_xattr_shared(const char *name)
+{
+	return !strncmp(name, "user.", strlen("user.")) || !strcmp(name, GOFER_CAPABILITY_XATTR);
+}

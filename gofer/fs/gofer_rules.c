@@ -1,0 +1,59 @@
+/* The file gofer's host surface. It moves no file data, executes nothing and has no network. */
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "lib/rules.h"
+
+#define THREAD_FLAGS                                                                               \
+	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |        \
+	 CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+
+static const struct host_rule rows[] = {
+	{ SYS_recvmsg, "receive requests" },
+	{ SYS_sendmsg, "send replies and descriptors" },
+	{ SYS_socketpair, "make another channel", { INT_IS(0, AF_UNIX) } },
+	{ SYS_openat, "pin one name, or reopen a file whose type was checked" },
+	{ SYS_close, "release handles" },
+	{ SYS_statx, "learn the type and identity of a pinned file" },
+	{ SYS_fstatfs, "learn which file system a mount holds" },
+	{ SYS_readlinkat, "read a link, for the Sentry to follow" },
+	{ SYS_getdents64, "list a directory" },
+	{ SYS_lseek, "go on with a long listing" },
+	{ SYS_fsync, "make a directory's names durable" },
+	{ SYS_syncfs, "make a writable export durable" },
+	{ SYS_mkdirat, "make a directory" },
+	{ SYS_symlinkat, "make a link" },
+	{ SYS_mknodat, "make a FIFO's name, never a device", { ARG_MASKED(2, S_IFMT, S_IFIFO) } },
+	{ SYS_mknodat, "make a socket's name", { ARG_MASKED(2, S_IFMT, S_IFSOCK) } },
+	{ SYS_linkat, "make a hard link" },
+	{ SYS_unlinkat, "remove a name" },
+	{ SYS_renameat, "rename" },
+	{ SYS_renameat2, "rename without replacing, or exchange" },
+	{ SYS_fchownat, "set the owner of a pinned file", { INT_IS(4, AT_EMPTY_PATH) } },
+	{ SYS_chmod, "set the mode of a pinned file" },
+	{ SYS_utimensat, "set the times of a pinned file", { INT_IS(3, AT_EMPTY_PATH) } },
+	{ SYS_getxattr, "read an extended attribute" },
+	{ SYS_listxattr, "list extended attributes" },
+	{ SYS_setxattr, "set an extended attribute" },
+	{ SYS_removexattr, "remove an extended attribute" },
+	{ SYS_fcntl, "check that a store's file is writable", { INT_IS(1, F_GETFL) } },
+	{ SYS_clone, "start a channel's thread", { ARG_IS(0, THREAD_FLAGS) } },
+	{ SYS_clone3, "its flags cannot be checked", .verdict = RULE_REFUSE },
+	{ SYS_rseq, "the C library registers each thread, and dies if it cannot" },
+	{ SYS_set_robust_list, "we have no robust mutex", .verdict = RULE_REFUSE },
+	{ SYS_rt_sigprocmask, "the C library blocks signals while it starts a thread" },
+	{ SYS_mmap, "a thread's stack", { ARG_MASKED(2, PROT_EXEC, 0) } },
+	{ SYS_mprotect, "a thread's stack", { ARG_MASKED(2, PROT_EXEC, 0) } },
+	{ SYS_munmap, "the stack of a thread that could not start" },
+	{ SYS_brk, "the C library's record of a thread" },
+	{ SYS_futex, "wait for the table of handles" },
+	{ SYS_write, "log why we stop" },
+	{ SYS_clock_gettime, "date that line, where the vDSO cannot" },
+	{ SYS_restart_syscall, "carry on after the freezer" },
+	{ SYS_exit_group, "end with the Sentry" },
+};
+
+const struct host_rules host_rules = { rows, ARRAY_SIZE(rows) };

@@ -1,0 +1,50 @@
+#include "gofer/fs/message.h"
+
+#include <sys/socket.h>
+
+#include "lib/fd.h"
+
+union control {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(MESSAGE_MAX_FDS * sizeof(int))];
+};
+
+int message_send(int socket, const void *bytes, size_t len, const int *fds, size_t count)
+{
+	struct iovec data = { (void *)bytes, len };
+	struct msghdr message = { .msg_iov = &data, .msg_iovlen = 1 };
+	union control control = { .header = { CMSG_LEN(count * sizeof(int)), SOL_SOCKET,
+					      SCM_RIGHTS } };
+
+	BUG_ON(count > MESSAGE_MAX_FDS);
+	if (count) {
+		memcpy(control.bytes + CMSG_LEN(0), fds, count * sizeof(int));
+		message.msg_control = &control;
+		message.msg_controllen = CMSG_SPACE(count * sizeof(int));
+	}
+	TRY(errno_result(TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL))));
+	return 0;
+}
+
+ssize_t message_receive(int socket, void *bytes, size_t capacity, int *fd)
+{
+	struct iovec data = { bytes, capacity };
+	union control control;
+	struct msghdr message = { .msg_iov = &data,
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = CMSG_LEN(sizeof(int)) };
+	ssize_t len = errno_result(TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC)));
+	SCOPED(fd) int received = -1;
+
+	if (len == 0 || len == -ECONNRESET)
+		return -EPIPE;
+	TRY(len);
+	if (message.msg_controllen >= CMSG_LEN(sizeof(int)) &&
+	    control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(&received, control.bytes + CMSG_LEN(0), sizeof(received));
+	if (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
+		return -EBADMSG;
+	*fd = fd_move(&received);
+	return len;
+}

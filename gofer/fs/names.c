@@ -1,0 +1,276 @@
+/* Requests that read or change the names in a directory. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "gofer/fs/request.h"
+#include "lib/fd.h"
+
+#define SPECIAL_BITS (S_ISUID | S_ISGID)
+
+struct names {
+	const char *name[GOFER_MAX_NAMES];
+	size_t count;
+};
+
+static int read_names(struct request *r, struct names *ret)
+{
+	do
+		TRY(gofer_read_name(&r->args, &ret->name[ret->count++]));
+	while (r->args.left && ret->count < GOFER_MAX_NAMES);
+	return request_parsed(r);
+}
+
+static int read_last_name(struct request *r, const char **ret)
+{
+	TRY(gofer_read_name(&r->args, ret));
+	return request_parsed(r);
+}
+
+int serve_attach(struct request *r)
+{
+	struct node *root;
+
+	if (r->index >= r->config->export_count)
+		return -EBADMSG;
+	TRY(request_parsed(r));
+	TRY(node_attach(r->index, &root));
+	reply_node(r, root);
+	return 0;
+}
+
+/* The reply keeps the child; NULL if there is none. */
+static const struct node *reply_child(struct request *r, const struct node *dir, const char *name)
+{
+	struct node *child = NULL;
+	struct gofer_node failure = { .handle = node_step(dir, name, &child) };
+
+	if (child)
+		reply_node(r, child);
+	else
+		WRITE(&r->results, &failure);
+	return child;
+}
+
+int serve_walk(struct request *r)
+{
+	struct names names = { 0 };
+	const struct node *at = r->subject;
+
+	TRY(read_names(r, &names));
+	for (size_t i = 0; i < names.count && at && S_ISDIR(at->type); i++)
+		at = reply_child(r, at, names.name[i]);
+	return 0;
+}
+
+int serve_lookup(struct request *r)
+{
+	struct names names = { 0 };
+
+	TRY(read_names(r, &names));
+	for (size_t i = 0; i < names.count && r->results.wanted < GOFER_MAX_DATA; i++)
+		reply_child(r, r->subject, names.name[i]);
+	return 0;
+}
+
+static int open_directory(const struct node *dir)
+{
+	return open_beneath(dir->fd, ".", O_RDONLY | O_DIRECTORY, 0);
+}
+
+/* True if the directory has ended, false if the reply is full. */
+static int append_entries(struct writer *w, int fd)
+{
+	while (w->wanted + sizeof(struct dirent64) <= GOFER_MAX_DATA) {
+		size_t room = GOFER_MAX_DATA - w->wanted;
+		ssize_t len = TRY(errno_result(getdents64(fd, w->bytes + w->wanted, room)));
+
+		if (len == 0)
+			return true;
+		w->wanted += len;
+	}
+	return false;
+}
+
+int serve_list(struct request *r)
+{
+	int64_t offset;
+
+	TRY(READ(&r->args, &offset));
+	TRY(request_parsed(r));
+	SCOPED(fd) int fd = TRY(open_directory(r->subject));
+
+	if (offset)
+		TRY(errno_result(lseek(fd, offset, SEEK_SET)));
+	uint32_t ended = TRY(append_entries(&r->results, fd));
+
+	WRITE(&r->results, &ended);
+	return 0;
+}
+
+static int sync_with(struct request *r, int (*flush)(int fd))
+{
+	TRY(request_parsed(r));
+	SCOPED(fd) int fd = TRY(open_directory(r->subject));
+
+	return (int)errno_result(flush(fd));
+}
+
+int serve_sync(struct request *r)
+{
+	return sync_with(r, fsync);
+}
+
+int serve_sync_fs(struct request *r)
+{
+	return sync_with(r, syncfs);
+}
+
+/*
+ * A new file starts as the gofer's, and so gets its set-id bits only once it has its owner. Where
+ * the host will not have that owner (vfat, a squashed root) it keeps the one it got.
+ */
+static void give_away(const struct node *n, const struct gofer_create *how)
+{
+	struct statx st;
+
+	if (describe(n->fd, &st) < 0 || n->type != (how->mode & S_IFMT))
+		return;
+	if ((st.stx_uid != how->uid || st.stx_gid != how->gid) &&
+	    fchownat(n->fd, "", how->uid, how->gid, AT_EMPTY_PATH) < 0)
+		return;
+	if (how->mode & ~st.stx_mode & SPECIAL_BITS)
+		IGNORE(chmod(fd_name(n->fd).text, how->mode & ALLPERMS));
+}
+
+static mode_t first_mode(const struct gofer_create *how)
+{
+	return how->mode & ALLPERMS & ~SPECIAL_BITS;
+}
+
+static int create_file(struct request *r, const struct gofer_create *how, const char *name,
+		       int flags)
+{
+	SCOPED(fd)
+	int fd = TRY(open_beneath(r->subject->fd, name, O_RDWR | flags, first_mode(how)));
+	struct node *file;
+
+	TRY(node_of_file(r->subject, fd, &file));
+	give_away(file, how);
+	reply_node(r, file);
+	return reply_fd(r, fd_move(&fd));
+}
+
+static int make_name(int dir, const struct gofer_create *how, const char *name, const char *target)
+{
+	switch (how->mode & S_IFMT) {
+	case S_IFDIR:
+		return (int)errno_result(mkdirat(dir, name, first_mode(how)));
+	case S_IFLNK:
+		return (int)errno_result(symlinkat(target, dir, name));
+	case S_IFIFO:
+	case S_IFSOCK:
+		return (int)errno_result(
+			mknodat(dir, name, (how->mode & S_IFMT) | first_mode(how), 0));
+	default:
+		return -EPERM;
+	}
+}
+
+int serve_create(struct request *r)
+{
+	struct gofer_create how;
+	const char *name, *target = "";
+	struct node *made;
+
+	TRY(READ(&r->args, &how));
+	TRY(gofer_read_name(&r->args, &name));
+	if (S_ISLNK(how.mode))
+		TRY(reader_string(&r->args, &target));
+	TRY(request_parsed(r));
+	TRY(check_mode(r->subject, how.mode));
+	if (S_ISREG(how.mode))
+		return create_file(r, &how, name, O_CREAT | O_EXCL);
+	TRY(make_name(r->subject->fd, &how, name, target));
+	TRY(node_step(r->subject, name, &made));
+	/* By now the name may be that of something else, such as a read-only export. */
+	if (!made->read_only && check_mode(made, how.mode) == 0)
+		give_away(made, &how);
+	reply_node(r, made);
+	return 0;
+}
+
+int serve_tmpfile(struct request *r)
+{
+	struct gofer_create how;
+
+	TRY(READ(&r->args, &how));
+	if (!S_ISREG(how.mode))
+		return -EBADMSG;
+	TRY(request_parsed(r));
+	TRY(check_mode(r->subject, how.mode));
+	return create_file(r, &how, ".", O_TMPFILE);
+}
+
+/* A file never gains a name under looser restrictions than it has. */
+static int check_same_place(const struct node *dir, const struct node *other)
+{
+	bool same = dir->export == other->export && dir->read_only == other->read_only &&
+		    dir->nosuid == other->nosuid;
+
+	return same ? 0 : -EXDEV;
+}
+
+int serve_link(struct request *r)
+{
+	SCOPED(node) struct node *file = NULL;
+	uint32_t handle;
+	const char *name;
+
+	TRY(READ(&r->args, &handle));
+	TRY(node_get(handle, &file));
+	TRY(read_last_name(r, &name));
+	TRY(check_same_place(r->subject, file));
+	/* What is followed is our own link to the pinned file, even if that is a link itself. */
+	return (int)errno_result(
+		linkat(AT_FDCWD, fd_name(file->fd).text, r->subject->fd, name, AT_SYMLINK_FOLLOW));
+}
+
+static int remove_name(struct request *r, int flags)
+{
+	const char *name;
+
+	TRY(read_last_name(r, &name));
+	return (int)errno_result(unlinkat(r->subject->fd, name, flags));
+}
+
+int serve_unlink(struct request *r)
+{
+	return remove_name(r, 0);
+}
+
+int serve_rmdir(struct request *r)
+{
+	return remove_name(r, AT_REMOVEDIR);
+}
+
+int serve_rename(struct request *r)
+{
+	SCOPED(node) struct node *new_dir = NULL;
+	struct gofer_rename how;
+	const char *old_name, *new_name;
+
+	TRY(READ(&r->args, &how));
+	TRY(node_get(how.new_directory, &new_dir));
+	TRY(gofer_read_name(&r->args, &old_name));
+	TRY(read_last_name(r, &new_name));
+	if (how.flags & ~(uint32_t)(RENAME_NOREPLACE | RENAME_EXCHANGE))
+		return -EINVAL;
+	if (!S_ISDIR(new_dir->type))
+		return -ENOTDIR;
+	TRY(check_same_place(r->subject, new_dir));
+	if (new_dir != r->subject)
+		TRY(node_check_beneath(new_dir));
+	return (int)errno_result(
+		renameat2(r->subject->fd, old_name, new_dir->fd, new_name, how.flags));
+}

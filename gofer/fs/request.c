@@ -1,0 +1,118 @@
+/* The table of permitted requests, and the checks that stand in front of every handler. */
+#include "gofer/fs/request.h"
+
+#include "lib/fd.h"
+
+enum {
+	ON_HANDLE = 1 << 0,
+	IN_DIRECTORY = ON_HANDLE | 1 << 1,
+	WRITES = 1 << 2,
+	TAKES_FD = 1 << 3,
+};
+
+static const struct operation {
+	request_handler *serve;
+	unsigned needs;
+} operations[GOFER_OPS] = {
+	[GOFER_ATTACH] = { serve_attach },
+	[GOFER_WALK] = { serve_walk, IN_DIRECTORY },
+	[GOFER_LOOKUP] = { serve_lookup, IN_DIRECTORY },
+	[GOFER_LIST] = { serve_list, IN_DIRECTORY },
+	[GOFER_SYNC] = { serve_sync, IN_DIRECTORY },
+	[GOFER_SYNC_FS] = { serve_sync_fs, IN_DIRECTORY | WRITES },
+	[GOFER_CREATE] = { serve_create, IN_DIRECTORY | WRITES },
+	[GOFER_TMPFILE] = { serve_tmpfile, IN_DIRECTORY | WRITES },
+	[GOFER_LINK] = { serve_link, IN_DIRECTORY | WRITES },
+	[GOFER_UNLINK] = { serve_unlink, IN_DIRECTORY | WRITES },
+	[GOFER_RMDIR] = { serve_rmdir, IN_DIRECTORY | WRITES },
+	[GOFER_RENAME] = { serve_rename, IN_DIRECTORY | WRITES },
+	[GOFER_OPEN_READ] = { serve_open_read, ON_HANDLE },
+	[GOFER_OPEN_WRITE] = { serve_open_write, ON_HANDLE | WRITES },
+	[GOFER_SETATTR] = { serve_setattr, ON_HANDLE | WRITES },
+	[GOFER_GETXATTR] = { serve_getxattr, ON_HANDLE },
+	[GOFER_LISTXATTR] = { serve_listxattr, ON_HANDLE },
+	[GOFER_SETXATTR] = { serve_setxattr, ON_HANDLE | WRITES },
+	[GOFER_REMOVEXATTR] = { serve_removexattr, ON_HANDLE | WRITES },
+	[GOFER_STORE_FILE] = { serve_store_file },
+	[GOFER_READ_ONLY] = { serve_read_only, TAKES_FD },
+	[GOFER_STUB_FILE] = { serve_stub_file },
+};
+
+int request_begin(struct reader *message, struct gofer_request *ret)
+{
+	TRY(READ(message, ret));
+	for (unsigned i = 0; i < ret->release_count; i++) {
+		uint32_t handle;
+
+		TRY(READ(message, &handle));
+		TRY(node_release(handle));
+	}
+	return 0;
+}
+
+static int check_subject(struct node *subject, unsigned needs)
+{
+	if ((needs & IN_DIRECTORY) == IN_DIRECTORY && !S_ISDIR(subject->type))
+		return -ENOTDIR;
+	if ((needs & WRITES) && subject->read_only)
+		return -EROFS;
+	return S_ISDIR(subject->type) ? node_check_beneath(subject) : 0;
+}
+
+static int dispatch(struct request *r)
+{
+	struct gofer_request header;
+
+	TRY(request_begin(&r->args, &header));
+	if (header.op >= GOFER_OPS || !operations[header.op].serve)
+		return -EBADMSG;
+	const struct operation *op = &operations[header.op];
+
+	if (!!(op->needs & TAKES_FD) != (r->received_fd >= 0))
+		return -EBADMSG;
+	r->index = header.subject;
+	if (op->needs & ON_HANDLE) {
+		TRY(node_get(header.subject, &r->subject));
+		TRY(check_subject(r->subject, op->needs));
+	}
+	return op->serve(r);
+}
+
+int request_serve(struct request *r)
+{
+	int32_t status = 0;
+
+	WRITE(&r->results, &status);
+	status = dispatch(r);
+	/* A damaged host file system says EBADMSG too, and that is not the Sentry's doing. */
+	if (status == -EBADMSG && !r->well_formed)
+		return status;
+	if (status < 0) {
+		BUG_ON(r->node_count || r->result_fd >= 0);
+		r->results.wanted = 0;
+		WRITE(&r->results, &status);
+	}
+	BUG_ON(writer_overflowed(&r->results));
+	return 0;
+}
+
+void reply_node(struct request *r, struct node *n)
+{
+	struct gofer_node reply = { (int32_t)node_handle(n), n->flags, n->birth.tv_sec,
+				    n->birth.tv_nsec };
+	char target[PATH_MAX];
+	ssize_t len = S_ISLNK(n->type) ? readlinkat(n->fd, "", target, sizeof(target) - 1) : 0;
+
+	WRITE(&r->results, &reply);
+	writer_blob(&r->results, target, MAX(len, 0));
+	r->nodes[r->node_count++] = n;
+}
+
+void request_drop(struct request *r)
+{
+	for (size_t i = 0; i < r->node_count; i++)
+		node_put(r->nodes[i]);
+	node_drop(&r->subject);
+	fd_drop(&r->received_fd);
+	fd_drop(&r->result_fd);
+}

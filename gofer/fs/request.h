@@ -1,0 +1,66 @@
+/*
+ * One request as its handler sees it. A handler returns -EBADMSG for a malformed request, which
+ * ends the gofer, and reads all of its arguments before it acts.
+ */
+#pragma once
+
+#include "gofer/fs/node.h"
+#include "lib/writer.h"
+
+struct request {
+	const struct gofer_config *config;
+	int proc; /* of the sandbox's pid namespace, or -1 */
+
+	uint32_t index;       /* the subject as it was sent */
+	struct node *subject; /* for operations on a handle */
+	struct reader args;
+	int received_fd;
+	bool well_formed; /* request_parsed() has succeeded */
+
+	struct writer results;
+	struct node *nodes[GOFER_MAX_NAMES]; /* their descriptors are sent first */
+	size_t node_count;
+	int result_fd; /* sent last */
+};
+
+typedef int request_handler(struct request *r);
+
+/* Ends the parsing: nothing may be left over. */
+MUST_USE static inline int request_parsed(struct request *r)
+{
+	r->well_formed = !r->args.left;
+	return r->well_formed ? 0 : -EBADMSG;
+}
+
+/* Sends the descriptor that an open gave, or passes on its error. */
+MUST_USE static inline int reply_fd(struct request *r, int fd)
+{
+	r->result_fd = TRY(fd);
+	return 0;
+}
+
+/* Takes over the reference. */
+void reply_node(struct request *r, struct node *n);
+
+/* Serves one message; `r` has its buffers. -EBADMSG if the request was malformed. */
+MUST_USE int request_serve(struct request *r);
+
+/* Reads the header and releases the handles that follow it. */
+MUST_USE int request_begin(struct reader *message, struct gofer_request *ret);
+
+/* Gives up what the request held, once the reply is sent. */
+void request_drop(struct request *r);
+
+/* names.c */
+request_handler serve_attach, serve_walk, serve_lookup, serve_list, serve_sync, serve_sync_fs,
+	serve_create, serve_tmpfile, serve_link, serve_unlink, serve_rmdir, serve_rename;
+
+/* files.c */
+request_handler serve_open_read, serve_open_write, serve_setattr, serve_getxattr, serve_listxattr,
+	serve_setxattr, serve_removexattr;
+
+/* Whether a file of this type and mode may be made where `n` is. */
+MUST_USE int check_mode(const struct node *n, mode_t mode);
+
+/* nameless.c */
+request_handler serve_store_file, serve_read_only, serve_stub_file;

@@ -1,0 +1,140 @@
+/* Changing a file's attributes, and its extended attributes. */
+#include "sentry/fs/gofer/internal.h"
+#include "sentry/vfs/caller.h"
+
+#define SET_ID_BITS (S_ISUID | S_ISGID)
+
+static int send_setattr(struct inode *inode, const struct gofer_setattr *set)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(inode_call(&c, inode, GOFER_SETATTR));
+	WRITE(&c.args, set);
+	return call_run(&c);
+}
+
+void gofer_keep_set_id(struct inode *inode, mode_t before)
+{
+	if (!(before & SET_ID_BITS) || !cred_capable(caller_cred(), CAP_FSETID))
+		return;
+	IGNORE(send_setattr(inode, &(struct gofer_setattr){ GOFER_SET_MODE, before & ALLPERMS }));
+}
+
+static int64_t nsec_of(const struct attr_change *change, unsigned given, unsigned now, int64_t nsec)
+{
+	if (!(change->mask & given))
+		return UTIME_OMIT;
+	return change->mask & now ? UTIME_NOW : nsec;
+}
+
+static struct gofer_setattr translate(const struct attr_change *change)
+{
+	return (struct gofer_setattr){
+		.mask = (change->mask & (ATTR_UID | ATTR_GID) ? GOFER_SET_OWNER : 0) |
+			(change->mask & ATTR_MODE ? GOFER_SET_MODE : 0) |
+			(change->mask & (ATTR_ATIME | ATTR_MTIME) ? GOFER_SET_TIMES : 0),
+		.mode = change->mode & ALLPERMS,
+		.uid = change->mask & ATTR_UID ? change->uid : ID_INVALID,
+		.gid = change->mask & ATTR_GID ? change->gid : ID_INVALID,
+		.atime_sec = change->atime.sec,
+		.atime_nsec = nsec_of(change, ATTR_ATIME, ATTR_ATIME_NOW, change->atime.nsec),
+		.mtime_sec = change->mtime.sec,
+		.mtime_nsec = nsec_of(change, ATTR_MTIME, ATTR_MTIME_NOW, change->mtime.nsec),
+	};
+}
+
+static bool keeps_id(uint32_t wanted, uint32_t present)
+{
+	return wanted == ID_INVALID || wanted == present;
+}
+
+/*
+ * Archivers set the owner and mode that a new file has anyway. That moves only its change time, and
+ * within a tick of the host's clock not even that.
+ */
+static bool changes_nothing(const struct inode *inode, const struct gofer_setattr *set)
+{
+	const struct attr *attr = &inode->attr;
+	const int64_t shortest_tick = NS_PER_MS;
+
+	return !(set->mask & GOFER_SET_TIMES) && !(attr->mode & SET_ID_BITS) &&
+	       keeps_id(set->uid, attr->uid) && keeps_id(set->gid, attr->gid) &&
+	       (!(set->mask & GOFER_SET_MODE) || set->mode == (attr->mode & ALLPERMS)) &&
+	       timespec_valid(attr->ctime) &&
+	       stamp_now() - (uint64_t)timespec_to_ns(attr->ctime) < (uint64_t)shortest_tick;
+}
+
+int gofer_setattr(struct dentry *d, const struct attr_change *change)
+{
+	struct gofer_setattr set = translate(change);
+
+	if (change->mask & ATTR_SIZE) {
+		TRY(gofer_truncate(d->inode, change->size));
+		if ((change->mask & (ATTR_ATIME | ATTR_MTIME_NOW)) == ATTR_MTIME_NOW)
+			set.mask &= ~(uint32_t)GOFER_SET_TIMES;
+	}
+	TRY(gofer_refresh(d->inode));
+	if (change->mask && !set.mask)
+		return 0;
+	/* With nothing to set, this is a chown that keeps both ids. */
+	set.mask = set.mask ?: GOFER_SET_OWNER;
+	if (changes_nothing(d->inode, &set))
+		return 0;
+	TRY(send_setattr(d->inode, &set));
+	return gofer_refresh(d->inode);
+}
+
+static ssize_t run_for_bytes(struct call *c, void *buffer, size_t size)
+{
+	TRY(call_run(c));
+	size_t len = c->results.left;
+
+	if (size && reader_copy(&c->results, buffer, MIN(len, size)) == 0 && len > size)
+		return -ERANGE;
+	return (ssize_t)len;
+}
+
+/* Spares `ls -l` a request for each file's label and access list. */
+static int begin_xattr_call(struct call *c, struct dentry *d, enum gofer_op op, const char *name)
+{
+	return gofer_xattr_shared(name) ? inode_call(c, d->inode, op) : -EOPNOTSUPP;
+}
+
+ssize_t gofer_getxattr(struct dentry *d, const char *name, void *value, size_t size)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(begin_xattr_call(&c, d, GOFER_GETXATTR, name));
+	writer_string(&c.args, name);
+	return run_for_bytes(&c, value, size);
+}
+
+ssize_t gofer_listxattr(struct dentry *d, char *names, size_t size)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(inode_call(&c, d->inode, GOFER_LISTXATTR));
+	ssize_t len = TRY(run_for_bytes(&c, names, size));
+
+	return size && len && names[len - 1] ? call_reject(&c) : len;
+}
+
+int gofer_setxattr(struct dentry *d, const char *name, const void *value, size_t size, int flags)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(begin_xattr_call(&c, d, GOFER_SETXATTR, name));
+	WRITE(&c.args, &flags);
+	writer_blob(&c.args, value, size);
+	writer_string(&c.args, name);
+	return call_run(&c);
+}
+
+int gofer_removexattr(struct dentry *d, const char *name)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(begin_xattr_call(&c, d, GOFER_REMOVEXATTR, name));
+	writer_string(&c.args, name);
+	return call_run(&c);
+}

@@ -1,0 +1,40 @@
+/* One request to the gofer and its reply. The caller checks each part of a reply as it reads it. */
+#pragma once
+
+#include "gofer/proto/proto.h"
+#include "lib/writer.h"
+#include "sentry/fs/gofer/client.h"
+#include "sentry/host/fd.h"
+
+/* All zeroes is no call. It holds a channel from call_begin() until it is dropped. */
+struct call {
+	struct gofer *gofer;
+	struct channel *channel;
+	struct gofer_request header;
+	struct writer args;
+	int sent_fd; /* borrowed; -1 for none */
+
+	struct reader results;
+	int fds[GOFER_MAX_NAMES + 1];
+	size_t fd_count, fds_taken;
+};
+
+/* Yields while every channel is busy. The arguments are then written to `args`. */
+MUST_USE int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subject);
+
+/* Yields until the reply has come, and returns the error that it holds. */
+MUST_USE int call_run(struct call *c);
+
+/* The reply's next descriptor, for host_close(). */
+MUST_USE int call_take_fd(struct call *c);
+
+/* call_run(), for a reply that is one descriptor. */
+MUST_USE int call_run_for_fd(struct call *c);
+
+/* Gives up on a gofer whose reply made no sense. Returns -EIO. */
+int call_reject(struct call *c);
+
+void call_drop(struct call *c);
+
+/* Gives a handle back, with a later request or, if `now`, at once. Does not yield. */
+void gofer_release(struct gofer *g, uint32_t handle, bool now);

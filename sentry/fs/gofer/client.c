@@ -1,0 +1,222 @@
+#include <sys/socket.h>
+
+#include "lib/list.h"
+#include "lib/log.h"
+#include "sentry/fs/gofer/call.h"
+#include "sentry/sync/heap.h"
+#include "sentry/sync/lock.h"
+#include "sentry/sync/wait.h"
+
+#define RELEASES_SIZE (GOFER_MAX_RELEASES * sizeof(uint32_t))
+
+/* The header and the releases are put in front of the arguments last, and so end at this offset. */
+#define ARGS_OFFSET (sizeof(struct gofer_request) + RELEASES_SIZE)
+
+struct channel {
+	SLIST_ENTRY(channel) link;
+	int socket;
+	char request[GOFER_MAX_MESSAGE], reply[GOFER_MAX_MESSAGE];
+};
+
+struct gofer {
+	int control;
+	bool broken;
+	SLIST_HEAD(, channel) idle;
+	size_t channel_count, channel_limit;
+	bool opening; /* somebody is waiting on the control socket */
+	struct waitq freed;
+	uint32_t released[GOFER_MAX_RELEASES];
+	uint16_t release_count;
+};
+
+int gofer_connect(int socket, struct gofer **ret)
+{
+	struct gofer *g = NEW(struct gofer);
+
+	if (!g)
+		return -ENOMEM;
+	g->control = socket;
+	g->channel_limit = GOFER_MAX_CHANNELS;
+	*ret = g;
+	return 0;
+}
+
+static int give_up(struct gofer *g, const char *why)
+{
+	if (!g->broken)
+		log_error("the gofer %s", why);
+	g->broken = true;
+	waitq_wake(&g->freed, ALL_EVENTS);
+	return -EIO;
+}
+
+int call_reject(struct call *c)
+{
+	return give_up(c->gofer, "sent a malformed reply");
+}
+
+/* Writes the header and the pending releases so that they end at `end`; returns their start. */
+static char *put_header(struct gofer *g, struct gofer_request header, char *end)
+{
+	size_t size = g->release_count * sizeof(*g->released);
+	char *start = end - size - sizeof(header);
+
+	header.release_count = g->release_count;
+	memcpy(start, &header, sizeof(header));
+	memcpy(start + sizeof(header), g->released, size);
+	g->release_count = 0;
+	return start;
+}
+
+/* The gofer's control thread waits for nothing else, so this need not drop the lock. */
+static int send_control(struct gofer *g, enum gofer_op op)
+{
+	char bytes[ARGS_OFFSET], *end = bytes + sizeof(bytes);
+	char *start = put_header(g, (struct gofer_request){ .op = op }, end);
+
+	return host_send(g->control, start, end - start, NULL, 0, 0) < 0 ? give_up(g, "is gone")
+									 : 0;
+}
+
+void gofer_release(struct gofer *g, uint32_t handle, bool now)
+{
+	g->released[g->release_count++] = handle;
+	if (now || g->release_count == GOFER_MAX_RELEASES)
+		IGNORE(send_control(g, GOFER_RELEASE));
+}
+
+static int receive_channel(struct gofer *g)
+{
+	int32_t status;
+	int socket;
+	size_t count = 1;
+
+	if (g->channel_count)
+		TRY(send_control(g, GOFER_NEW_CHANNEL));
+	ssize_t len =
+		UNLOCKED(host_receive(g->control, &status, sizeof(status), &socket, &count, 0));
+
+	return len > 0 && count == 1 ? socket : -EIO;
+}
+
+static int open_channel(struct gofer *g)
+{
+	SCOPED(heap) struct channel *channel = heap_buffer(sizeof(*channel));
+
+	if (!channel)
+		return -ENOMEM;
+	g->opening = true;
+	channel->socket = receive_channel(g);
+	g->opening = false;
+	waitq_wake(&g->freed, ALL_EVENTS);
+	if (channel->socket < 0) {
+		g->channel_limit = g->channel_count;
+		return g->channel_count ? -EAGAIN : give_up(g, "did not start");
+	}
+	g->channel_count++;
+	struct channel *opened = MOVE(channel);
+
+	SLIST_INSERT_HEAD(&g->idle, opened, link);
+	return 0;
+}
+
+static int wait_for_channel(struct gofer *g)
+{
+	SCOPED(waiter) struct waiter w = { 0 };
+
+	if (!g->opening && g->channel_count < g->channel_limit) {
+		int result = open_channel(g);
+
+		if (result == 0 || !g->channel_count)
+			return result;
+	}
+	waiter_subscribe(&w, &g->freed, ALL_EVENTS);
+	return SLIST_EMPTY(&g->idle) ? sleep_killable(FOREVER) : 0;
+}
+
+int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subject)
+{
+	while (!g->broken && SLIST_EMPTY(&g->idle))
+		TRY(wait_for_channel(g));
+	if (g->broken)
+		return -EIO;
+	c->gofer = g;
+	c->channel = SLIST_FIRST(&g->idle);
+	SLIST_REMOVE_HEAD(&g->idle, link);
+	c->header = (struct gofer_request){ .op = op, .subject = subject };
+	c->args = writer_of(c->channel->request + ARGS_OFFSET, GOFER_MAX_MESSAGE - ARGS_OFFSET);
+	c->sent_fd = -1;
+	return 0;
+}
+
+/* Runs without the kernel lock. */
+static ssize_t exchange(struct call *c, const char *start)
+{
+	struct channel *channel = c->channel;
+	size_t len = c->args.bytes + c->args.wanted - start, fd_count = ARRAY_SIZE(c->fds);
+
+	TRY(host_send(channel->socket, start, len, &c->sent_fd, c->sent_fd >= 0, 0));
+	len = TRY(host_receive(channel->socket, channel->reply, sizeof(channel->reply), c->fds,
+			       &fd_count, 0));
+	c->fd_count = fd_count;
+	return len ? (ssize_t)len : -EPIPE;
+}
+
+int call_run(struct call *c)
+{
+	int32_t status;
+
+	if (writer_overflowed(&c->args))
+		return -E2BIG;
+	const char *start = put_header(c->gofer, c->header, c->args.bytes);
+	ssize_t len = UNLOCKED(exchange(c, start));
+
+	if (len == -ENFILE || len == -ENOMEM || len == -ENOBUFS)
+		return len == -ENFILE ? -ENFILE : -ENOMEM;
+	if (len < 0)
+		return give_up(c->gofer, "is gone");
+	c->results = reader_of(c->channel->reply, len);
+	if (READ(&c->results, &status) < 0 || status > 0 || status < -GOFER_MAX_ERRNO)
+		return call_reject(c);
+	return status;
+}
+
+int call_take_fd(struct call *c)
+{
+	return c->fds_taken < c->fd_count ? c->fds[c->fds_taken++] : call_reject(c);
+}
+
+int call_run_for_fd(struct call *c)
+{
+	TRY(call_run(c));
+	return call_take_fd(c);
+}
+
+void call_drop(struct call *c)
+{
+	if (!c->channel)
+		return;
+	while (c->fds_taken < c->fd_count)
+		host_close(c->fds[c->fds_taken++]);
+	SLIST_INSERT_HEAD(&c->gofer->idle, c->channel, link);
+	c->channel = NULL;
+	waitq_wake(&c->gofer->freed, ALL_EVENTS);
+}
+
+int gofer_open_stub_file(void *opener, pid_t pid, pid_t tid, enum stub_file which)
+{
+	static const uint32_t kinds[] = {
+		[STUB_FILE_MEM] = GOFER_STUB_MEM,
+		[STUB_FILE_STATM] = GOFER_STUB_STATM,
+		[STUB_FILE_PAGEMAP] = GOFER_STUB_PAGEMAP,
+		[STUB_FILE_SCHEDSTAT] = GOFER_STUB_SCHEDSTAT,
+	};
+	const struct gofer_stub_file file = { pid, tid ?: pid, kinds[which] };
+	SCOPED(call) struct call c = { 0 };
+
+	if (file.pid <= 0 || file.tid <= 0)
+		return -ESRCH;
+	TRY(call_begin(&c, opener, GOFER_STUB_FILE, 0));
+	WRITE(&c.args, &file);
+	return call_run_for_fd(&c);
+}

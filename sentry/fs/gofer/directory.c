@@ -1,0 +1,206 @@
+/* Open directories. Each reads from a listing, which it takes anew at the start. */
+#include <dirent.h>
+
+#include "sentry/fs/gofer/internal.h"
+#include "sentry/sync/heap.h"
+
+enum {
+	DOTS = 2,                /* the position of the first real entry */
+	MAX_CACHED_NAMES = 4096, /* a longer listing lives only as long as its readers */
+};
+
+/* What comes before the name in a record of getdents64(). */
+struct __attribute__((packed)) record_head {
+	uint64_t ino;
+	int64_t next;
+	uint16_t length;
+	uint8_t type;
+};
+
+void listing_put(struct listing *l)
+{
+	if (!ref_put(&l->ref))
+		return;
+	heap_free(l->entries);
+	heap_free(l->records);
+	heap_free(l);
+}
+
+static int compare_listed(const void *a, const void *b)
+{
+	return strcmp(((const struct listed *)a)->name, ((const struct listed *)b)->name);
+}
+
+const struct listed *listing_find(const struct listing *l, const char *name)
+{
+	const struct listed key = { .name = name };
+
+	return bsearch(&key, l->entries, l->count, sizeof(key), compare_listed);
+}
+
+static int read_record(struct reader *records, struct listed *entry, int64_t *next)
+{
+	struct record_head head;
+	struct reader name;
+
+	TRY(READ(records, &head));
+	TRY(reader_take(records, head.length - sizeof(head), &name));
+	if (!memchr(name.at, 0, name.left))
+		return -EBADMSG;
+	*entry = (struct listed){ (const char *)name.at, head.ino, head.type };
+	*next = head.next;
+	return 0;
+}
+
+/* Counts the real names, and stores them if there is a place. `*next` follows the last record. */
+static ssize_t read_records(struct reader records, struct listed *entries, int64_t *next)
+{
+	ssize_t count = 0;
+
+	while (records.left) {
+		struct listed entry;
+
+		TRY(read_record(&records, &entry, next));
+		if (!gofer_name_valid(entry.name))
+			continue;
+		if (entries)
+			entries[count] = entry;
+		count++;
+	}
+	return count;
+}
+
+/* Appends one reply's records to the `*size` bytes so far. True once the directory has ended. */
+static int fetch_part(struct inode *dir, struct listing *l, size_t *size, int64_t *offset)
+{
+	SCOPED(call) struct call c = { 0 };
+	struct reader records;
+	uint32_t ended;
+
+	TRY(inode_call(&c, dir, GOFER_LIST));
+	WRITE(&c.args, offset);
+	TRY(call_run(&c));
+	if (reader_take(&c.results, c.results.left - sizeof(ended), &records) < 0 ||
+	    READ(&c.results, &ended) < 0 || (!ended && !records.left))
+		return call_reject(&c);
+	ssize_t count = read_records(records, NULL, offset);
+
+	if (count < 0)
+		return call_reject(&c);
+	char *grown = heap_resize(l->records, *size + records.left + 1);
+
+	if (!grown)
+		return -ENOMEM;
+	memcpy(grown + *size, records.at, records.left);
+	l->records = grown;
+	l->count += count;
+	*size += records.left;
+	return !!ended;
+}
+
+static int fetch_listing(struct inode *dir, struct listing **ret)
+{
+	SCOPED(listing) struct listing *l = NEW(struct listing);
+	size_t size = 0;
+	int64_t offset = 0;
+
+	if (!l)
+		return -ENOMEM;
+	ref_init(&l->ref);
+	l->stamp = stamp_now();
+	while (!TRY(fetch_part(dir, l, &size, &offset)))
+		continue;
+	l->entries = heap_array(l->count + 1, sizeof(*l->entries));
+	if (!l->entries)
+		return -ENOMEM;
+	TRY(read_records(reader_of(l->records, size), l->entries, &offset));
+	qsort(l->entries, l->count, sizeof(*l->entries), compare_listed);
+	*ret = MOVE(l);
+	return 0;
+}
+
+static struct listing *listing_get(struct listing *l)
+{
+	ref_get(&l->ref);
+	return l;
+}
+
+static int current_listing(struct inode *dir, struct listing **ret)
+{
+	struct gofer_inode *gi = gofer_inode(dir);
+
+	TRY(gofer_refresh(dir));
+	memset(gi->sweeps, 0, sizeof(gi->sweeps));
+	if (gi->listing && names_hold(dir, gi->listing->stamp)) {
+		*ret = listing_get(gi->listing);
+		return 0;
+	}
+	TRY(fetch_listing(dir, ret));
+	listing_drop(&gi->listing);
+	gi->listing = (*ret)->count <= MAX_CACHED_NAMES ? listing_get(*ret) : NULL;
+	return 0;
+}
+
+static unsigned type_of(const struct gofer_inode *dir, const struct listed *entry)
+{
+	if (entry->type != DT_SOCK)
+		return entry->type;
+	const struct gofer_inode *gi =
+		gofer_inode_find(gofer_fs(dir->inode.sb), dir->host_dev, entry->host_ino);
+
+	return gi ? IFTODT(gi->inode.attr.mode) : DT_SOCK;
+}
+
+static void directory_release(struct file *f)
+{
+	if (f->data)
+		listing_put(f->data);
+}
+
+static int directory_readdir(struct file *f, struct dir_cursor *c)
+{
+	const struct gofer_inode *dir = gofer_inode(f->inode);
+	struct listing *l = f->data;
+
+	if (!l || c->pos == 0) {
+		TRY(current_listing(f->inode, &l));
+		directory_release(f);
+		f->data = l;
+	}
+	if (!dir_emit_dots(c, f))
+		return 0;
+	for (uint64_t i = c->pos - DOTS; i < l->count; i++) {
+		const struct listed *entry = &l->entries[i];
+
+		if (!dir_emit(c, entry->name, gofer_ino(dir, entry->host_ino), type_of(dir, entry),
+			      (int64_t)i + DOTS + 1))
+			break;
+	}
+	return 0;
+}
+
+int gofer_simple_call(struct inode *inode, enum gofer_op op)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(inode_call(&c, inode, op));
+	return call_run(&c);
+}
+
+static int directory_sync(struct file *f, bool data_only)
+{
+	return gofer_simple_call(f->inode, GOFER_SYNC);
+}
+
+static ssize_t directory_read(struct file *f, struct io *dst)
+{
+	return -EISDIR;
+}
+
+const struct file_ops gofer_directory_ops = {
+	.read = directory_read,
+	.seek = file_seek_generic,
+	.readdir = directory_readdir,
+	.sync = directory_sync,
+	.release = directory_release,
+};

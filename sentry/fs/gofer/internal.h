@@ -1,0 +1,150 @@
+/*
+ * The parts of the gofer's file system.
+ *
+ * Each inode holds a handle and a host descriptor, so the host cannot reuse its number. A dentry's
+ * or a listing's *stamp* is a time just before the host was asked; names.c decides from the
+ * directory's change time whether the answer still holds.
+ */
+#pragma once
+
+#include "sentry/fs/gofer/call.h"
+#include "sentry/fs/hostio.h"
+
+enum {
+	MAX_HOST_DEVICES = 256
+};
+
+struct gofer_inode {
+	struct inode inode;
+	RB_ENTRY(gofer_inode) link;
+	bool in_tree;
+	dev_t host_dev;
+	ino_t host_ino;
+	uint32_t handle;
+	uint32_t flags; /* GOFER_NODE_ bits */
+	int fd;         /* its number never changes, as mappings borrow it */
+
+	/* A regular file. The host will not execute one that is open for writing, so we keep none.
+	 */
+	int write_fd;
+	int64_t write_users;
+	bool copied_up;
+
+	/* A symbolic link. */
+	char *target;
+	size_t target_len;
+
+	/* A device that the guest made. The host has a socket's name in its place. */
+	mode_t device_type;
+	LIST_ENTRY(gofer_inode) in_devices;
+
+	/* A directory. */
+	uint64_t seen_at; /* when its present change time was first seen */
+	struct listing *listing;
+	struct sweep {
+		size_t next, width;
+	} sweeps[2]; /* through its files, and through its directories */
+};
+
+struct gofer_fs {
+	struct superblock sb;
+	struct gofer *gofer;
+	RB_HEAD(inode_tree, gofer_inode) inodes;
+	LIST_HEAD(, gofer_inode) devices; /* a reference to each, while it has a name */
+	dev_t host_devs[MAX_HOST_DEVICES];
+	size_t host_dev_count;
+};
+
+/* A directory's names as they were at one time, sorted. */
+struct listing {
+	struct ref ref;
+	uint64_t stamp;
+	size_t count;
+	struct listed {
+		const char *name;
+		uint64_t host_ino;
+		uint8_t type;
+	} * entries;
+	char *records;
+};
+
+static inline struct gofer_inode *gofer_inode(const struct inode *inode)
+{
+	return CONTAINER_OF(inode, struct gofer_inode, inode);
+}
+
+static inline struct gofer_fs *gofer_fs(const struct superblock *sb)
+{
+	return CONTAINER_OF(sb, struct gofer_fs, sb);
+}
+
+/* inode.c */
+extern const struct inode_ops gofer_inode_ops;
+
+/* call_begin(), on an inode's handle. */
+MUST_USE int inode_call(struct call *c, const struct inode *inode, enum gofer_op op);
+
+/*
+ * The reply's next node, or the error that stands in its place. `known` is what the name led to
+ * before, or NULL. Does not yield.
+ */
+MUST_USE int take_inode(struct call *c, struct gofer_fs *fs, struct inode *known, uint64_t stamp,
+			struct inode **ret);
+
+/* Brings the attributes up to date. Yields, unless the host's file system is local. */
+MUST_USE int gofer_refresh(struct inode *inode);
+
+/* The number that the guest sees, for a file on the same host device as `near`. */
+uint64_t gofer_ino(const struct gofer_inode *near, uint64_t host_ino);
+
+/* Borrowed, or NULL. */
+struct gofer_inode *gofer_inode_find(struct gofer_fs *fs, dev_t host_dev, ino_t host_ino);
+
+void gofer_device_make(struct inode *inode, mode_t type, dev_t rdev);
+void gofer_device_forget(struct gofer_inode *gi);
+
+/* names.c */
+uint64_t stamp_now(void);
+
+/* The last moment at which a change could get the change time that `inode` has now. */
+uint64_t settles_at(const struct inode *inode);
+
+/* Whether names that were read at `stamp` are still those of `dir`, which was just refreshed. */
+bool names_hold(const struct inode *dir, uint64_t stamp);
+
+bool gofer_revalidate(struct dentry *d);
+int gofer_lookup(struct dentry *d, const char *rest, struct inode **ret);
+
+/* changes.c */
+int gofer_create(struct dentry *d, const struct inode_spec *spec, struct inode **ret);
+int gofer_tmpfile(struct dentry *dir, const struct inode_spec *spec, struct inode **ret);
+int gofer_link(struct dentry *d, struct dentry *existing);
+int gofer_remove(struct dentry *d);
+int gofer_rename(struct dentry *from, struct dentry *to, unsigned flags);
+
+/* attributes.c */
+int gofer_setattr(struct dentry *d, const struct attr_change *change);
+ssize_t gofer_getxattr(struct dentry *d, const char *name, void *value, size_t size);
+ssize_t gofer_listxattr(struct dentry *d, char *names, size_t size);
+int gofer_setxattr(struct dentry *d, const char *name, const void *value, size_t size, int flags);
+int gofer_removexattr(struct dentry *d, const char *name);
+
+/*
+ * The host takes set-id bits away when the Sentry changes a file's bytes. Given the mode from
+ * before, this puts them back if the caller has the right to keep them.
+ */
+void gofer_keep_set_id(struct inode *inode, mode_t before);
+
+/* directory.c */
+extern const struct file_ops gofer_directory_ops;
+
+void listing_put(struct listing *l);
+DEFINE_DROP(listing, listing_put)
+const struct listed *listing_find(const struct listing *l, const char *name);
+
+/* Sends a request that has no arguments and no results. */
+MUST_USE int gofer_simple_call(struct inode *inode, enum gofer_op op);
+
+/* regular.c */
+MUST_USE int gofer_open_regular(struct file *f);
+MUST_USE int gofer_truncate(struct inode *inode, int64_t size);

@@ -1,0 +1,163 @@
+/* Open regular files. All opens of an inode share its descriptors, and give their own offsets. */
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "sentry/fs/gofer/internal.h"
+#include "sentry/sync/lock.h"
+
+static int request_fd(struct gofer_inode *gi, enum gofer_op op)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(inode_call(&c, &gi->inode, op));
+	return call_run_for_fd(&c);
+}
+
+static int make_readable(struct gofer_inode *gi)
+{
+	if (gi->flags & GOFER_NODE_READABLE)
+		return 0;
+	SCOPED(host_fd) int fd = TRY(request_fd(gi, GOFER_OPEN_READ));
+
+	TRY(host_replace(fd, gi->fd));
+	gi->flags |= GOFER_NODE_READABLE;
+	return 0;
+}
+
+static int open_for_writing(struct gofer_inode *gi)
+{
+	int fd = TRY(request_fd(gi, GOFER_OPEN_WRITE));
+
+	if (gi->write_fd < 0)
+		gi->write_fd = fd;
+	else
+		host_close(fd);
+	/* The descriptor that we had would go on mapping the lower layer's file. */
+	if ((gi->flags & GOFER_NODE_LAYERED) && !gi->copied_up)
+		gi->flags &= ~(uint32_t)GOFER_NODE_READABLE;
+	gi->copied_up = true;
+	return 0;
+}
+
+static int writer_get(struct gofer_inode *gi)
+{
+	if (gi->write_fd < 0)
+		TRY(open_for_writing(gi));
+	gi->write_users++;
+	return 0;
+}
+
+static void writer_put(struct gofer_inode *gi)
+{
+	if (--gi->write_users)
+		return;
+	host_close(gi->write_fd);
+	gi->write_fd = -1;
+}
+
+int gofer_truncate(struct inode *inode, int64_t size)
+{
+	struct gofer_inode *gi = gofer_inode(inode);
+	mode_t mode = inode->attr.mode;
+
+	TRY(writer_get(gi));
+	int result = UNLOCKED(host_truncate(gi->write_fd, size));
+
+	writer_put(gi);
+	gofer_keep_set_id(inode, mode);
+	return result;
+}
+
+static int fd_of(const struct file *f)
+{
+	const struct gofer_inode *gi = gofer_inode(f->inode);
+
+	return f->writable ? gi->write_fd : gi->fd;
+}
+
+static ssize_t regular_read(struct file *f, struct io *dst)
+{
+	return hostio_read(fd_of(f), dst, dst->pos, 0);
+}
+
+/* The host finds the end, as processes outside may be appending too. */
+static ssize_t append(struct file *f, struct io *src)
+{
+	ssize_t len = TRY(hostio_write(fd_of(f), src, 0, RWF_APPEND));
+
+	IGNORE(gofer_refresh(f->inode));
+	src->pos = f->inode->attr.size;
+	return len;
+}
+
+static ssize_t regular_write(struct file *f, struct io *src)
+{
+	mode_t mode = f->inode->attr.mode;
+	ssize_t len = TRY(src->flags & IO_APPEND ? append(f, src)
+						 : hostio_write(fd_of(f), src, src->pos, 0));
+
+	f->inode->attr.size = MAX(f->inode->attr.size, src->pos);
+	gofer_keep_set_id(f->inode, mode);
+	return len;
+}
+
+static int64_t regular_seek(struct file *f, int64_t offset, int whence)
+{
+	if (whence == SEEK_DATA || whence == SEEK_HOLE)
+		return UNLOCKED(host_seek(fd_of(f), offset, whence));
+	if (whence == SEEK_END)
+		TRY(gofer_refresh(f->inode));
+	return file_seek_generic(f, offset, whence);
+}
+
+static int regular_map(struct file *f, const struct map_request *request, struct map_grant *ret)
+{
+	struct gofer_inode *gi = gofer_inode(f->inode);
+
+	if (request->shared && (ret->max_prot & PROT_WRITE)) {
+		ret->fd = gi->write_fd;
+		return 0;
+	}
+	TRY(make_readable(gi));
+	ret->fd = gi->fd;
+	return 0;
+}
+
+static int regular_sync(struct file *f, bool data_only)
+{
+	return UNLOCKED(host_sync(fd_of(f), data_only));
+}
+
+static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t len)
+{
+	mode_t before = f->inode->attr.mode;
+
+	TRY(UNLOCKED(host_allocate(fd_of(f), mode, offset, len)));
+	gofer_keep_set_id(f->inode, before);
+	return gofer_refresh(f->inode);
+}
+
+static void regular_release(struct file *f)
+{
+	if (f->writable)
+		writer_put(gofer_inode(f->inode));
+}
+
+static const struct file_ops regular_ops = {
+	.read = regular_read,
+	.write = regular_write,
+	.seek = regular_seek,
+	.map = regular_map,
+	.sync = regular_sync,
+	.allocate = regular_allocate,
+	.release = regular_release,
+};
+
+int gofer_open_regular(struct file *f)
+{
+	struct gofer_inode *gi = gofer_inode(f->inode);
+
+	f->ops = &regular_ops;
+	return f->writable ? writer_get(gi) : make_readable(gi);
+}

@@ -1,0 +1,42 @@
+#include "sentry/fs/hostio.h"
+
+#include "sentry/sync/lock.h"
+
+enum {
+	SPARE_FDS = 256, /* for a reply, and for whoever else needs some before the next one */
+	RECLAIM_STEP = 64,
+};
+
+ssize_t hostio_read(int fd, struct io *dst, off_t offset, int flags)
+{
+	return (ssize_t)io_advance(dst,
+				   TRY(UNLOCKED(host_read(fd, dst->at, dst->left, offset, flags))));
+}
+
+ssize_t hostio_write(int fd, struct io *src, off_t offset, int flags)
+{
+	return (ssize_t)io_advance(
+		src, TRY(UNLOCKED(host_write(fd, src->at, src->left, offset, flags))));
+}
+
+static struct abi_timespec time_of(struct timespec ts)
+{
+	return (struct abi_timespec){ ts.tv_sec, ts.tv_nsec };
+}
+
+void hostio_take_stat(struct attr *attr, const struct stat *st)
+{
+	attr->nlink = (uint32_t)st->st_nlink;
+	attr->size = st->st_size;
+	attr->blocks = st->st_blocks;
+	attr->blksize = (uint32_t)st->st_blksize;
+	attr->atime = time_of(st->st_atim);
+	attr->mtime = time_of(st->st_mtim);
+	attr->ctime = time_of(st->st_ctim);
+}
+
+void hostio_make_room(void)
+{
+	while (host_fds_left() < SPARE_FDS && dentries_reclaim(RECLAIM_STEP))
+		continue;
+}

@@ -1,0 +1,92 @@
+#include "sentry/fs/store.h"
+
+#include "sentry/fs/gofer/call.h"
+#include "sentry/fs/hostio.h"
+#include "sentry/sync/heap.h"
+
+struct store {
+	struct gofer *gofer;
+	unsigned index;
+};
+
+static struct store default_store;
+
+void store_set_default(struct gofer *g)
+{
+	default_store.gofer = g;
+}
+
+struct store *store_default(void)
+{
+	return &default_store;
+}
+
+int store_open(struct gofer *g, unsigned index, struct store **ret)
+{
+	struct store *s = NEW(struct store);
+
+	if (!s)
+		return -ENOMEM;
+	*s = (struct store){ g, index };
+	*ret = s;
+	return 0;
+}
+
+static int request_file(struct store *s, off_t size)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(call_begin(&c, s->gofer, GOFER_STORE_FILE, s->index));
+	SCOPED(host_fd) int fd = TRY(call_run_for_fd(&c));
+	int made = fd;
+
+	if (size)
+		TRY(host_truncate(fd, size));
+	fd = -1;
+	return made;
+}
+
+int store_file_create(struct store *s, off_t size, struct store_file **ret)
+{
+	SCOPED(heap) struct store_file *f = NEW(struct store_file);
+
+	if (!f)
+		return -ENOMEM;
+	hostio_make_room();
+	f->store = s;
+	f->read_only_fd = -1;
+	f->fd = TRY(s == &default_store ? host_memfd("guest", size) : request_file(s, size));
+	*ret = MOVE(f);
+	return 0;
+}
+
+static int request_read_only(const struct store_file *f)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(call_begin(&c, f->store->gofer, GOFER_READ_ONLY, 0));
+	c.sent_fd = f->fd;
+	return call_run_for_fd(&c);
+}
+
+int store_file_fd(struct store_file *f, bool writable)
+{
+	if (writable)
+		return f->fd;
+	if (f->read_only_fd < 0) {
+		int fd = TRY(request_read_only(f));
+
+		if (f->read_only_fd < 0)
+			f->read_only_fd = fd;
+		else
+			host_close(fd);
+	}
+	return f->read_only_fd;
+}
+
+void store_file_destroy(struct store_file *f)
+{
+	host_fd_drop(&f->read_only_fd);
+	host_close(f->fd);
+	heap_free(f);
+}
