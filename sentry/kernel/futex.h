@@ -14,6 +14,8 @@ struct task;
 struct task_futex {
 	gptr clear_child_tid; /* set_tid_address(), CLONE_CHILD_CLEARTID */
 	gptr robust_list;
+	bool awaited;  /* someone has waited for a lock that names it as the owner */
+	bool released; /* it is exiting, and has given up the locks that it held */
 };
 
 /*

@@ -4,9 +4,10 @@
  */
 #pragma once
 
-#include <linux/mman.h>
-
 #include "sentry/mm/mm.h"
+
+/* After the C library's header, whose names it defines again. */
+#include <linux/mman.h>
 
 #define PROT_ALL (PROT_READ | PROT_WRITE | PROT_EXEC)
 

@@ -103,6 +103,9 @@ int host_prot(int prot);
 /* Makes the pages of a mapping resident. -EFAULT if one cannot be had. Yields. */
 MUST_USE int populate(const struct mm_caller *caller, struct grange range, bool for_writing);
 
+/* Whether, and through which descriptor, a file may be mapped as `m`. Yields. */
+MUST_USE int ask_file(struct mappable *file, const struct mapping *m, struct map_grant *ret);
+
 /* munmap(), with the layout held. Yields. */
 MUST_USE int unmap_range(const struct mm_caller *caller, struct grange range);
 

@@ -93,7 +93,7 @@ static int mapping_flags(const struct mm_caller *caller, const struct mmap_call 
 	return flags;
 }
 
-static int ask_file(struct mappable *file, const struct mapping *m, struct map_grant *ret)
+int ask_file(struct mappable *file, const struct mapping *m, struct map_grant *ret)
 {
 	struct map_request request = {
 		.offset = m->offset,

@@ -139,11 +139,11 @@ size_t mm_accessible(const struct mm *mm, gptr start, size_t len, int prot)
 	size_t reached = 0;
 
 	if (start.addr >= GUEST_TOP)
-		return prot == PROT_READ ? readable_in_vdso(start.addr, len) : 0;
+		return prot == PROT_WRITE ? 0 : readable_in_vdso(start.addr, len);
 	while (reached < len) {
 		const struct mapping *m = mm_find(mm, start.addr + reached);
 
-		if (!m || !(host_prot(m->prot) & prot))
+		if (!m || (prot & ~host_prot(m->prot)))
 			return reached;
 		reached = m->range.end - start.addr;
 	}

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <sys/mman.h>
+
 #include "sentry/mm/mappable.h"
 #include "sentry/platform/platform.h"
 
@@ -101,7 +103,7 @@ void mm_sizes(const struct mm *mm, struct mm_sizes *ret);
 const struct mapping *mm_find(const struct mm *mm, uint64_t address);
 const struct mapping *mm_next(const struct mm *mm, uint64_t address);
 
-/* How many of the `len` bytes at `start` are mapped so as to allow PROT_READ or PROT_WRITE. */
+/* How many of the `len` bytes at `start` are mapped so as to allow `prot`, or just mapped. */
 size_t mm_accessible(const struct mm *mm, gptr start, size_t len, int prot);
 
 /* Whether another address space could see a store made in this one. */

@@ -53,12 +53,12 @@ int check_growth(const struct mm_caller *caller, const struct mapping *m, struct
 {
 	const struct mm_sizes *sizes = &caller->mm->sizes;
 	uint64_t len = grange_length(m->range);
+	/* Stacks are left out: one is mapped to its limit long before it is used. */
+	uint64_t total = sizes->total - sizes->stack + (m->flags & MAPPING_STACK ? 0 : len);
 
 	if ((m->flags & MAPPING_LOCKED) && sizes->locked + len > caller->lock_limit)
 		return -EAGAIN;
-	/* Stacks are left out: one is mapped to its limit long before it is used. */
-	if (sizes->total - sizes->stack + len >
-	    MIN(caller->address_limit, TASK_SIZE) + replaced.mapped)
+	if (total > MIN(caller->address_limit, TASK_SIZE) + replaced.mapped)
 		return -ENOMEM;
 	if (mapping_is_data(m) && sizes->data - replaced.data + len > caller->data_limit)
 		return -ENOMEM;

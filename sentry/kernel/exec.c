@@ -1,0 +1,212 @@
+#include "sentry/kernel/exec.h"
+
+#include <linux/personality.h>
+
+#include "sentry/kernel/exec_private.h"
+#include "sentry/kernel/memory.h"
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/vfs.h"
+
+/* The most that a program which gains privilege inherits as its stack limit. */
+#define SECURE_STACK_LIMIT MIB(8)
+
+enum {
+	SCRIPT_DEPTH_MAX = 5
+};
+
+static void exec_drop(struct exec *e)
+{
+	exec_args_drop(&e->args);
+	binary_drop(&e->program);
+	binary_drop(&e->interpreter);
+	cred_drop(&e->cred);
+	if (e->context)
+		context_destroy(e->context);
+	mm_drop(&e->mm);
+}
+
+static int open_binary(struct binary *b, const struct pathname *name, unsigned lookup_flags)
+{
+	struct file *file;
+
+	TRY(vfs_open_exec(name, lookup_flags, &file));
+	return binary_open(b, file);
+}
+
+static int open_by_name(const struct task *t, struct binary *b, const char *name)
+{
+	return open_binary(b, PATHNAME(t->cred, t->fs, name), LOOKUP_FOLLOW);
+}
+
+static struct reader head_of(const struct binary *b)
+{
+	return reader_of(b->head, b->head_len);
+}
+
+/* Replaces a script by its interpreter, whose name is then the first argument. */
+static int follow_script(struct exec *e, bool outermost)
+{
+	struct script script;
+
+	TRY(script_parse(head_of(&e->program), &script));
+	if (outermost) {
+		exec_args_shift(&e->args);
+		TRY(exec_args_prepend(&e->args, e->filename));
+	}
+	if (script.argument)
+		TRY(exec_args_prepend(&e->args, script.argument));
+	TRY(exec_args_prepend(&e->args, script.interpreter));
+	return open_by_name(e->task, &e->program, script.interpreter);
+}
+
+static int open_interpreter(struct exec *e)
+{
+	SCOPED(heap) char *name = NULL;
+
+	TRY(binary_interpreter(&e->program, &name));
+	TRY(open_by_name(e->task, &e->interpreter, name));
+	if (e->interpreter.head_len < sizeof(Elf64_Ehdr))
+		return -EIO;
+
+	int error = binary_parse(&e->interpreter);
+
+	/* It goes among the libraries, whatever it asks for. */
+	e->interpreter.elf.interpreter_size = 0;
+	return error == -ENOEXEC ? -ELIBBAD : error;
+}
+
+static int find_program(struct exec *e)
+{
+	if (!e->args.argv.count)
+		TRY(exec_args_prepend(&e->args, ""));
+	for (int depth = 0; script_recognised(head_of(&e->program)); depth++) {
+		if (depth == SCRIPT_DEPTH_MAX)
+			return -ELOOP;
+		TRY(follow_script(e, depth == 0));
+	}
+	TRY(binary_parse(&e->program));
+	return e->program.elf.interpreter_size ? open_interpreter(e) : 0;
+}
+
+static void get_executable(void *file)
+{
+	file_get(file);
+}
+
+static void put_executable(void *file)
+{
+	file_put(file);
+}
+
+struct file *exec_file_of(const struct mm *mm)
+{
+	return mm_executable(mm);
+}
+
+static bool is_dumpable(const struct exec *e)
+{
+	return e->cred->euid == e->cred->uid && e->cred->egid == e->cred->gid &&
+	       inode_mode_permission(e->program.file->inode, e->task->cred, MAY_READ) == 0;
+}
+
+static int build_space(struct exec *e)
+{
+	struct mm_caller caller = memory_caller(e->task);
+	struct image image;
+
+	TRY(context_spawn(&e->context));
+	TRY(mm_create(context_space(e->context), &e->mm));
+	caller.mm = e->mm;
+	caller.context = e->context;
+	if (e->secure)
+		caller.stack_limit = MIN(caller.stack_limit, SECURE_STACK_LIMIT);
+	image_begin(&image, &caller, !(e->personality & ADDR_NO_RANDOMIZE));
+	mm_set_executable(
+		e->mm, (struct mm_executable){ e->program.file, get_executable, put_executable });
+	mm_program(e->mm)->dumpable = is_dumpable(e);
+	TRY(exec_load(e, &image));
+	return exec_build_stack(e, &image);
+}
+
+static void commit(struct exec *e, const char *name)
+{
+	struct task *t = e->task;
+	struct abi_rlimit *stack = &t->process->rlimits[RLIMIT_STACK];
+	const char *slash = strrchr(name, '/');
+
+	task_exec_commit(t, MOVE(e->context), MOVE(e->mm), MOVE(e->cred), slash ? slash + 1 : name);
+	fdtable_close_on_exec(t->files);
+	t->personality = e->personality;
+	if (e->secure) {
+		t->parent_death_signal = 0;
+		stack->soft = MIN(stack->soft, SECURE_STACK_LIMIT);
+	}
+}
+
+/* The program's file is open and the arguments are in. The task is named after `name`, if any. */
+static int execute(struct exec *e, const char *name)
+{
+	TRY(find_program(e));
+	TRY(exec_prepare_cred(e));
+	TRY(build_space(e));
+	TRY(task_exec_begin(e->task));
+	commit(e, *name ? name : e->program.file->path.dentry->name);
+	return 0;
+}
+
+/* The name by which the new program can reach a file that was named from a descriptor. */
+static int name_through_descriptor(int dirfd, const char *path, char **ret)
+{
+	size_t size = sizeof("/dev/fd/2147483647/") + strlen(path);
+	char *name = heap_buffer(size);
+
+	if (!name)
+		return -ENOMEM;
+	snprintf(name, size, "/dev/fd/%d%s%s", dirfd, *path ? "/" : "", path);
+	*ret = name;
+	return 0;
+}
+
+static int open_program(struct exec *e, const struct path *dir, const char *path, int flags)
+{
+	struct pathname name = { e->task->cred, e->task->fs, path, dir };
+
+	exec_args_init(&e->args, task_rlimit(e->task, RLIMIT_STACK));
+	return open_binary(&e->program, &name,
+			   (flags & AT_SYMLINK_NOFOLLOW ? 0 : LOOKUP_FOLLOW) |
+				   (flags & AT_EMPTY_PATH ? LOOKUP_EMPTY : 0));
+}
+
+int exec_from_guest(struct task *t, int dirfd, const char *path, gptr argv, gptr envp, int flags)
+{
+	SCOPED(exec) struct exec e = { .task = t, .filename = path };
+	SCOPED(file) struct file *dir = NULL;
+	SCOPED(heap) char *long_name = NULL;
+	bool name_will_close = false;
+
+	if (!*path && !(flags & AT_EMPTY_PATH))
+		return -ENOENT;
+	if (flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
+		return -EINVAL;
+	if (dirfd != AT_FDCWD && *path != '/') {
+		TRY(fd_lookup_any(t->files, dirfd, &dir));
+		TRY(name_through_descriptor(dirfd, path, &long_name));
+		e.filename = long_name;
+		name_will_close = t->files->slots[dirfd].cloexec;
+	}
+	TRY(open_program(&e, dir ? &dir->path : NULL, path, flags));
+	TRY(exec_args_from_guest(&e.args, t, argv, envp));
+	if (name_will_close && script_recognised(head_of(&e.program)))
+		return -ENOENT;
+	return execute(&e, path);
+}
+
+int exec_from_kernel(struct task *t, const char *path, char *const *argv, char *const *envp)
+{
+	SCOPED(exec) struct exec e = { .task = t, .filename = path };
+
+	TRY(open_program(&e, NULL, path, 0));
+	TRY(exec_args_from_kernel(&e.args, argv, envp));
+	return execute(&e, path);
+}

@@ -1,0 +1,106 @@
+#include "sentry/kernel/memory.h"
+
+#include <linux/falloc.h>
+#include <sys/sysmacros.h>
+
+#include "sentry/fs/store.h"
+#include "sentry/host/fd.h"
+#include "sentry/kernel/task.h"
+#include "sentry/sync/heap.h"
+#include "sentry/sync/lock.h"
+#include "sentry/vfs/cred.h"
+
+struct mm_caller memory_caller(const struct task *t)
+{
+	bool locks_freely = cred_capable(t->cred, CAP_IPC_LOCK);
+
+	return (struct mm_caller){
+		.mm = t->mm,
+		.context = t->context,
+		.address_limit = task_rlimit(t, RLIMIT_AS),
+		.data_limit = task_rlimit(t, RLIMIT_DATA),
+		.stack_limit = task_rlimit(t, RLIMIT_STACK),
+		.lock_limit = locks_freely ? UINT64_MAX : task_rlimit(t, RLIMIT_MEMLOCK),
+	};
+}
+
+bool memory_fault_grows_stack(struct task *t, uint64_t address)
+{
+	return mm_grow_stack(MM_CALLER(t), address) == 0;
+}
+
+struct shared_memory {
+	struct mappable mappable;
+	struct ref ref;
+	struct store_file *file;
+	uint64_t inode;
+};
+
+static struct shared_memory *memory_of(struct mappable *m)
+{
+	return CONTAINER_OF(m, struct shared_memory, mappable);
+}
+
+static void shared_get(struct mappable *m)
+{
+	ref_get(&memory_of(m)->ref);
+}
+
+static void shared_put(struct mappable *m)
+{
+	struct shared_memory *memory = memory_of(m);
+
+	if (!ref_put(&memory->ref))
+		return;
+	store_file_destroy(memory->file);
+	heap_free(memory);
+}
+
+static int shared_grant(struct mappable *m, const struct map_request *request,
+			struct map_grant *ret)
+{
+	int fd = TRY(store_file_fd(memory_of(m)->file, request->shared));
+
+	*ret = (struct map_grant){ .fd = fd, .max_prot = PROT_ALL };
+	return 0;
+}
+
+static void shared_identify(struct mappable *m, struct mappable_identity *ret)
+{
+	*ret = (struct mappable_identity){ m, makedev(0, 1), memory_of(m)->inode, true };
+}
+
+static void shared_name(struct mappable *m, struct writer *w)
+{
+	writer_text(w, "/dev/zero (deleted)");
+}
+
+static int shared_punch(struct mappable *m, uint64_t offset, uint64_t length)
+{
+	return UNLOCKED(host_allocate(memory_of(m)->file->fd,
+				      FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+				      (off_t)length));
+}
+
+static const struct mappable_ops shared_memory_ops = {
+	.get = shared_get,
+	.put = shared_put,
+	.grant = shared_grant,
+	.identify = shared_identify,
+	.name = shared_name,
+	.punch = shared_punch,
+};
+
+int shared_memory_create(uint64_t size, struct mappable **ret)
+{
+	static uint64_t last_inode;
+	SCOPED(heap) struct shared_memory *memory = NEW(struct shared_memory);
+
+	if (!memory || store_file_create(store_default(), (off_t)size, &memory->file) < 0)
+		return -ENOMEM;
+	memory->mappable.ops = &shared_memory_ops;
+	memory->inode = ++last_inode;
+	ref_init(&memory->ref);
+	*ret = &MOVE(memory)->mappable;
+	return 0;
+}
