@@ -8,8 +8,12 @@
 enum {
 	TASK_COMM_SIZE = 16,
 	CLOCK_TICKS_PER_SEC = 100,
-	ABI_CLONE_NEWTIME = 0x80,
+	ABI_PIDFD_NONBLOCK = 04000,
+	ABI_PIDFD_THREAD = 0200,
 };
+
+/* Linux's TASK_SIZE_MAX, which bounds a segment's base. */
+#define USER_ADDRESS_LIMIT UINT64_C(0x7ffffffff000)
 
 #define NS_PER_TICK (NS_PER_SEC / CLOCK_TICKS_PER_SEC)
 
@@ -25,7 +29,7 @@ struct abi_rusage {
 _Static_assert(sizeof(struct abi_rusage) == 144, "Linux x86-64 layout");
 
 struct abi_tms {
-	int64_t user, system, children_user, children_system;
+	int64_t user_ticks, system_ticks, children_user_ticks, children_system_ticks;
 };
 
 struct abi_clone_args {

@@ -22,24 +22,27 @@ struct container_config {
 	struct container_limits limits;
 	long (*dispatch)(struct task *t, const struct sys_args *args);
 	uint32_t shortcuts_denied; /* SHORTCUT_ bits, for a tracing dispatch say */
+	bool init_unprotected;     /* signals act on its init as on any other process */
 };
 
 struct container {
 	struct container_limits limits;
 	long (*dispatch)(struct task *t, const struct sys_args *args);
 	uint32_t shortcuts_denied;
+	bool init_unprotected;
 	unsigned cpu_count;   /* the guest's processors, numbered from 0 */
 	uint64_t memory_size; /* the limit, or else the host's memory */
 	struct budget heap;   /* what its tasks make the Sentry allocate */
 	struct ns_set *ns;
 	struct user_ns *user_ns;
 	struct pid_ns *pid_ns;
+	struct system_state *system_state; /* made on first use */
 
 	TAILQ_HEAD(, task) tasks; /* by `in_container`; zombies too */
 	size_t task_count;
 	uint64_t forks;           /* tasks ever made */
 	size_t queued_signals;    /* against RLIMIT_SIGPENDING */
-	struct usage ended_usage; /* of the processes that have exited */
+	struct usage ended_usage; /* of the processes that have been reaped */
 
 	unsigned rest_requests;
 	struct waitq rest_changed;

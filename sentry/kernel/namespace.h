@@ -78,3 +78,8 @@ MUST_USE int ns_set_create(struct user_ns *owner, struct mount_ns *mount, struct
 struct ns_set *ns_set_get(struct ns_set *set);
 void ns_set_put(struct ns_set *set);
 DEFINE_DROP(ns_set, ns_set_put)
+
+/* A set that nobody shares yet, or NULL. The next two edit one, for a kind from NS_PID on. */
+MUST_USE struct ns_set *ns_set_copy(const struct ns_set *from);
+MUST_USE int ns_set_renew(struct ns_set *set, enum ns_kind kind, struct user_ns *owner);
+struct namespace **ns_set_slot(struct ns_set *set, enum ns_kind kind);

@@ -47,6 +47,16 @@ struct sighand {
 int signal_task(struct task *target, const struct abi_siginfo *info, struct task *sender);
 int signal_process(struct process *target, const struct abi_siginfo *info, struct task *sender);
 
+/* sigqueue(3): the sender wrote `info` itself. For `thread`, or if that is NULL for the process. */
+int signal_queue(struct process *p, struct task *thread, const struct abi_siginfo *info,
+		 struct task *sender);
+
+/* To each member that `sender` may signal: 0 if there was one, else the last error. */
+int signal_group(struct pgroup *target, const struct abi_siginfo *info, struct task *sender);
+
+/* kill(-1): to every process that the sender can see, but its own and init. */
+int signal_everyone(const struct abi_siginfo *info, struct task *sender);
+
 /* The kernel's own signals (SI_KERNEL): alarms, hang-ups, a terminal's keys. */
 void signal_process_kernel(struct process *target, int signal);
 void signal_group_kernel(struct pgroup *target, int signal);
@@ -101,3 +111,18 @@ int signal_dequeue(struct task *t, uint64_t wanted, struct abi_siginfo *ret);
 /* The signals whose action is SIG_IGN, and those with a handler. */
 uint64_t signals_ignored(const struct process *p);
 uint64_t signals_caught(const struct process *p);
+
+/* sigaction(2), for a valid signal that can be caught. */
+void signal_set_action(struct process *p, int signal, const struct abi_sigaction *action);
+
+/* Installs `mask` until the call ends, as signal_mask_for_call() does. */
+void signal_replace_mask(struct task *t, uint64_t mask);
+
+/* sigtimedwait(2): the signal's number, -EAGAIN at the deadline, or a restart. Yields. */
+MUST_USE int signal_await(struct task *t, uint64_t wanted, int64_t deadline,
+			  struct abi_siginfo *ret);
+
+/* sigaltstack(2) and rt_sigreturn(2), for the calling task. The last yields. */
+struct abi_stack signal_altstack(struct task *t);
+MUST_USE int signal_set_altstack(struct task *t, const struct abi_stack *stack);
+long signal_return(struct task *t);

@@ -8,8 +8,7 @@
  * leader that exits stays as a zombie until its process is reaped.
  *
  * Members that other modules own are NULL until that module sets them. The life cycle calls:
- *   fork   mm_clone; fdtable_ and fs_context_ get or copy; seccomp_get; landlock_get;
- *          sem_undo_share
+ *   fork   mm_clone; fdtable_ and fs_context_ get or copy; seccomp_get; sem_undo_share
  *   exec   futex_release_task; timers_exec
  *   exit   futex_release_task (robust list, clear_child_tid); sem_undo_exit; timers_exit; each put
  */
@@ -66,11 +65,11 @@ struct task {
 	struct ns_set *ns;
 	struct seccomp *seccomp;
 	struct ptrace *ptrace;
-	struct landlock *landlock;
 	struct sem_undo_list *sem_undo;
 	struct task_futex futex;
 	bool no_new_privs;
 	uint32_t personality;
+	uint16_t mempolicy;
 	struct task_sched sched;
 	struct restart restart;
 
@@ -78,21 +77,25 @@ struct task {
 	struct sleeper *sleeper;  /* NULL unless its thread runs */
 	struct thread_page *page; /* NULL with no context */
 	struct sys_args call;     /* being served */
-	bool in_call;
+	bool in_guest;
+	bool call_interrupted; /* `call` is yet to be restarted, or to fail with EINTR */
 	bool attention;     /* something must be seen to before the guest runs on */
 	bool regs_replaced; /* by the call, which therefore has no result */
 	bool killed;        /* it exits as soon as it is back in the run loop */
+	bool held; /* until launch_release() */
 	bool stopped, resting;
 	uint32_t shortcuts_denied;
 	int exit_status;
 	gptr set_child_tid;
-	struct task *vfork_parent; /* waits until this task executes or exits */
+	struct task *vfork_parent, *vfork_child; /* tied until the child executes or exits */
+	int64_t past_cpu_time; /* of earlier programs */
 
 	/* Signals. */
 	struct sigqueue signals;
 	uint64_t resting_mask; /* the mask while there is no page */
 	uint64_t saved_mask;   /* to return to, if `restore_mask` */
 	uint64_t awaited;      /* by sigtimedwait() */
+	uint64_t broadcasts; /* sent to its whole group since it began to fork */
 	bool restore_mask;
 	struct abi_stack altstack;
 	struct fault last_fault;
@@ -114,7 +117,8 @@ struct process {
 	struct pgroup *group; /* NULL once reaped */
 	LIST_ENTRY(process) in_group;
 	bool has_terminal; /* its session's, if that has one */
-	bool has_executed, is_subreaper, thp_disabled;
+	bool unkillable; /* an init: it gets only the signals that it handles */
+	bool has_executed, had_threads, is_subreaper, thp_disabled;
 	int oom_score_adj, oom_score_adj_min;
 	uint32_t membarriers; /* the commands that it has registered for */
 	struct abi_rlimit rlimits[RLIM_NLIMITS];
@@ -134,6 +138,8 @@ struct process {
 	int exit_status; /* as wait(2) gives it */
 	int exit_signal;
 	struct usage past_usage, children_usage;
+	struct stub *unsettled; /* of the child last reaped; the host may have more to report */
+	struct usage unsettled_usage; /* what `children_usage` has of it */
 	struct launch *launch;
 };
 
@@ -198,10 +204,11 @@ void task_deny_shortcuts(struct task *t, uint32_t shortcuts);
 /* Rewrites the thread page's ids and shortcuts, after mm_futex_shortcut() has changed say. */
 void task_update_shortcuts(struct task *t);
 
-/* Both yield. Nanoseconds; a process's includes the programs that it has executed before. */
+/* These yield. Nanoseconds; a process's includes the programs that it has executed before. */
 int64_t task_cpu_time(struct task *t);
 int64_t process_cpu_time(struct process *p);
 void process_usage(struct process *p, struct usage *ret);
+void process_children_usage(struct process *p, struct usage *ret);
 
 /*
  * execve(), once the new program is loaded in a context of its own. task_exec_begin() kills the

@@ -1,0 +1,102 @@
+#include "sentry/kernel/container.h"
+
+#include "sentry/host/system.h"
+#include "sentry/kernel/task.h"
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/cred.h"
+
+void container_set_limits(struct container *c, const struct container_limits *limits)
+{
+	c->limits = *limits;
+	c->memory_size = MIN(limits->memory ?: UINT64_MAX, host_memory_size());
+	/* The rest is left to the guest, so that the host runs out in a stub and not in the Sentry. */
+	c->heap.limit = c->memory_size / 2;
+}
+
+int container_create(const struct container_config *config, struct container **ret)
+{
+	struct container *c = NEW(struct container);
+
+	if (!c)
+		return -ENOMEM;
+	c->dispatch = config->dispatch;
+	c->shortcuts_denied = config->shortcuts_denied;
+	c->init_unprotected = config->init_unprotected;
+	c->cpu_count = host_cpu_count();
+	TAILQ_INIT(&c->tasks);
+	container_set_limits(c, &config->limits);
+	*ret = c;
+	return 0;
+}
+
+static int set_name(char name[UTS_NAME_SIZE], const char *text)
+{
+	if (strlen(text) >= UTS_NAME_SIZE)
+		return -EINVAL;
+	memcpy(name, text, strlen(text) + 1);
+	return 0;
+}
+
+int container_furnish(struct container *c, struct user_ns *user_ns, struct mount_ns *mounts,
+		      const char *hostname, const char *domainname)
+{
+	SCOPED(ns_set) struct ns_set *set = NULL;
+
+	TRY(ns_set_create(user_ns, mounts, &set));
+	TRY(set_name(set->uts->hostname, hostname ?: "(none)"));
+	TRY(set_name(set->uts->domainname, domainname ?: "(none)"));
+	c->user_ns = user_ns_get(user_ns);
+	c->pid_ns = set->pid_for_children;
+	c->ns = MOVE(set);
+	return 0;
+}
+
+void container_signal_all(struct container *c, int signal)
+{
+	struct task *t;
+
+	TAILQ_FOREACH(t, &c->tasks, in_container)
+		if (t == t->process->leader)
+			signal_from_outside(t->process, signal);
+}
+
+static void interrupt_all(struct container *c)
+{
+	struct task *t;
+
+	TAILQ_FOREACH(t, &c->tasks, in_container)
+		task_interrupt(t);
+}
+
+static bool at_rest(const struct container *c)
+{
+	const struct task *t;
+
+	TAILQ_FOREACH(t, &c->tasks, in_container)
+		if (t->state < TASK_ZOMBIE && (!t->resting || t->killed))
+			return false;
+	return true;
+}
+
+int container_rest(struct container *c, int64_t deadline)
+{
+	SCOPED(waiter) struct waiter w = { 0 };
+
+	c->rest_requests++;
+	interrupt_all(c);
+	waiter_subscribe(&w, &c->rest_changed, ALL_EVENTS);
+	while (!at_rest(c)) {
+		if (sleep_uninterruptible(deadline) == -ETIMEDOUT) {
+			container_resume(c);
+			return -ETIMEDOUT;
+		}
+	}
+	return 0;
+}
+
+void container_resume(struct container *c)
+{
+	BUG_ON(!c->rest_requests);
+	if (!--c->rest_requests)
+		interrupt_all(c);
+}

@@ -1,0 +1,177 @@
+/*
+ * The run loop: run the guest, serve what it asks for, and see to whatever came up meanwhile.
+ *
+ * An interrupted call that no handler cuts short is dispatched again from here, without a visit to
+ * the guest, so nothing can come between the call and the progress that it kept.
+ */
+#include "sentry/kernel/internal.h"
+
+#include "sentry/kernel/timers.h"
+#include "sentry/mm/mm.h"
+#include "sentry/sync/heap.h"
+
+enum {
+	FUTEX_TIMEOUT_ARG = 3
+};
+
+static _Thread_local struct task *current;
+
+struct task *task_current(void)
+{
+	return current;
+}
+
+void task_enter(struct task *t)
+{
+	current = t;
+	if (!t)
+		return;
+	heap_charge_to(&t->container->heap);
+	t->sleeper = sleeper_current();
+	t->sleeper->killed = t->killed;
+}
+
+static bool wants_restart(long result)
+{
+	return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
+}
+
+static void rewind_call(struct regs *regs)
+{
+	regs->rax = regs->orig_rax;
+	regs->rip -= SYSCALL_LENGTH;
+}
+
+void task_end_interrupted_call(struct task *t, struct regs *regs, bool restartable)
+{
+	long result = (long)regs->rax;
+
+	if (!t->call_interrupted)
+		return;
+	if (t->restart.done)
+		regs->rax = t->restart.done;
+	else if (result == -ERESTARTNOINTR || (result == -ERESTARTSYS && restartable))
+		rewind_call(regs);
+	else
+		regs->rax = (uint64_t)-EINTR;
+	t->call_interrupted = false;
+	t->restart = (struct restart){ 0 };
+}
+
+static bool must_park(const struct task *t)
+{
+	return t->held || t->vfork_child || t->process->stop_signal || t->container->rest_requests;
+}
+
+static void park(struct task *t)
+{
+	t->resting = true;
+	waitq_wake(&t->container->rest_changed, ALL_EVENTS);
+	while (!t->killed && must_park(t)) {
+		t->stopped = t->process->stop_signal;
+		process_check_stopped(t->process);
+		IGNORE(sleep_killable(FOREVER));
+	}
+	t->resting = t->stopped = false;
+}
+
+/* Leaves `attention` clear, unless the task is killed. */
+static void attend(struct task *t)
+{
+	while (t->attention && !t->killed) {
+		if (must_park(t)) {
+			park(t);
+		} else if (!signal_deliver_next(t)) {
+			t->attention = t->sleeper->interrupted = false;
+			signal_retarget(t->process, t->process->signals.pending);
+			signal_restore_mask(t);
+		}
+	}
+}
+
+static void set_result(struct task *t, long result)
+{
+	if (t->regs_replaced) {
+		t->regs_replaced = false;
+		return;
+	}
+	context_set_result(t->context, result);
+	if (wants_restart(result))
+		t->call_interrupted = t->attention = true;
+	else if (t->restore_mask && result != -EINTR)
+		signal_restore_mask(t);
+}
+
+/* Whether the call is to be run again. */
+static bool conclude_call(struct task *t, long result)
+{
+	bool again;
+
+	set_result(t, result);
+	if (!t->attention)
+		return false;
+	attend(t);
+	again = t->call_interrupted && !t->killed;
+	t->call_interrupted = false;
+	return again;
+}
+
+static void serve_call(struct task *t)
+{
+	uint64_t site = context_hot_site(t->context);
+
+	if (site)
+		mm_patch(t->mm, t->context, site);
+	while (conclude_call(t, t->container->dispatch(t, &t->call)))
+		continue;
+	t->restart = (struct restart){ 0 };
+}
+
+/* The wait was on a host futex, so it is the stub that must take it up again. */
+static void resume_host_wait(struct task *t)
+{
+	if (conclude_call(t, t->call.arg[FUTEX_TIMEOUT_ARG] ? -ERESTARTNOHAND : -ERESTARTSYS))
+		rewind_call(context_regs(t->context));
+}
+
+static void raise_fault(struct task *t, const struct fault *fault)
+{
+	struct abi_siginfo info = { .signo = fault->signal, .code = fault->code };
+
+	if (!signal_valid(info.signo) || !(SIGNAL_BIT(info.signo) & SIGNALS_SYNCHRONOUS))
+		info.signo = SIGSEGV;
+	info.fault.address = fault->address;
+	t->last_fault = *fault;
+	signal_force(t, &info);
+}
+
+static void handle_event(struct task *t, const struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_SYSCALL:
+		t->call = event->call;
+		return event->cut_short ? resume_host_wait(t) : serve_call(t);
+	case EVENT_FAULT:
+		return raise_fault(t, &event->fault);
+	case EVENT_INTERRUPT:
+		t->attention = true;
+		return;
+	case EVENT_GONE:
+		return process_exit(t->process, SIGKILL);
+	}
+}
+
+void task_run(struct task *t)
+{
+	struct event event;
+
+	for (attend(t); !t->killed; attend(t)) {
+		if (t->process->timers)
+			timers_resume(t->process);
+		t->in_guest = true;
+		context_run(t->context, &event);
+		t->in_guest = false;
+		if (!t->killed)
+			handle_event(t, &event);
+	}
+}

@@ -1,0 +1,302 @@
+/* Making, finding and freeing tasks and processes. */
+#include "sentry/kernel/internal.h"
+
+#include "sentry/mm/mm.h"
+#include "sentry/sync/clock.h"
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/context.h"
+#include "sentry/vfs/fdtable.h"
+
+enum {
+	TASKS_MAX = 32768, /* in a container with no pids limit */
+	DEFAULT_TIMER_SLACK = 50 * NS_PER_US,
+};
+
+int task_create(struct container *c, struct task **ret)
+{
+	struct task *t;
+
+	if (c->task_count >= MIN(c->limits.pids ?: TASKS_MAX, (uint64_t)TASKS_MAX))
+		return -EAGAIN;
+	t = NEW(struct task);
+	if (!t)
+		return -ENOMEM;
+	c->task_count++;
+	ref_init(&t->ref);
+	t->container = c;
+	t->start_time = clock_monotonic();
+	t->attention = true;
+	t->altstack.flags = SS_DISABLE;
+	t->sched.timer_slack = t->sched.default_timer_slack = DEFAULT_TIMER_SLACK;
+	sigqueue_init(&t->signals);
+	*ret = t;
+	return 0;
+}
+
+int process_create(struct task *leader)
+{
+	struct process *p = NEW(struct process);
+
+	if (!p)
+		return -ENOMEM;
+	ref_init(&p->ref);
+	p->container = leader->container;
+	p->pid = pid_get(leader->pid);
+	p->leader = leader;
+	p->exit_signal = SIGCHLD;
+	TAILQ_INIT(&p->tasks);
+	TAILQ_INIT(&p->children);
+	sigqueue_init(&p->signals);
+	leader->process = p;
+	return 0;
+}
+
+/* The lists take a reference, which task_reap() drops. */
+void task_publish(struct task *t)
+{
+	struct process *p = t->process;
+
+	pid_get(t->pid)->task = task_get(t);
+	TAILQ_INSERT_TAIL(&t->container->tasks, t, in_container);
+	TAILQ_INSERT_TAIL(&p->tasks, t, in_process);
+	t->container->forks++;
+	p->live_count++;
+	if (t != p->leader) {
+		p->had_threads = true;
+	} else if (task_sees(t, t->pid) == 1) {
+		task_pid_ns(t)->init = p;
+		p->unkillable = t->pid->level || !t->container->init_unprotected;
+	}
+}
+
+void task_attach_context(struct task *t, struct context *context, struct mm *mm)
+{
+	t->context = context;
+	t->mm = mm;
+	t->page = context_page(context);
+	atomic_store(&t->page->sigmask, t->resting_mask);
+	if (!t->process->stub)
+		t->process->stub = stub_get(context_stub(context));
+	task_update_shortcuts(t);
+}
+
+void task_detach_context(struct task *t)
+{
+	if (!t->context)
+		return;
+	t->resting_mask = signal_mask(t);
+	t->page = NULL;
+	context_destroy(MOVE(t->context));
+	mm_put(MOVE(t->mm));
+}
+
+void task_release_resources(struct task *t)
+{
+	task_detach_context(t);
+	if (t->files)
+		fdtable_put(MOVE(t->files));
+	if (t->fs)
+		fs_context_put(MOVE(t->fs));
+	if (t->ns)
+		ns_set_put(MOVE(t->ns));
+}
+
+void task_discard(struct task *t)
+{
+	task_release_resources(t);
+	if (t->process && t->process->leader == t && t->process->group)
+		pgroup_leave(t->process);
+	else if (t->pid)
+		pid_detach(pid_get(t->pid));
+	if (t->pid && task_sees(t, t->pid) == 1)
+		task_pid_ns(t)->closed = true;
+	t->container->task_count--;
+	task_put(t);
+}
+
+struct task *task_get(struct task *t)
+{
+	ref_get(&t->ref);
+	return t;
+}
+
+void task_put(struct task *t)
+{
+	if (!ref_put(&t->ref))
+		return;
+	if (t->process)
+		process_put(t->process);
+	cred_drop(&t->cred);
+	pid_put(t->pid);
+	heap_free(t);
+}
+
+struct process *process_get(struct process *p)
+{
+	ref_get(&p->ref);
+	return p;
+}
+
+void process_put(struct process *p)
+{
+	if (!ref_put(&p->ref))
+		return;
+	if (p->sighand)
+		sighand_put(p->sighand);
+	if (p->stub)
+		stub_put(p->stub);
+	if (p->unsettled)
+		stub_put(p->unsettled);
+	heap_free(p->launch);
+	pid_put(p->pid);
+	heap_free(p);
+}
+
+struct task *task_find(struct pid_ns *ns, pid_t nr)
+{
+	struct pid *pid = pid_find(ns, nr);
+
+	return pid && pid->task ? task_get(pid->task) : NULL;
+}
+
+struct task *task_find_or_self(struct task *t, pid_t nr)
+{
+	return nr ? task_find(task_pid_ns(t), nr) : task_get(t);
+}
+
+static bool names_process(const struct pid *pid)
+{
+	return pid->task && pid->task->process->pid == pid;
+}
+
+struct process *process_find(struct pid_ns *ns, pid_t nr)
+{
+	struct pid *pid = pid_find(ns, nr);
+
+	return pid && names_process(pid) ? process_get(pid->task->process) : NULL;
+}
+
+struct process *process_next(struct pid_ns *ns, pid_t nr)
+{
+	for (struct pid *pid; (pid = pid_next(ns, nr)); nr = pid_nr(pid, ns) + 1)
+		if (names_process(pid))
+			return process_get(pid->task->process);
+	return NULL;
+}
+
+struct task *process_live_task(const struct process *p)
+{
+	struct task *t;
+
+	TAILQ_FOREACH(t, &p->tasks, in_process)
+		if (t->state == TASK_ALIVE)
+			break;
+	return t;
+}
+
+int64_t task_deadline(struct task *t, int64_t duration)
+{
+	if (!t->restart.has_deadline)
+		t->restart.deadline = deadline_after(duration);
+	t->restart.has_deadline = true;
+	return t->restart.deadline;
+}
+
+char task_state_letter(const struct task *t)
+{
+	if (t->state >= TASK_ZOMBIE)
+		return 'Z';
+	if (t->stopped)
+		return 'T';
+	if (t->in_guest)
+		return context_napping(t->context) ? 'S' : 'R';
+	return t->sleeper && t->sleeper->asleep ? 'S' : 'R';
+}
+
+void task_set_comm(struct task *t, const char *name)
+{
+	memset(t->comm, 0, sizeof(t->comm));
+	memcpy(t->comm, name, strnlen(name, sizeof(t->comm) - 1));
+}
+
+void task_interrupt(struct task *t)
+{
+	t->attention = true;
+	if (!t->sleeper)
+		return;
+	t->sleeper->interrupted = true;
+	if (t->in_guest)
+		context_interrupt(t->context);
+	else
+		sleeper_wake(t->sleeper);
+}
+
+void task_update_shortcuts(struct task *t)
+{
+	const struct cred *cred = t->cred;
+	uint32_t denied = t->shortcuts_denied | t->container->shortcuts_denied;
+
+	if (!t->page)
+		return;
+	t->page->pid = (uint32_t)task_sees(t, t->process->pid);
+	t->page->tid = (uint32_t)task_sees(t, t->pid);
+	t->page->uid = uid_to_guest(cred->user_ns, cred->uid);
+	t->page->euid = uid_to_guest(cred->user_ns, cred->euid);
+	t->page->gid = gid_to_guest(cred->user_ns, cred->gid);
+	t->page->egid = gid_to_guest(cred->user_ns, cred->egid);
+	/* Ids that have no mapping yet change when someone writes one. */
+	if (!cred->user_ns->uid_map.count || !cred->user_ns->gid_map.count)
+		denied |= SHORTCUT_IDS;
+	if (!mm_futex_shortcut(t->mm))
+		denied |= SHORTCUT_FUTEX;
+	atomic_store(&t->page->shortcuts, SHORTCUTS_ALL & ~denied);
+	/* The whole address space must agree on where its futexes are. */
+	if ((denied & SHORTCUT_FUTEX) && mm_futex_shortcut(t->mm))
+		futex_end_shortcut(t);
+}
+
+void task_deny_shortcuts(struct task *t, uint32_t shortcuts)
+{
+	t->shortcuts_denied |= shortcuts;
+	task_update_shortcuts(t);
+}
+
+static bool changes_privilege(const struct cred *old, const struct cred *new)
+{
+	return old->euid != new->euid || old->egid != new->egid || old->fsuid != new->fsuid ||
+	       old->fsgid != new->fsgid ||
+	       (old->user_ns == new->user_ns && (new->cap_permitted & ~old->cap_permitted));
+}
+
+void task_set_cred(struct task *t, const struct cred *cred)
+{
+	SCOPED(cred) const struct cred *old = t->cred;
+
+	if (changes_privilege(old, cred)) {
+		t->parent_death_signal = 0;
+		if (t->mm)
+			mm_program(t->mm)->dumpable = 0;
+	}
+	t->cred = cred;
+	task_update_shortcuts(t);
+}
+
+static bool has_only_ids(const struct cred *cred, uid_t uid, gid_t gid)
+{
+	return cred->uid == uid && cred->euid == uid && cred->suid == uid && cred->gid == gid &&
+	       cred->egid == gid && cred->sgid == gid;
+}
+
+bool task_may_inspect(const struct task *t, const struct task *target, bool fs_ids)
+{
+	const struct cred *ours = t->cred, *theirs = target->cred;
+	uint64_t caps = fs_ids ? ours->cap_effective : ours->cap_permitted;
+
+	if (t->process == target->process || cred_ns_capable(ours, theirs->user_ns, CAP_SYS_PTRACE))
+		return true;
+	if (!has_only_ids(theirs, fs_ids ? ours->fsuid : ours->uid, fs_ids ? ours->fsgid : ours->gid))
+		return false;
+	if (target->mm && mm_program(target->mm)->dumpable != 1)
+		return false;
+	return ours->user_ns == theirs->user_ns && !(theirs->cap_permitted & ~caps);
+}
