@@ -7,9 +7,9 @@
 static bool is_named(const struct wait_request *request, const struct process *child)
 {
 	switch (request->target) {
-	case WAIT_PID:
+	case WAIT_FOR_PID:
 		return child->pid == request->pid;
-	case WAIT_GROUP:
+	case WAIT_FOR_GROUP:
 		return child->group->pid == request->pid;
 	default:
 		return true;

@@ -8,9 +8,9 @@ enum {
 };
 
 enum wait_target {
-	WAIT_ANY,
-	WAIT_PID,
-	WAIT_GROUP
+	WAIT_FOR_ANY,
+	WAIT_FOR_PID,
+	WAIT_FOR_GROUP
 };
 
 struct wait_request {
