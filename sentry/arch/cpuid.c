@@ -2,7 +2,6 @@
 
 #include <cpuid.h>
 #include <string.h>
-#include <x86intrin.h>
 
 #include "sentry/sync/clock.h"
 
@@ -119,13 +118,13 @@ static void learn_caches(uint32_t leaf)
 static unsigned measure_khz(void)
 {
 	int64_t start = clock_monotonic();
-	uint64_t first = __rdtsc();
+	uint64_t first = __builtin_ia32_rdtsc();
 	int64_t elapsed;
 
 	do
 		elapsed = clock_monotonic() - start;
 	while (elapsed < TSC_SAMPLE);
-	return (unsigned)((__rdtsc() - first) * NS_PER_MS / elapsed);
+	return (unsigned)((__builtin_ia32_rdtsc() - first) * NS_PER_MS / elapsed);
 }
 
 static void learn(void)

@@ -7,8 +7,18 @@
  */
 #pragma once
 
+#include "lib/base.h"
+
 struct fs_type;
 
 extern const struct fs_type procfs_type;   /* "proc" */
 extern const struct fs_type sysfs_type;    /* "sysfs" */
 extern const struct fs_type cgroupfs_type; /* "cgroup2"; always read-only */
+
+struct container;
+
+/*
+ * Sets a sysctl in the container's namespaces, by its dotted name. -ENOENT if there is none,
+ * -EACCES if its value is fixed and is another, -EINVAL for a bad value.
+ */
+MUST_USE int sysctl_set(struct container *c, const char *name, const char *value);

@@ -1,0 +1,261 @@
+/* The layout of an address space: /proc/PID/maps, smaps and pagemap. */
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include "sentry/host/fd.h"
+#include "sentry/mm/mm.h"
+#include "sentry/procfs/tables.h"
+#include "sentry/sync/heap.h"
+#include "sentry/sync/lock.h"
+
+/* The bits of the host's page map that tell nothing of the host. */
+#define PAGE_EXCLUSIVE BIT(56)
+#define PAGE_OF_FILE BIT(61)
+#define PAGE_PRESENT BIT(63)
+#define PAGE_SHOWN (PAGE_EXCLUSIVE | PAGE_OF_FILE | PAGE_PRESENT)
+
+enum {
+	NAME_COLUMN = 73,
+	PAGEMAP_BATCH = 1024
+};
+
+/* In bytes. */
+struct page_counts {
+	uint64_t anonymous, file, exclusive, locked;
+};
+
+/* A copy of the first mapping that ends above `address`, the vDSO's included. */
+static bool next_mapping(const struct mm *mm, uint64_t address, struct mapping *ret)
+{
+	const struct mapping *m = mm_next(mm, address);
+	const uint8_t prot = PROT_READ | PROT_EXEC;
+
+	*ret = m ? *m : (struct mapping){ platform_vdso(), .prot = prot, .max_prot = prot };
+	return ret->range.end > address;
+}
+
+static const char *special_name(const struct mapping *m)
+{
+	if (m->range.start >= GUEST_TOP)
+		return "[vdso]";
+	if (m->flags & MAPPING_STACK)
+		return "[stack]";
+	return m->flags & MAPPING_HEAP ? "[heap]" : NULL;
+}
+
+static void write_mapping(const struct mapping *m, struct writer *w)
+{
+	struct mappable_identity id = { 0 };
+	size_t start = w->wanted;
+
+	if (m->file)
+		m->file->ops->identify(m->file, &id);
+	writer_printf(w, "%08lx-%08lx %c%c%c%c %08lx %02x:%02x %lu ", m->range.start, m->range.end,
+		      m->prot & PROT_READ ? 'r' : '-', m->prot & PROT_WRITE ? 'w' : '-',
+		      m->prot & PROT_EXEC ? 'x' : '-', m->flags & MAPPING_SHARED ? 's' : 'p',
+		      m->file ? m->offset : 0, major(id.device), minor(id.device), id.inode);
+	if (m->file || special_name(m))
+		writer_printf(w, "%*s", MAX(NAME_COLUMN - (int)(w->wanted - start), 1), "");
+	if (m->file)
+		m->file->ops->name(m->file, w);
+	else
+		writer_text(w, special_name(m) ?: "");
+	writer_text(w, "\n");
+}
+
+int show_maps(const struct view *v, struct writer *w)
+{
+	struct mapping m = { 0 };
+
+	while (v->task->mm && next_mapping(v->task->mm, m.range.end, &m))
+		write_mapping(&m, w);
+	return 0;
+}
+
+/* Yields. */
+static int pagemap_open_for(const struct task *t)
+{
+	if (!t->mm || !t->process->stub)
+		return -ESRCH;
+
+	struct stub *stub = stub_get(t->process->stub);
+	int fd = stub_open(stub, STUB_FILE_PAGEMAP);
+
+	stub_put(stub);
+	return fd;
+}
+
+/* Yields; gives how many entries were read, of a batch at most. */
+static ssize_t pagemap_fetch(int fd, uint64_t page, uint64_t count, uint64_t ret[PAGEMAP_BATCH])
+{
+	size_t size = MIN(count, PAGEMAP_BATCH) * sizeof(*ret);
+
+	return TRY(UNLOCKED(host_read(fd, ret, size, page * sizeof(*ret), 0))) / sizeof(*ret);
+}
+
+static void count_page(struct page_counts *counts, uint64_t entry, bool locked)
+{
+	if (!(entry & PAGE_PRESENT))
+		return;
+	*(entry & PAGE_OF_FILE ? &counts->file : &counts->anonymous) += PAGE_SIZE;
+	counts->exclusive += entry & PAGE_EXCLUSIVE ? PAGE_SIZE : 0;
+	counts->locked += locked ? PAGE_SIZE : 0;
+}
+
+/* Yields. What cannot be accessed is taken to be empty: runtimes reserve terabytes that way. */
+static void count_pages(int fd, const struct mapping *m, struct page_counts *counts)
+{
+	uint64_t entries[PAGEMAP_BATCH] __attribute__((uninitialized));
+	uint64_t page = m->range.start / PAGE_SIZE, end = m->range.end / PAGE_SIZE;
+
+	while (fd >= 0 && m->prot && page < end && !sleeper_current()->killed) {
+		ssize_t count = pagemap_fetch(fd, page, end - page, entries);
+
+		if (count <= 0)
+			return;
+		for (ssize_t i = 0; i < count; i++)
+			count_page(counts, entries[i], m->flags & MAPPING_LOCKED);
+		page += count;
+	}
+}
+
+/* The host does not say how many share a page, or which are dirty: two, and the anonymous ones. */
+static void write_counts(const struct page_counts *c, struct writer *w)
+{
+	uint64_t all = c->anonymous + c->file;
+	uint64_t private_dirty = MIN(c->exclusive, c->anonymous);
+	uint64_t private_clean = c->exclusive - private_dirty;
+
+	write_kib(w, "Rss", all);
+	write_kib(w, "Pss", (all + c->exclusive) / 2);
+	write_kib(w, "Shared_Clean", c->file - private_clean);
+	write_kib(w, "Shared_Dirty", c->anonymous - private_dirty);
+	write_kib(w, "Private_Clean", private_clean);
+	write_kib(w, "Private_Dirty", private_dirty);
+	write_kib(w, "Referenced", all);
+	write_kib(w, "Anonymous", c->anonymous);
+	write_kib(w, "AnonHugePages", 0);
+	write_kib(w, "Swap", 0);
+	write_kib(w, "SwapPss", 0);
+	write_kib(w, "Locked", c->locked);
+}
+
+static void write_flags(const struct mapping *m, struct writer *w)
+{
+	const struct {
+		bool set;
+		char name[3];
+	} flags[] = {
+		{ m->prot & PROT_READ, "rd" },
+		{ m->prot & PROT_WRITE, "wr" },
+		{ m->prot & PROT_EXEC, "ex" },
+		{ m->flags & MAPPING_SHARED, "sh" },
+		{ m->max_prot & PROT_READ, "mr" },
+		{ m->max_prot & PROT_WRITE, "mw" },
+		{ m->max_prot & PROT_EXEC, "me" },
+		{ m->flags & MAPPING_SHARED, "ms" },
+		{ m->flags & (MAPPING_GROWSDOWN | MAPPING_STACK), "gd" },
+		{ m->flags & MAPPING_LOCKED, "lo" },
+		{ m->flags & MAPPING_LOCKED_ON_FAULT, "lf" },
+		{ m->flags & MAPPING_DONTFORK, "dc" },
+		{ m->flags & MAPPING_NORESERVE, "nr" },
+		{ m->flags & MAPPING_WIPEONFORK, "wf" },
+		{ m->flags & MAPPING_DONTDUMP, "dd" },
+		{ m->flags & MAPPING_HUGEPAGE, "hg" },
+		{ m->flags & MAPPING_NOHUGEPAGE, "nh" },
+		{ m->flags & MAPPING_SEALED, "sl" },
+	};
+
+	writer_text(w, "VmFlags: ");
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+		if (flags[i].set)
+			writer_printf(w, "%s ", flags[i].name);
+	writer_text(w, "\n");
+}
+
+/* The address space that was allowed to be seen: the task may execute a program during a yield. */
+static struct mm *mm_of(const struct view *v)
+{
+	return v->task->mm ? mm_get(v->task->mm) : NULL;
+}
+
+int show_smaps(const struct view *v, struct writer *w)
+{
+	SCOPED(mm) struct mm *mm = mm_of(v);
+	SCOPED(host_fd) int fd = pagemap_open_for(v->task);
+	struct mapping m = { 0 };
+
+	while (mm && next_mapping(mm, m.range.end, &m)) {
+		struct page_counts counts = { 0 };
+
+		write_mapping(&m, w);
+		write_kib(w, "Size", grange_length(m.range));
+		write_kib(w, "KernelPageSize", PAGE_SIZE);
+		write_kib(w, "MMUPageSize", PAGE_SIZE);
+		if (!writer_overflowed(w))
+			count_pages(fd, &m, &counts);
+		write_counts(&counts, w);
+		write_flags(&m, w);
+	}
+	return 0;
+}
+
+int show_smaps_rollup(const struct view *v, struct writer *w)
+{
+	SCOPED(mm) struct mm *mm = mm_of(v);
+	SCOPED(host_fd) int fd = pagemap_open_for(v->task);
+	struct page_counts counts = { 0 };
+	struct mapping m;
+
+	if (!mm || !next_mapping(mm, 0, &m))
+		return -ESRCH;
+	writer_printf(w, "%08lx-%08lx ---p 00000000 00:00 0                          [rollup]\n",
+		      m.range.start, platform_vdso().end);
+	do
+		count_pages(fd, &m, &counts);
+	while (next_mapping(mm, m.range.end, &m));
+	write_counts(&counts, w);
+	return 0;
+}
+
+static ssize_t pagemap_read(struct file *f, struct io *dst)
+{
+	uint64_t entries[PAGEMAP_BATCH] __attribute__((uninitialized));
+	const uint64_t end = GUEST_TOP / PAGE_SIZE;
+	size_t before = dst->left;
+
+	if (dst->pos % sizeof(*entries) || dst->left % sizeof(*entries))
+		return -EINVAL;
+	for (uint64_t page; dst->left && (page = dst->pos / sizeof(*entries)) < end;) {
+		ssize_t count =
+			pagemap_fetch((int)(intptr_t)f->data, page,
+				      MIN(end - page, dst->left / sizeof(*entries)), entries);
+
+		if (count <= 0)
+			break;
+		for (ssize_t i = 0; i < count; i++)
+			entries[i] &= PAGE_SHOWN;
+		io_put(dst, entries, count * sizeof(*entries));
+	}
+	return (ssize_t)(before - dst->left);
+}
+
+static void pagemap_release(struct file *f)
+{
+	host_close((int)(intptr_t)f->data);
+}
+
+static int pagemap_open(const struct view *v, struct file *f)
+{
+	static const struct file_ops ops = {
+		.read = pagemap_read,
+		.seek = text_file_seek,
+		.release = pagemap_release,
+	};
+
+	f->data = (void *)(intptr_t)TRY(pagemap_open_for(v->task));
+	f->ops = &ops;
+	return 0;
+}
+
+const struct node_ops pagemap_ops = { .open = pagemap_open };

@@ -1,0 +1,174 @@
+/* The directory of a process or a thread, and the small files in it. */
+#include <linux/oom.h>
+
+#include "sentry/kernel/system.h"
+#include "sentry/kernel/timer_calls.h"
+#include "sentry/procfs/tables.h"
+
+static int show_comm(const struct view *v, struct writer *w)
+{
+	writer_printf(w, "%s\n", v->task->comm);
+	return 0;
+}
+
+static int store_comm(const struct view *v, char *text)
+{
+	if (v->task->process != v->reader->process)
+		return -EINVAL;
+	task_set_comm(v->task, text);
+	return 0;
+}
+
+static int show_children(const struct view *v, struct writer *w)
+{
+	const struct process *child;
+
+	TAILQ_FOREACH(child, &v->task->process->children, sibling)
+		if (child->parent_task == v->task)
+			writer_printf(w, "%d ", pid_nr(child->pid, v->pid_ns));
+	return 0;
+}
+
+static int show_oom_score(const struct view *v, struct writer *w)
+{
+	struct resident resident = process_resident(v->task->process);
+	int64_t share = (resident.anonymous + resident.file) * 1000 / v->container->memory_size;
+	int adjustment = v->task->process->oom_score_adj;
+
+	writer_printf(w, "%ld\n",
+		      adjustment == OOM_SCORE_ADJ_MIN ? 0 : (1000 + share + adjustment) * 2 / 3);
+	return 0;
+}
+
+static int show_oom_score_adj(const struct view *v, struct writer *w)
+{
+	writer_printf(w, "%d\n", v->task->process->oom_score_adj);
+	return 0;
+}
+
+static int store_oom_score_adj(const struct view *v, char *text)
+{
+	struct process *p = v->task->process;
+	int64_t value;
+
+	TRY(parse_number(text, OOM_SCORE_ADJ_MIN, OOM_SCORE_ADJ_MAX, &value));
+	if (cred_capable(v->reader->cred, CAP_SYS_RESOURCE))
+		p->oom_score_adj_min = (int)value;
+	else if (value < p->oom_score_adj_min)
+		return -EACCES;
+	p->oom_score_adj = (int)value;
+	return 0;
+}
+
+static int show_personality(const struct view *v, struct writer *w)
+{
+	writer_printf(w, "%08x\n", v->task->personality);
+	return 0;
+}
+
+static int show_schedstat(const struct view *v, struct writer *w)
+{
+	writer_printf(w, "%ld 0 0\n", task_cpu_time(v->task));
+	return 0;
+}
+
+static int show_timers(const struct view *v, struct writer *w)
+{
+	posix_timers_describe(v->task->process, v->pid_ns, w);
+	return 0;
+}
+
+static bool may_tune(const struct view *v)
+{
+	return v->task == v->reader ||
+	       cred_ns_capable(v->reader->cred, v->task->cred->user_ns, CAP_SYS_NICE);
+}
+
+static int show_timer_slack(const struct view *v, struct writer *w)
+{
+	if (!may_tune(v))
+		return -EPERM;
+	writer_printf(w, "%lu\n", v->task->sched.timer_slack);
+	return 0;
+}
+
+static int store_timer_slack(const struct view *v, char *text)
+{
+	int64_t slack;
+
+	TRY(parse_number(text, 0, INT64_MAX, &slack));
+	if (!may_tune(v))
+		return -EPERM;
+	v->task->sched.timer_slack = (uint64_t)slack ?: v->task->sched.default_timer_slack;
+	return 0;
+}
+
+static int next_thread(const struct view *parent, int from)
+{
+	const struct task *t;
+	int least = -1;
+
+	TAILQ_FOREACH(t, &parent->task->process->tasks, in_process) {
+		pid_t nr = pid_nr(t->pid, parent->pid_ns);
+
+		if (nr >= from && t->pid->task == t && (least < 0 || nr < least))
+			least = nr;
+	}
+	return least;
+}
+
+static bool has_thread(const struct view *parent, int number)
+{
+	const struct pid *pid = pid_find(parent->pid_ns, number);
+
+	return pid && pid->task && pid->task->process == parent->task->process;
+}
+
+static const struct node_ops comm_ops = { .store = store_comm };
+static const struct node_ops oom_score_adj_ops = { .store = store_oom_score_adj };
+static const struct node_ops timer_slack_ops = { .store = store_timer_slack };
+static const struct node_ops threads_ops = { .next = next_thread, .has = has_thread };
+
+static const struct node thread_rows[] = {
+	DIRECTORY("", task_rows, .flags = NODE_THREAD, .ops = &threads_ops),
+	{ 0 },
+};
+
+const struct node task_rows[] = {
+	FILE_OF("auxv", 0400, show_auxv, .flags = NODE_INSPECT),
+	TEXT("cgroup", "0::/\n"),
+	SHOW("children", show_children),
+	SHOW("cmdline", show_cmdline),
+	FILE_OF("comm", 0644, show_comm, .flags = NODE_OWN, .ops = &comm_ops),
+	TEXT("cpuset", "/\n"),
+	LINK("cwd", show_jump, .flags = NODE_INSPECT, .ops = &cwd_ops),
+	FILE_OF("environ", 0400, show_environ, .flags = NODE_INSPECT),
+	LINK("exe", show_jump, .flags = NODE_INSPECT, .ops = &exe_ops),
+	{ "fd", S_IFDIR | 0500, NODE_OWN, .children = fd_rows },
+	DIRECTORY("fdinfo", fdinfo_rows, .flags = NODE_INSPECT),
+	FILE_OF("gid_map", 0644, show_id_map, .value = ID_GROUP, .ops = &id_map_ops),
+	SHOW("limits", show_limits),
+	SHOW("maps", show_maps, .flags = NODE_INSPECT),
+	FILE_OF("mem", 0600, NULL, .flags = NODE_INSPECT, .ops = &mem_ops),
+	SHOW("mountinfo", show_mountinfo, .ops = &mounts_ops),
+	SHOW("mounts", show_mounts, .ops = &mounts_ops),
+	SHOW("oom_score", show_oom_score),
+	FILE_OF("oom_score_adj", 0644, show_oom_score_adj, .ops = &oom_score_adj_ops),
+	FILE_OF("pagemap", 0400, NULL, .flags = NODE_INSPECT, .ops = &pagemap_ops),
+	FILE_OF("personality", 0400, show_personality, .flags = NODE_INSPECT),
+	LINK("root", show_jump, .flags = NODE_INSPECT, .ops = &root_ops),
+	SHOW("schedstat", show_schedstat),
+	FILE_OF("setgroups", 0644, show_setgroups, .ops = &setgroups_ops),
+	SHOW("smaps", show_smaps, .flags = NODE_INSPECT),
+	SHOW("smaps_rollup", show_smaps_rollup, .flags = NODE_INSPECT),
+	SHOW("stat", show_stat),
+	SHOW("statm", show_statm),
+	SHOW("status", show_status),
+	DIRECTORY("task", thread_rows, .flags = NODE_NOT_THREAD),
+	SHOW("timers", show_timers, .flags = NODE_NOT_THREAD),
+	FILE_OF("timerslack_ns", 0666, show_timer_slack, .flags = NODE_NOT_THREAD,
+		.ops = &timer_slack_ops),
+	FILE_OF("uid_map", 0644, show_id_map, .value = ID_USER, .ops = &id_map_ops),
+	TEXT("wchan", "0"),
+	{ 0 },
+};

@@ -1,0 +1,100 @@
+/*
+ * A file system that is described by constant tables.
+ *
+ * A row is a file, a link or a directory, or a numbered family of them, such as the processes. An
+ * inode is a row together with the numbers on the way to it, and is made for each lookup. A file's
+ * text is produced whole by a read at offset 0, and later reads continue in that copy.
+ */
+#pragma once
+
+#include "lib/writer.h"
+#include "sentry/kernel/task.h"
+#include "sentry/vfs/file.h"
+
+/* Who is looking at what. Everything is borrowed, and outlives a yield. */
+struct view {
+	const struct node *node;
+	struct task *reader; /* NULL while boot sets a sysctl */
+	struct container *container;
+	struct ns_set *ns;       /* the reader's */
+	const struct cred *cred; /* the opener's */
+	struct pid_ns *pid_ns;   /* the mount's */
+	struct task *task;       /* the one that the directory is about, or NULL */
+	bool thread;             /* it is about that thread alone, not its process */
+	int number, outer; /* in the innermost family on the way here, and in the one before */
+};
+
+/* May yield, and may be run again if the text did not fit. */
+typedef int show_fn(const struct view *v, struct writer *w);
+
+/* What few rows need. All optional. */
+struct node_ops {
+	/* Makes the row a family, named by `name` and a number: the least from `from` on, or -1. */
+	int (*next)(const struct view *parent, int from);
+	/* Whether the family has this member, if some are not listed. */
+	bool (*has)(const struct view *parent, int number);
+	mode_t (*mode)(const struct view *v);
+	/* `text` is terminated. May yield. */
+	int (*store)(const struct view *v, char *text);
+	int (*jump)(const struct view *v, struct path *ret);
+	/* Replaces `f->ops` and `f->data`. */
+	int (*open)(const struct view *v, struct file *f);
+};
+
+enum node_flags {
+	NODE_TEXT = 1 << 0,       /* has `text` in place of `show` */
+	NODE_PROCESS = 1 << 1,    /* a family whose numbers are pids */
+	NODE_THREAD = 1 << 2,     /* the same, for threads */
+	NODE_INSPECT = 1 << 3,    /* only for those who may inspect the task */
+	NODE_OWN = 1 << 4,        /* the task's own threads are let in whatever the mode */
+	NODE_NOT_THREAD = 1 << 5, /* left out of a thread's directory */
+};
+
+struct node {
+	const char *name;
+	uint16_t mode, flags;
+	int32_t value; /* for `show`; with neither that nor `text`, it is the contents */
+	union {
+		show_fn *show;
+		const char *text;
+		const struct node *children; /* end with a row of zeroes */
+	};
+	const struct node_ops *ops;
+};
+
+// clang-format off
+#define ROWS(...) (const struct node[]){ __VA_ARGS__, { 0 } }
+#define DIRECTORY(name, rows, ...) { name, S_IFDIR | 0555, .children = rows, __VA_ARGS__ }
+#define EMPTY_DIRECTORY(name) DIRECTORY(name, (const struct node[]){ { 0 } })
+#define FILE_OF(name, mode, function, ...) { name, S_IFREG | (mode), .show = function, __VA_ARGS__ }
+#define SHOW(name, function, ...) FILE_OF(name, 0444, function, __VA_ARGS__)
+#define TEXT(name, contents) { name, S_IFREG | 0444, NODE_TEXT, .text = contents }
+#define NUMBER(name, number) { name, S_IFREG | 0444, .value = (number) }
+#define LINK(name, function, ...) { name, S_IFLNK | 0777, .show = function, __VA_ARGS__ }
+#define LINK_TO(name, target) { name, S_IFLNK | 0777, NODE_TEXT, .text = target }
+// clang-format on
+
+/* For a `struct fs_type`. It shows the pid namespace of whoever mounts it. */
+MUST_USE int tree_mount(const struct fs_type *type, const struct node *root,
+			struct superblock **ret);
+
+MUST_USE int node_show(const struct view *v, struct writer *w);
+
+/* A decimal number, with white space around it at most. */
+MUST_USE int parse_number(const char *text, int64_t least, int64_t most, int64_t *ret);
+
+/* For `next`: the members are numbered from 0, and there are `count`. */
+static inline int next_below(int from, unsigned count)
+{
+	return (unsigned)from < count ? from : -1;
+}
+
+/* An open text file, for a row that extends it. */
+struct text_file {
+	char *bytes;
+	size_t size;
+};
+
+ssize_t text_file_read(struct file *f, struct io *dst);
+int64_t text_file_seek(struct file *f, int64_t offset, int whence);
+void text_file_release(struct file *f);
