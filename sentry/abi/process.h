@@ -36,3 +36,12 @@ struct abi_clone_args {
 	uint64_t flags, pidfd, child_tid, parent_tid, exit_signal, stack, stack_size, tls;
 	uint64_t set_tid, set_tid_size, cgroup;
 };
+
+struct abi_sched_attr {
+	uint32_t size;
+	int32_t policy;
+	uint64_t flags;
+	int32_t nice, priority;
+	uint64_t runtime, deadline, period;
+	uint32_t utilization_min, utilization_max;
+};

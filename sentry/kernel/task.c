@@ -281,8 +281,10 @@ void task_set_cred(struct task *t, const struct cred *cred)
 	task_update_shortcuts(t);
 }
 
-static bool has_only_ids(const struct cred *cred, uid_t uid, gid_t gid)
+bool task_has_only_ids(const struct task *t, uid_t uid, gid_t gid)
 {
+	const struct cred *cred = t->cred;
+
 	return cred->uid == uid && cred->euid == uid && cred->suid == uid && cred->gid == gid &&
 	       cred->egid == gid && cred->sgid == gid;
 }
@@ -294,7 +296,7 @@ bool task_may_inspect(const struct task *t, const struct task *target, bool fs_i
 
 	if (t->process == target->process || cred_ns_capable(ours, theirs->user_ns, CAP_SYS_PTRACE))
 		return true;
-	if (!has_only_ids(theirs, fs_ids ? ours->fsuid : ours->uid, fs_ids ? ours->fsgid : ours->gid))
+	if (!task_has_only_ids(target, fs_ids ? ours->fsuid : ours->uid, fs_ids ? ours->fsgid : ours->gid))
 		return false;
 	if (target->mm && mm_program(target->mm)->dumpable != 1)
 		return false;

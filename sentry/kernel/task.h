@@ -192,6 +192,9 @@ void task_set_comm(struct task *t, const char *name);
 /* The calling task's. Takes over the caller's reference. */
 void task_set_cred(struct task *t, const struct cred *cred);
 
+/* Whether its real, effective and saved ids are all these. */
+bool task_has_only_ids(const struct task *t, uid_t uid, gid_t gid);
+
 /* ptrace_may_access(): by the real ids, or with `fs_ids` by those that files are opened with. */
 bool task_may_inspect(const struct task *t, const struct task *target, bool fs_ids);
 
@@ -207,6 +210,7 @@ void task_update_shortcuts(struct task *t);
 /* These yield. Nanoseconds; a process's includes the programs that it has executed before. */
 int64_t task_cpu_time(struct task *t);
 int64_t process_cpu_time(struct process *p);
+void task_usage(struct task *t, struct usage *ret);
 void process_usage(struct process *p, struct usage *ret);
 void process_children_usage(struct process *p, struct usage *ret);
 

@@ -77,3 +77,10 @@ void process_children_usage(struct process *p, struct usage *ret)
 	settle(p);
 	*ret = p->children_usage;
 }
+
+void task_usage(struct task *t, struct usage *ret)
+{
+	process_usage(t->process, ret);
+	if (t->process->had_threads)
+		*ret = (struct usage){ task_cpu_time(t), .peak_resident = ret->peak_resident };
+}
