@@ -6,6 +6,7 @@
  */
 #include "sentry/kernel/internal.h"
 
+#include "sentry/kernel/memory.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/heap.h"
@@ -138,6 +139,9 @@ static void raise_fault(struct task *t, const struct fault *fault)
 {
 	struct abi_siginfo info = { .signo = fault->signal, .code = fault->code };
 
+	if (info.signo == SIGSEGV && info.code == SEGV_MAPERR &&
+	    memory_fault_grows_stack(t, fault->address))
+		return;
 	if (!signal_valid(info.signo) || !(SIGNAL_BIT(info.signo) & SIGNALS_SYNCHRONOUS))
 		info.signo = SIGSEGV;
 	info.fault.address = fault->address;
