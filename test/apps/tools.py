@@ -5,7 +5,7 @@ import textwrap
 from harness import host, oci
 from harness.checks import check_equal
 from harness.oci import Runtime
-from harness.oracle import check_same_as_linux
+from harness.oracle import check_same_as_linux, run_script
 
 STRESSORS = {
     "files": """access chdir chmod chown copy-file dentry dir dup fallocate fcntl flock fstat getdent
@@ -103,11 +103,12 @@ def test_gdb(redoubt: Runtime) -> None:
 def check_stressors(redoubt: Runtime, family: str) -> None:
     script = f"""
         for name in {" ".join(STRESSORS[family].split())}; do
-            timeout -k 5 60 stress-ng --verify --timeout 1 --$name 1 &>log && status=0 || status=$?
-            echo "$name: $status"; grep -m 3 -E ' (fail|error):|skipping' log | cut -d] -f2- || true
+            timeout -k 5 60 stress-ng --verify --timeout 1 --$name 1 &>log || echo "$name: $?"
+            grep -m 3 -E ' (fail|error):|skip' log || true
         done
     """
-    check_same_as_linux(redoubt, script, "apps")
+    complaints = run_script(redoubt, script, "apps")
+    assert not complaints, complaints
 
 
 def test_stress_files(redoubt: Runtime) -> None:
