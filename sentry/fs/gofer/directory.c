@@ -192,13 +192,7 @@ static int directory_sync(struct file *f, bool data_only)
 	return gofer_simple_call(f->inode, GOFER_SYNC);
 }
 
-static ssize_t directory_read(struct file *f, struct io *dst)
-{
-	return -EISDIR;
-}
-
 const struct file_ops gofer_directory_ops = {
-	.read = directory_read,
 	.seek = file_seek_generic,
 	.readdir = directory_readdir,
 	.sync = directory_sync,

@@ -4,7 +4,7 @@
 #include "sentry/sync/lock.h"
 
 enum {
-	DEVICE_INDEX_SHIFT = 56,
+	DEVICE_INDEX_SHIFT = 44, /* numbers stay below 2^52, which a double holds exactly */
 	/* A deleted file of this many blocks gives its space back to the host at once. */
 	LARGE_BLOCKS = 256,
 	SPARE_HANDLES = 1024,

@@ -220,7 +220,10 @@ int gofer_lookup(struct dentry *d, const char *rest, struct inode **ret)
 			     ? -ENOENT
 			     : request_lookup(d, rest + strspn(rest, "/"), stamp, ret);
 
-	if (result == 0 || result == -ENOENT)
-		d->stamp = stamp;
+	if (result < 0 && result != -ENOENT)
+		return result;
+	if (d->cached && d->inode && d->inode != (result == 0 ? *ret : NULL))
+		dentry_invalidate(d);
+	d->stamp = stamp;
 	return result;
 }

@@ -106,8 +106,6 @@ static int64_t regular_seek(struct file *f, int64_t offset, int whence)
 {
 	if (whence == SEEK_DATA || whence == SEEK_HOLE)
 		return UNLOCKED(host_seek(fd_of(f), offset, whence));
-	if (whence == SEEK_END)
-		TRY(gofer_refresh(f->inode));
 	return file_seek_generic(f, offset, whence);
 }
 

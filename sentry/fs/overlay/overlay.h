@@ -1,6 +1,7 @@
 /*
- * The throwaway layer: a tree that reads as `lower` until it is changed, and keeps every change in
- * `upper`, an empty file system in memory. Nothing is ever written to `lower`.
+ * The throwaway layer: a tree that reads as `lower` until it is changed. Changed names and
+ * attributes are kept in the heap, and the bytes of changed files in `upper`, a file system in
+ * memory. Nothing is ever written to `lower`, and what the guest has not changed follows the host.
  */
 #pragma once
 
