@@ -85,6 +85,7 @@ enum memory_op {
 	MEMORY_ADVISE, /* `flags` is MADV_DONTNEED, MADV_FREE, MADV_HUGEPAGE or MADV_NOHUGEPAGE */
 	MEMORY_REMAP,  /* to `target` and `target_length`; in place if `target` is `start` */
 	MEMORY_ZERO,   /* clears bytes of a writable mapping; need not be aligned */
+	MEMORY_TOUCH,  /* faults each page in, for writing if `prot` has PROT_WRITE */
 };
 
 /*
@@ -93,7 +94,7 @@ enum memory_op {
  * whole file in the descriptor's mode, so only a shared mapping that may be written gets a
  * descriptor that can write.
  */
-struct memory_order {
+struct map_order {
 	enum memory_op op;
 	int prot, flags, fd;
 	uint64_t start, length, offset, target, target_length;
@@ -203,7 +204,7 @@ unsigned context_cpu(struct context *c);
 
 /* Carries out orders in turn, until one fails; `*done`, if wanted, is how many succeeded. Yields.
  */
-MUST_USE int context_order(struct context *c, const struct memory_order *orders, size_t count,
+MUST_USE int context_order(struct context *c, const struct map_order *orders, size_t count,
 			   size_t *done);
 
 /* An atomic compare-and-exchange on an aligned word. `*expected` gets the old value. Yields. */

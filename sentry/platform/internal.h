@@ -1,0 +1,123 @@
+/*
+ * What the platforms share, and the ops table that each fills in.
+ *
+ * Only a stub's process id is ever used to reach its memory: that cannot be reused before we reap
+ * it, whereas a hostile thread can exit and free its id for another process. So a stub's first
+ * thread stays parked for as long as the stub lives.
+ */
+#pragma once
+
+#include "lib/list.h"
+#include "lib/ref.h"
+#include "sentry/platform/platform.h"
+#include "sentry/platform/window.h"
+#include "sentry/sync/wait.h"
+
+struct space {
+	struct ref ref;
+	LIST_HEAD(, stub) stubs;
+	int memory_fd; /* the host's `mem` file, once it has been needed */
+};
+
+struct stub {
+	struct ref ref; /* the table of stubs holds one until it is reaped */
+	RB_ENTRY(stub) by_pid;
+	LIST_ENTRY(stub) in_space;
+	LIST_HEAD(, context) contexts;
+	struct space *space;
+	pid_t pid;
+	/*
+	 * Files are mapped under this number. The host resolves it after we have approved the call,
+	 * at a moment that the stub may influence, so it serves no other stub until this one is
+	 * reaped.
+	 */
+	int reserved_fd;
+	unsigned
+		pins; /* host calls in flight that name its pid; it is not reaped before they end */
+	bool killed, dead, reaped, threaded;
+	struct waitq gone;
+	struct usage usage;
+};
+
+struct context {
+	struct stub *stub;
+	LIST_ENTRY(context) link;
+	struct thread_page *page;
+	struct sleeper *driver;
+	pid_t tid;
+	unsigned cpu;
+	_Atomic bool abandoned;
+	bool running;          /* in guest code, as far as we know */
+	bool interrupt_wanted; /* until the next event */
+	bool in_call;
+	bool regs_loaded; /* `regs` is the truth, and the stub's copy is not */
+	bool result_set;
+	int64_t result;
+	int64_t cpu_time;
+	uint64_t hot_site;
+	struct window window;
+	struct regs regs;
+};
+
+/* Except where noted, each is called as the function of platform.h with the like name is. */
+struct platform_ops {
+	const char *name;
+	/* Starts the template: a stub with an empty space, which is never run. */
+	int (*start)(struct context **template);
+	int (*clone)(struct context *parent, enum clone_kind kind, struct context **ret);
+	void (*destroy)(struct context *c); /* its stub is already killed if it was the last */
+	void (*destroy_space)(struct space *s);
+	void (*run)(struct context *c, struct event *ret);
+	void (*interrupt)(struct context *c);
+	void (*abandon)(struct context *c);
+	void (*load_regs)(struct context *c);
+	int (*get_fpu)(struct context *c, struct fpu_state *ret);
+	void (*set_fpu)(struct context *c, const struct fpu_state *state);
+	/* Host calls and the orders of stub/mailbox.h; returns the last one's result. */
+	int64_t (*call)(struct context *c, const struct sys_args *calls, size_t count,
+			size_t *done);
+
+	/* Optional. */
+	void (*stranger_died)(pid_t pid); /* a child that is no known stub is being reaped */
+	bool (*napping)(struct context *c);
+	int (*patch)(struct context *c, uint64_t site, uint64_t new_area);
+	void (*unpatch)(struct space *s, struct grange range);
+	void (*show_original)(struct space *s, uint64_t address, uint8_t *bytes, size_t len);
+};
+
+extern const struct platform_ops *platform;
+extern struct platform_config platform_settings;
+
+extern const struct platform_ops trap_platform;
+
+/* context.c */
+void context_attach(struct context *c, struct stub *stub, pid_t tid);
+
+static inline bool context_lost(const struct context *c)
+{
+	return c->abandoned || c->stub->dead;
+}
+
+/* space.c */
+void space_init(struct space *s);
+
+/* The host's `mem` file, with no regard for patches. Each yields. */
+size_t space_peek(struct space *s, void *dst, uint64_t src, size_t len);
+size_t space_poke(struct space *s, uint64_t dst, const void *src, size_t len);
+
+/* stubs.c */
+MUST_USE int stubs_init(void);
+MUST_USE struct stub *stub_create(struct space *space);
+
+/* Enters a stub in the table. `pid` is an unreaped child that is no other stub. */
+void stub_register(struct stub *s, pid_t pid);
+struct stub *stub_find(pid_t pid); /* borrowed, or NULL */
+
+/* The highest pid that is known to have been handed out lately. */
+pid_t stubs_newest_pid(void);
+
+void stub_pin(struct stub *s);
+void stub_unpin(struct stub *s);
+
+/* stock.c */
+void stock_init(struct context *template);

@@ -1,0 +1,74 @@
+/* The stub's half of the hand-off. trap/handoff.c has the other half and chooses the manner. */
+#include <linux/futex.h>
+
+#include "sentry/arch/cpu.h"
+#include "sentry/platform/stub/stub.h"
+
+enum {
+	SPIN_TICKS = 60000,
+	YIELDS = 2,
+	SLOW_YIELD_TICKS = 1000000
+};
+
+static uint32_t turn(struct mailbox *box)
+{
+	return atomic_load_explicit(&box->turn, memory_order_acquire);
+}
+
+static bool worth_waiting(struct mailbox *box)
+{
+	return !(turn(box) & (TURN_STUB | TURN_SLOW));
+}
+
+static void spin(struct mailbox *box)
+{
+	for (uint64_t start = cpu_ticks(); worth_waiting(box); cpu_relax()) {
+		if (cpu_ticks() - start > SPIN_TICKS) {
+			box->next_flags |= REPORT_LATE;
+			return;
+		}
+	}
+}
+
+/* A yield beside a busy process gives that one a whole time slice, which the Sentry must learn. */
+static void yield(struct mailbox *box)
+{
+	uint64_t start = cpu_ticks();
+
+	for (int i = 0; i < YIELDS && worth_waiting(box); i++)
+		host_call(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
+	if (cpu_ticks() - start > SLOW_YIELD_TICKS)
+		box->next_flags |= REPORT_LATE;
+}
+
+void await_command(struct mailbox *box)
+{
+	for (uint32_t seen = turn(box); !(seen & TURN_STUB); seen = turn(box)) {
+		if (atomic_compare_exchange_strong(&box->turn, &seen, seen | TURN_ASLEEP))
+			host_call(SYS_futex, (uint64_t)&box->turn, FUTEX_WAIT, seen | TURN_ASLEEP,
+				  0, 0, 0);
+	}
+}
+
+static uint16_t this_cpu(void)
+{
+	const unsigned number_mask = 0xfff;
+	uint64_t id;
+
+	if (!STUB_CONFIG_PAGE->has_rdpid)
+		return (uint16_t)cpu_number();
+	__asm__ volatile("rdpid %0" : "=r"(id));
+	return id & number_mask;
+}
+
+void post_report(struct mailbox *box)
+{
+	box->report.cpu = this_cpu();
+	if (atomic_exchange(&box->turn, 0) & TURN_ASLEEP)
+		host_call(SYS_futex, (uint64_t)&box->turn, FUTEX_WAKE, 1, 0, 0, 0);
+	else if (box->manner == MANNER_SPIN)
+		spin(box);
+	if (box->manner != MANNER_SLEEP && !(box->next_flags & REPORT_LATE) && worth_waiting(box))
+		yield(box);
+	await_command(box);
+}

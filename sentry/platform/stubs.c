@@ -1,0 +1,218 @@
+/* Stubs as host processes: the table of them, killing, reaping and what they have used. */
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+
+#include "sentry/host/fd.h"
+#include "sentry/host/process.h"
+#include "sentry/platform/internal.h"
+#include "sentry/sync/clock.h"
+#include "sentry/sync/events.h"
+#include "sentry/sync/heap.h"
+#include "sentry/sync/lock.h"
+
+static int compare_pids(const struct stub *a, const struct stub *b)
+{
+	return COMPARE(a->pid, b->pid);
+}
+
+static RB_HEAD(stub_table, stub) table;
+RB_DEFINE(stub_table, stub, by_pid, compare_pids)
+
+static pid_t newest_pid = 1;
+
+struct stub *stub_find(pid_t pid)
+{
+	return RB_FIND(stub_table, &table, &(struct stub){ .pid = pid });
+}
+
+pid_t stubs_newest_pid(void)
+{
+	return newest_pid;
+}
+
+struct stub *stub_create(struct space *space)
+{
+	struct stub *s = NEW(struct stub);
+
+	if (!s)
+		return NULL;
+	ref_init(&s->ref);
+	s->space = space_get(space);
+	s->reserved_fd = -1;
+	LIST_INSERT_HEAD(&space->stubs, s, in_space);
+	return s;
+}
+
+void stub_register(struct stub *s, pid_t pid)
+{
+	s->pid = newest_pid = pid;
+	BUG_ON(RB_INSERT(stub_table, &table, stub_get(s)));
+}
+
+struct stub *stub_get(struct stub *s)
+{
+	ref_get(&s->ref);
+	return s;
+}
+
+/* A zombie of the guest's may keep the stub, for its usage, long after the space is of any use. */
+static void leave_space_if_done(struct stub *s)
+{
+	if (!s->space || (s->pid && !s->reaped) || !LIST_EMPTY(&s->contexts))
+		return;
+	LIST_REMOVE(s, in_space);
+	space_put(MOVE(s->space));
+}
+
+void stub_put(struct stub *s)
+{
+	leave_space_if_done(s);
+	if (ref_put(&s->ref))
+		heap_free(s);
+}
+
+void stub_kill(struct stub *s)
+{
+	if (s->pid && !s->killed && !s->dead)
+		host_kill(s->pid, SIGKILL);
+	s->killed = true;
+}
+
+void stub_halt(struct stub *s)
+{
+	if (!s->killed && !s->dead)
+		host_kill(s->pid, SIGSTOP);
+}
+
+void stub_wait(struct stub *s)
+{
+	SCOPED(waiter) struct waiter w = { 0 };
+
+	waiter_subscribe(&w, &s->gone, ALL_EVENTS);
+	while (!s->reaped)
+		sleep_uninterruptible(FOREVER);
+}
+
+int stub_open(struct stub *s, enum stub_file which)
+{
+	if (s->dead)
+		return -ESRCH;
+	stub_pin(s);
+	int fd = platform_settings.open_stub_file(platform_settings.opener, s->pid, s->pid, which);
+
+	stub_unpin(s);
+	return fd;
+}
+
+int64_t stub_cpu_time(struct stub *s)
+{
+	int64_t known = s->usage.user_time + s->usage.system_time;
+
+	return s->reaped ? known : MAX(host_cpu_time(s->pid, HOST_CPU_EXACT), known);
+}
+
+/* Splits the exact total as the host's samples do, with neither part ever going back. */
+static void record_times(struct usage *usage, int64_t total, int64_t user_part, int64_t whole)
+{
+	int64_t user =
+		whole > 0 ? (int64_t)((__int128)total * MIN(user_part, whole) / whole) : total;
+
+	total = MAX(total, usage->user_time + usage->system_time);
+	user = MIN(MAX(user, usage->user_time), total - usage->system_time);
+	usage->user_time = user;
+	usage->system_time = total - user;
+}
+
+void stub_usage(struct stub *s, struct usage *ret)
+{
+	if (!s->reaped) {
+		int64_t total = stub_cpu_time(s);
+		bool sampled = total > NS_PER_MS;
+
+		record_times(&s->usage, total,
+			     sampled ? host_cpu_time(s->pid, HOST_CPU_SAMPLED_USER) : 0,
+			     sampled ? host_cpu_time(s->pid, HOST_CPU_SAMPLED) : 0);
+	}
+	*ret = s->usage;
+}
+
+static void record_final_usage(struct usage *usage, const struct rusage *host)
+{
+	int64_t user = host->ru_utime.tv_sec * NS_PER_SEC + host->ru_utime.tv_usec * NS_PER_US;
+	int64_t kernel = host->ru_stime.tv_sec * NS_PER_SEC + host->ru_stime.tv_usec * NS_PER_US;
+
+	record_times(usage, user + kernel, user, user + kernel);
+	usage->peak_resident = KIB(host->ru_maxrss);
+	usage->minor_faults = (uint64_t)host->ru_minflt;
+	usage->major_faults = (uint64_t)host->ru_majflt;
+	usage->voluntary_switches = (uint64_t)host->ru_nvcsw;
+	usage->forced_switches = (uint64_t)host->ru_nivcsw;
+}
+
+static void reap(struct stub *s)
+{
+	struct rusage host;
+
+	host_reap(s->pid, &host);
+	record_final_usage(&s->usage, &host);
+	RB_REMOVE(stub_table, &table, s);
+	host_fd_drop(&s->reserved_fd);
+	s->reaped = true;
+	waitq_wake(&s->gone, ALL_EVENTS);
+	stub_put(s);
+}
+
+static void mark_dead(struct stub *s)
+{
+	struct context *c;
+
+	s->dead = true;
+	LIST_FOREACH(c, &s->contexts, link)
+		context_abandon(c);
+}
+
+/* The host names the same dead child until it is reaped, so a pinned one holds up the rest. */
+static void reap_dead_children(void)
+{
+	for (pid_t pid; (pid = host_dead_child()) > 0;) {
+		struct stub *s = stub_find(pid);
+
+		if (!s) {
+			if (platform->stranger_died)
+				platform->stranger_died(pid);
+			host_reap(pid, &(struct rusage){ 0 });
+			continue;
+		}
+		mark_dead(s);
+		if (s->pins)
+			return;
+		reap(s);
+	}
+}
+
+void stub_pin(struct stub *s)
+{
+	s->pins++;
+}
+
+void stub_unpin(struct stub *s)
+{
+	if (--s->pins == 0 && s->dead)
+		reap_dead_children();
+}
+
+static void on_child_signal(struct host_watch *watch, uint32_t events)
+{
+	struct signalfd_siginfo info;
+
+	IGNORE(host_read(watch->fd, &info, sizeof(info), -1, 0));
+	reap_dead_children();
+}
+
+int stubs_init(void)
+{
+	static struct host_watch watch = { .events = EPOLLIN, .ready = on_child_signal };
+
+	watch.fd = TRY(host_child_signals());
+	return host_watch_set(&watch);
+}

@@ -1,0 +1,101 @@
+/*
+ * A space has one mailbox file, which no other space ever maps. The stub maps all of it; we map
+ * each slot as a thread needs it, and reuse it once the host says that the thread is gone.
+ */
+#include "sentry/host/fd.h"
+#include "sentry/host/system.h"
+#include "sentry/platform/trap/trap.h"
+#include "sentry/sync/heap.h"
+
+enum {
+	RETIRED_TRIED = 4
+};
+
+int trap_space_create(size_t first_index, struct space **ret)
+{
+	SCOPED(heap) struct trap_space *s = NEW(struct trap_space);
+
+	if (!s)
+		return -ENOMEM;
+	s->mailbox_fd = TRY(host_memfd("mailbox", STUB_END - SLOTS_BASE));
+	s->inherited_index = first_index;
+	TAILQ_INIT(&s->retired);
+	space_init(&s->space);
+	*ret = &MOVE(s)->space;
+	return 0;
+}
+
+void trap_space_destroy(struct space *space)
+{
+	struct trap_space *s = trap_space(space);
+	struct slot *slot, *next;
+
+	LIST_FOREACH_SAFE(slot, &s->slots, all, next) {
+		host_unmap(slot->box, sizeof(*slot->box));
+		heap_free(slot);
+	}
+	patches_free(&s->patches);
+	host_close(s->mailbox_fd);
+	heap_free(s);
+}
+
+static struct slot *reuse_slot(struct trap_space *s)
+{
+	for (int i = 0; i < RETIRED_TRIED && !TAILQ_EMPTY(&s->retired); i++) {
+		struct slot *slot = TAILQ_FIRST(&s->retired);
+
+		TAILQ_REMOVE(&s->retired, slot, retired);
+		if (!slot->box->alive) {
+			/* The trap counters stay, so that short-lived threads make a site hot too.
+			 */
+			memset(slot->box, 0, offsetof(struct mailbox, site_traps));
+			return slot;
+		}
+		TAILQ_INSERT_TAIL(&s->retired, slot, retired);
+	}
+	return NULL;
+}
+
+static struct slot *new_slot(struct trap_space *s)
+{
+	bool first = LIST_EMPTY(&s->slots);
+	size_t index =
+		first ? s->inherited_index : s->next_index + (s->next_index == s->inherited_index);
+	SCOPED(heap) struct slot *slot = index < SLOT_COUNT ? NEW(struct slot) : NULL;
+	void *box;
+
+	if (!slot ||
+	    host_map(s->mailbox_fd, (off_t)(index * SLOT_SIZE), sizeof(*slot->box), true, &box) < 0)
+		return NULL;
+	slot->box = box;
+	slot->index = index;
+	if (!first)
+		s->next_index = index + 1;
+	LIST_INSERT_HEAD(&s->slots, slot, all);
+	return MOVE(slot);
+}
+
+int trap_context_create(struct space *space, struct trap_context **ret)
+{
+	SCOPED(heap) struct trap_context *t = NEW(struct trap_context);
+
+	if (!t)
+		return -ENOMEM;
+	t->slot = reuse_slot(trap_space(space));
+	if (!t->slot)
+		t->slot = new_slot(trap_space(space));
+	if (!t->slot)
+		return -EAGAIN;
+	t->box = t->slot->box;
+	t->context.page = &t->box->page;
+	t->context.window.bytes = t->box->window;
+	*ret = MOVE(t);
+	return 0;
+}
+
+void trap_context_free(struct trap_context *t, struct space *s, bool reusable)
+{
+	if (reusable)
+		TAILQ_INSERT_TAIL(&trap_space(s)->retired, t->slot, retired);
+	heap_free(t);
+}

@@ -1,0 +1,100 @@
+/* Starts the trap platform: its template, with handlers and a filter, and the gate. */
+#include <asm/hwcap2.h>
+#include <linux/filter.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sentry/host/process.h"
+#include "sentry/host/thread.h"
+#include "sentry/platform/template.h"
+#include "sentry/platform/trap/gate.h"
+#include "sentry/platform/trap/trap.h"
+
+#define START_POLL (50 * NS_PER_MS)
+
+extern const struct sock_fprog stub_filter;
+
+static int install_handlers(void)
+{
+	static const int signals[] = { SIGSYS, SIGSEGV, SIGBUS,          SIGILL,
+				       SIGFPE, SIGTRAP, SIGNAL_INTERRUPT };
+	const uint64_t has_restorer = 0x04000000; /* required, though the handler never returns */
+	const struct {
+		uint64_t handler, flags, restorer, mask;
+	} action = { STUB_ENTRY_SIGNAL,
+		     SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | has_restorer };
+	uint64_t blocked = UINT64_MAX;
+
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		TRY(errno_result(
+			syscall(SYS_rt_sigaction, signals[i], &action, NULL, sizeof(blocked))));
+		blocked &= ~BIT(signals[i] - 1);
+	}
+	return (int)errno_result(
+		syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof(blocked)));
+}
+
+/* Returns the listener, which lands in the table that we share with the Sentry. */
+static int seal_template(int mailbox_fd)
+{
+	if (mmap((void *)SLOTS_BASE, STUB_END - SLOTS_BASE, PROT_READ | PROT_WRITE,
+		 MAP_SHARED | MAP_FIXED | MAP_NORESERVE, mailbox_fd, 0) == MAP_FAILED)
+		return -errno;
+	TRY(install_handlers());
+	return (int)errno_result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+					 SECCOMP_FILTER_FLAG_NEW_LISTENER, &stub_filter));
+}
+
+static void become_template(void *argument, int error)
+{
+	struct trap_context *t = argument;
+	int listener =
+		error ? error : seal_template(trap_space(t->context.stub->space)->mailbox_fd);
+
+	t->box->regs.rax = (uint64_t)listener;
+	if (listener >= 0)
+		__asm__ volatile("jmp *%0" : : "r"(STUB_ENTRY_START) : "memory");
+	t->box->turn = 0;
+	host_shared_wake(&t->box->turn);
+}
+
+/* No event thread runs yet to tell us if the template dies. */
+static int await_template(struct mailbox *box)
+{
+	const uint32_t waiting = TURN_STUB | TURN_ASLEEP;
+
+	while (box->turn == waiting) {
+		host_shared_wait(&box->turn, waiting, host_clock(CLOCK_MONOTONIC) + START_POLL);
+		if (box->turn == waiting && host_dead_child())
+			return -ECHILD;
+	}
+	int listener = TRY((int)box->regs.rax);
+
+	TRY((int)box->report.arg[0]);
+	return listener;
+}
+
+int trap_start(struct context **template)
+{
+	SCOPED(space) struct space *space = NULL;
+	struct trap_context *t;
+
+	if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
+		return -EOPNOTSUPP;
+	TRY(trap_space_create(0, &space));
+	SCOPED(stub) struct stub *stub = stub_create(space);
+
+	if (!stub)
+		return -ENOMEM;
+	TRY(trap_context_create(space, &t));
+	context_attach(&t->context, stub, 0);
+	fpu_reset(&t->box->fpu);
+	t->box->turn = TURN_STUB | TURN_ASLEEP;
+	t->context.tid = TRY(template_start(become_template, t));
+	stub_register(stub, t->context.tid);
+	TRY(gate_start(TRY(await_template(t->box))));
+	*template = &t->context;
+	return 0;
+}

@@ -1,0 +1,65 @@
+/*
+ * A stub that was allowed to clone can keep the child from showing its token. That child is ours
+ * but unknown to us, and would outlive a SIGKILL of the guest process. So after every birth that
+ * failed, the pids that were handed out since are searched for children that are no stub.
+ */
+#include "sentry/host/process.h"
+#include "sentry/host/thread.h"
+#include "sentry/platform/trap/gate.h"
+#include "sentry/platform/trap/trap.h"
+#include "sentry/sync/clock.h"
+#include "sentry/sync/events.h"
+
+enum {
+	PID_LIMIT = 1 << 22,
+	PIDS_AT_ONCE = 2048
+};
+
+#define SEARCH_DELAY (10 * NS_PER_MS)
+#define SEARCH_PAUSE NS_PER_MS
+
+/* In less time than this, the host cannot have gone through all of its pids. */
+#define WRAP_TIME (250 * NS_PER_MS)
+
+static void search(struct timer *unused);
+
+static struct timer timer = { .fire = search };
+static pid_t next, last;    /* what is left of the search under way */
+static pid_t suspect_after; /* 0: no further search is due */
+static int64_t suspect_since;
+
+void strays_suspect(pid_t after, int64_t since)
+{
+	suspect_since = suspect_after ? MIN(suspect_since, since) : since;
+	suspect_after = suspect_after ? MIN(suspect_after, after) : after;
+	if (!timer.armed)
+		timer_arm(&timer, deadline_after(SEARCH_DELAY));
+}
+
+static void *do_nothing(void *unused)
+{
+	return NULL;
+}
+
+static void plan_search(void)
+{
+	pid_t newest = host_thread_start(do_nothing, NULL);
+	bool bounded = newest > suspect_after && clock_monotonic() - suspect_since < WRAP_TIME;
+
+	next = bounded ? suspect_after : 2;
+	last = bounded ? newest : PID_LIMIT;
+	suspect_after = 0;
+}
+
+/* An honest newborn that no birth accounts for yet is killed too; its parent then tries again. */
+static void search(struct timer *unused)
+{
+	if (next >= last)
+		plan_search();
+	for (pid_t end = MIN(next + PIDS_AT_ONCE, last); next < end; next++) {
+		if (host_is_child(next) && !stub_find(next) && !gate_awaits(next))
+			host_kill(next, SIGKILL);
+	}
+	if (next < last || suspect_after)
+		timer_arm(&timer, deadline_after(SEARCH_PAUSE));
+}

@@ -1,0 +1,82 @@
+/*
+ * The trap platform. The stub's filter turns guest calls into SIGSYS; the stub reports them through
+ * its thread's mailbox, and carries out orders when the gate lets them pass.
+ *
+ *   mailbox.c  a space's mailbox file and its slots     handoff.c  passing the turn, and waiting
+ *   run.c      commands and reports                     gate.c     approving held calls
+ *   birth.c    forks and threads                        strays.c   children that showed no token
+ *   patch.c    rewriting hot call sites                 start.c    the template
+ */
+#pragma once
+
+#include "sentry/platform/internal.h"
+#include "sentry/platform/stub/mailbox.h"
+#include "sentry/platform/trap/handoff.h"
+#include "sentry/platform/trap/patch.h"
+
+struct slot {
+	LIST_ENTRY(slot) all;
+	TAILQ_ENTRY(slot) retired;
+	struct mailbox *box; /* the Sentry's mapping */
+	size_t index;
+};
+
+struct trap_space {
+	struct space space;
+	int mailbox_fd; /* a fork maps it by this number, which lasts until its stubs are reaped */
+	size_t next_index, inherited_index;
+	LIST_HEAD(, slot) slots;
+	TAILQ_HEAD(, slot) retired;
+	struct patches patches;
+};
+
+struct trap_context {
+	struct context context;
+	struct slot *slot;
+	struct mailbox *box;
+	struct handoff handoff;
+	uint64_t call_number;
+	uint64_t patch_generation; /* when it last started to run */
+	bool fpu_in_mailbox, fpu_changed;
+	struct permit *permit; /* a fork's, to map its mailbox */
+};
+
+static inline struct trap_space *trap_space(struct space *s)
+{
+	return CONTAINER_OF(s, struct trap_space, space);
+}
+
+static inline struct trap_context *trap_context(struct context *c)
+{
+	return CONTAINER_OF(c, struct trap_context, context);
+}
+
+/* mailbox.c. The first context of a space gets the slot `first_index`. */
+MUST_USE int trap_space_create(size_t first_index, struct space **ret);
+void trap_space_destroy(struct space *s);
+MUST_USE int trap_context_create(struct space *s, struct trap_context **ret);
+void trap_context_free(struct trap_context *t, struct space *s, bool reusable);
+
+/* run.c. Sends a command, whose orders are in the window, and gives the answer. Yields. */
+MUST_USE int trap_command(struct trap_context *t, enum command_kind kind, size_t order_count,
+			  struct report *ret);
+
+/* birth.c */
+MUST_USE int trap_clone(struct context *parent, enum clone_kind kind, struct context **ret);
+
+/* strays.c: a clone that began at this time, after this pid, may have left a child unaccounted. */
+void strays_suspect(pid_t after, int64_t since);
+
+/* start.c */
+MUST_USE int trap_start(struct context **template);
+
+DEFINE_DROP(space, space_put)
+DEFINE_DROP(stub, stub_put)
+
+/* The errno that a stub reports, bounded to the range of errnos. */
+static inline int reported_error(uint64_t result)
+{
+	const uint64_t errno_max = 133;
+
+	return -result - 1 < errno_max ? (int)result : -EIO;
+}
