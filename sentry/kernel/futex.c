@@ -13,7 +13,7 @@ void futex_end_shortcut(struct task *t)
 		if (other->mm != t->mm)
 			continue;
 		task_update_shortcuts(other);
-		if (!other->in_call)
+		if (other->in_guest)
 			task_interrupt(other);
 	}
 }
@@ -87,8 +87,7 @@ static int wake_key(const struct futex_key *key, int count, uint32_t bitset)
 {
 	int woken = 0;
 
-	FOR_EACH_FUTEX_WAITER(w, key)
-	{
+	FOR_EACH_FUTEX_WAITER(w, key) {
 		if (!futex_waiter_claim(w))
 			continue;
 		if (w->wants_lock || w->lock_key)
@@ -183,8 +182,7 @@ static int requeue_waiters(const struct futex_requeue *r, const struct futex_key
 {
 	int done = 0;
 
-	FOR_EACH_FUTEX_WAITER(w, from)
-	{
+	FOR_EACH_FUTEX_WAITER(w, from) {
 		if (w->ticket > last_ticket || done - r->wake_count >= r->move_count)
 			break;
 		if (!futex_waiter_claim(w))

@@ -19,9 +19,9 @@ static int take_as_hint(const struct mm_caller *caller, const struct mapping *m,
 	return 0;
 }
 
-static struct memory_order order_to_advise(struct grange part, int advice)
+static struct map_order order_to_advise(struct grange part, int advice)
 {
-	struct memory_order order = order_for(MEMORY_ADVISE, part);
+	struct map_order order = order_for(MEMORY_ADVISE, part);
 
 	order.flags = advice;
 	return order;

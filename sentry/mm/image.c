@@ -46,7 +46,7 @@ int image_flush(struct image *image)
 	return count ? context_order(image->caller.context, image->orders, count, NULL) : 0;
 }
 
-static int queue_order(struct image *image, struct memory_order order)
+static int queue_order(struct image *image, struct map_order order)
 {
 	if (image->count == ARRAY_SIZE(image->orders))
 		TRY(image_flush(image));

@@ -13,7 +13,7 @@ struct image {
 	uint64_t pie_base;  /* where a position-independent program goes */
 	uint64_t brk_gap;
 	size_t count;
-	struct memory_order orders[24];
+	struct map_order orders[24];
 };
 
 void image_begin(struct image *image, const struct mm_caller *caller, bool randomised);

@@ -103,8 +103,7 @@ struct survey list_survey(const struct mm *mm, struct grange range)
 {
 	struct survey s = { .first_hole = range.start };
 
-	FOR_EACH_VMA(v, mm, range)
-	{
+	FOR_EACH_VMA(v, mm, range) {
 		struct grange part = grange_common(v->is.range, range);
 
 		s.mapped += grange_length(part);
@@ -253,8 +252,7 @@ static struct grange affected_range(const struct mm *mm, struct grange range, st
 {
 	struct grange affected = { 0 };
 
-	FOR_EACH_VMA(v, mm, range)
-	{
+	FOR_EACH_VMA(v, mm, range) {
 		struct mapping after = changed(v->is, change);
 		struct grange part = grange_common(v->is.range, range);
 
@@ -268,8 +266,7 @@ static struct grange affected_range(const struct mm *mm, struct grange range, st
 
 static void apply_change(struct mm *mm, struct grange range, struct change change)
 {
-	FOR_EACH_VMA(v, mm, range)
-	{
+	FOR_EACH_VMA(v, mm, range) {
 		account(mm, &v->is, -1);
 		v->is = changed(v->is, change);
 		account(mm, &v->is, 1);
@@ -277,7 +274,7 @@ static void apply_change(struct mm *mm, struct grange range, struct change chang
 }
 
 int change_range(const struct mm_caller *caller, struct grange range, struct change change,
-		 const struct memory_order *order)
+		 const struct map_order *order)
 {
 	struct grange affected = affected_range(caller->mm, range, change);
 

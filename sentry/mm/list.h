@@ -90,12 +90,12 @@ struct change {
 
 /* Changes what is mapped in a range, if the order succeeds; it may be NULL. Yields. */
 MUST_USE int change_range(const struct mm_caller *caller, struct grange range, struct change change,
-			  const struct memory_order *order);
+			  const struct map_order *order);
 
 /* Orders. Each yields. */
-MUST_USE int order_one(const struct mm_caller *caller, struct memory_order order);
-struct memory_order order_for(enum memory_op op, struct grange range);
-struct memory_order order_to_map(const struct mapping *m, int fd);
+MUST_USE int order_one(const struct mm_caller *caller, struct map_order order);
+struct map_order order_for(enum memory_op op, struct grange range);
+struct map_order order_to_map(const struct mapping *m, int fd);
 
 /* Writable memory is readable on this processor, but not to the host's copies unless it says so. */
 int host_prot(int prot);

@@ -15,7 +15,7 @@
 static int install(const struct mm_caller *caller, const struct mapping *m, int fd, bool resident)
 {
 	SCOPED(vma) struct vma *v = NULL;
-	struct memory_order order = order_to_map(m, fd);
+	struct map_order order = order_to_map(m, fd);
 
 	if (resident || (m->flags & MAPPING_ANY_LOCK) == MAPPING_LOCKED)
 		order.flags |= MAP_POPULATE;

@@ -54,7 +54,7 @@ static int extend_to_stack_start(const struct mm *mm, struct grange *range, uint
 static int protect_range(const struct mm_caller *caller, struct grange range, uint8_t prot)
 {
 	int refusal = cut_to_allowed(caller, &range, prot);
-	struct memory_order order = order_for(MEMORY_PROTECT, range);
+	struct map_order order = order_for(MEMORY_PROTECT, range);
 
 	if (range.start == range.end)
 		return refusal;

@@ -31,7 +31,7 @@ static int resized(const struct mm_caller *caller, const struct remap *r, struct
 
 static int order_remap(const struct mm_caller *caller, const struct remap *r, uint64_t target)
 {
-	struct memory_order order = order_for(MEMORY_REMAP, r->from);
+	struct map_order order = order_for(MEMORY_REMAP, r->from);
 
 	order.flags = r->flags & MREMAP_DONTUNMAP;
 	order.target = target;
