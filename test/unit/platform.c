@@ -1,0 +1,276 @@
+/* The platforms, driven directly with a few bytes of machine code as the guest. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "sentry/host/fd.h"
+#include "sentry/host/system.h"
+#include "sentry/platform/platform.h"
+#include "sentry/sync/clock.h"
+#include "sentry/sync/events.h"
+#include "sentry/sync/lock.h"
+#include "sentry/sync/thread.h"
+#include "test/unit/harness.h"
+
+enum {
+	CODE = 0x400000,
+	DATA = 0x500000,
+	AREA = 0x600000,
+	CALL = 400
+};
+
+#define PADDING "\x90\x90\x90\x90\x90\x90\x90\x90\x90\x90\x90\x90\x90\x90\x90\x90"
+
+static void describe_call(unsigned nr, struct prefetch ret[PREFETCH_PER_CALL])
+{
+	ret[0] = (struct prefetch){ nr == CALL ? PREFETCH_STRING : PREFETCH_NONE };
+	ret[1] = (struct prefetch){ PREFETCH_NONE };
+}
+
+static int open_memory(void *opener, pid_t pid, pid_t tid, enum stub_file which)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+	return host_adopt(open(path, O_RDWR));
+}
+
+static void (*scenario)(void);
+static _Atomic bool finished;
+
+static void run_scenario(void *unused)
+{
+	scenario();
+	finished = true;
+}
+
+static void *event_thread(void *unused)
+{
+	kernel_lock();
+	ck_assert_int_eq(thread_start(run_scenario, NULL), 0);
+	events_run();
+}
+
+static void with_platform(const char *name, void (*body)(void))
+{
+	struct platform_config config = { name, false, describe_call, open_memory };
+	pthread_t thread;
+
+	host_system_init();
+	ck_assert_int_eq(host_fds_init(), 0);
+	clocks_start();
+	ck_assert_int_eq(events_init(), 0);
+	ck_assert_int_eq(platform_start(&config), 0);
+	scenario = body;
+	ck_assert_int_eq(pthread_create(&thread, NULL, event_thread, NULL), 0);
+	while (!finished)
+		usleep(1000);
+}
+
+#define PLATFORM_TEST(name)                                                                        \
+	static void name##_scenario(void);                                                         \
+	TEST(trap_##name)                                                                          \
+	{                                                                                          \
+		with_platform("trap", name##_scenario);                                            \
+	}                                                                                          \
+	static void name##_scenario(void)
+
+static void map(struct context *c, uint64_t start, uint64_t length, int prot)
+{
+	struct map_order order = { MEMORY_MAP, prot, MAP_PRIVATE, -1, start, length };
+
+	ck_assert_int_eq(context_order(c, &order, 1, NULL), 0);
+}
+
+static struct context *load(const char *code, size_t len)
+{
+	struct context *c;
+
+	ck_assert_int_eq(context_spawn(&c), 0);
+	map(c, CODE, PAGE_SIZE, PROT_READ | PROT_EXEC);
+	map(c, DATA, PAGE_SIZE, PROT_READ | PROT_WRITE);
+	ck_assert_uint_eq(space_write_forced(context_space(c), GPTR(CODE), code, len), len);
+	context_regs(c)->rip = CODE;
+	return c;
+}
+
+#define LOAD(code) load(code, sizeof(code) - 1)
+
+static struct event run_until(struct context *c, enum event_kind kind)
+{
+	struct event event;
+
+	do
+		context_run(c, &event);
+	while (event.kind == EVENT_INTERRUPT && kind != EVENT_INTERRUPT);
+	ck_assert_int_eq(event.kind, kind);
+	return event;
+}
+
+/* 1: mov $CALL,%eax; syscall; mov %rax,%rsi; jmp 1b */
+#define LOOP_NUMBER_BEFORE "\xb8\x90\x01\0\0\x0f\x05\x48\x89\xc6\xeb\xf4"
+/* 1: mov %ebx,%eax; syscall; mov %rax,%rsi; jmp 1b */
+#define LOOP_NUMBER_IN_REGISTER "\x89\xd8\x0f\x05\x48\x89\xc6\xeb\xf7"
+
+PLATFORM_TEST(reports_calls_and_returns_results)
+{
+	struct context *c = LOAD(LOOP_NUMBER_BEFORE);
+	char text[6] = "";
+
+	context_regs(c)->rdi = DATA;
+	ck_assert_uint_eq(context_write_later(c, GPTR(DATA), "hello", 6), 6);
+	ck_assert_uint_eq(run_until(c, EVENT_SYSCALL).call.nr, CALL);
+	ck_assert_uint_eq(context_read(c, text, GPTR(DATA), 6), 6);
+	ck_assert_str_eq(text, "hello");
+	context_set_result(c, 42);
+	ck_assert_uint_eq(run_until(c, EVENT_SYSCALL).call.arg[1], 42);
+	ck_assert_uint_eq(context_regs(c)->rip, CODE + 7);
+	context_destroy(c);
+}
+
+PLATFORM_TEST(reports_faults)
+{
+	struct context *c = LOAD("\x8a\x07"); /* mov (%rdi),%al */
+
+	context_regs(c)->rdi = AREA;
+	struct event event = run_until(c, EVENT_FAULT);
+
+	ck_assert_int_eq(event.fault.signal, SIGSEGV);
+	ck_assert_uint_eq(event.fault.address, AREA);
+	context_destroy(c);
+}
+
+PLATFORM_TEST(a_stub_holds_none_of_our_memory)
+{
+	struct context *c = LOAD("\x90");
+	char byte;
+
+	ck_assert_uint_eq(space_read(context_space(c), &byte, GPTR(&scenario), 1), 0);
+	ck_assert_uint_eq(space_read(context_space(c), &byte, GPTR(&byte), 1), 0);
+	context_destroy(c);
+}
+
+static struct context *spinning;
+
+static void interrupt_spinning(struct timer *unused)
+{
+	context_interrupt(spinning);
+}
+
+static void kill_spinning(struct timer *unused)
+{
+	stub_kill(context_stub(spinning));
+}
+
+PLATFORM_TEST(interrupts_and_kills_a_spinning_guest)
+{
+	struct timer timer = { .fire = interrupt_spinning };
+
+	spinning = LOAD("\xeb\xfe"); /* jmp . */
+	timer_arm(&timer, deadline_after(5 * NS_PER_MS));
+	run_until(spinning, EVENT_INTERRUPT);
+	ck_assert_uint_eq(context_regs(spinning)->rip, CODE);
+	timer.fire = kill_spinning;
+	timer_arm(&timer, deadline_after(5 * NS_PER_MS));
+	run_until(spinning, EVENT_GONE);
+	context_destroy(spinning);
+}
+
+static char byte_seen_after_clone(enum clone_kind kind)
+{
+	struct context *parent = LOAD(LOOP_NUMBER_BEFORE), *child;
+	char byte = 0;
+
+	run_until(parent, EVENT_SYSCALL);
+	ck_assert_uint_eq(context_write(parent, GPTR(DATA), "p", 1), 1);
+	ck_assert_int_eq(context_clone(parent, kind, &child), 0);
+	context_set_result(child, 7);
+	ck_assert_uint_eq(run_until(child, EVENT_SYSCALL).call.arg[1], 7);
+	ck_assert_uint_eq(context_write(child, GPTR(DATA), "c", 1), 1);
+	context_destroy(child);
+	run_until(parent, EVENT_SYSCALL);
+	ck_assert_uint_eq(context_read(parent, &byte, GPTR(DATA), 1), 1);
+	context_destroy(parent);
+	return byte;
+}
+
+PLATFORM_TEST(clones_share_memory_or_not)
+{
+	ck_assert_int_eq(byte_seen_after_clone(CLONE_KIND_FORK), 'p');
+	ck_assert_int_eq(byte_seen_after_clone(CLONE_KIND_SHARED), 'c');
+	ck_assert_int_eq(byte_seen_after_clone(CLONE_KIND_THREAD), 'c');
+}
+
+PLATFORM_TEST(maps_files)
+{
+	struct context *c = LOAD("\x90");
+	int fd = host_memfd("file", PAGE_SIZE);
+	struct map_order order = { MEMORY_MAP, PROT_READ, MAP_SHARED, fd, AREA, PAGE_SIZE };
+	char byte = 0;
+
+	ck_assert_int_eq(host_write(fd, "f", 1, 0, 0), 1);
+	ck_assert_int_eq(context_order(c, &order, 1, NULL), 0);
+	ck_assert_uint_eq(context_read(c, &byte, GPTR(AREA), 1), 1);
+	ck_assert_int_eq(byte, 'f');
+	context_destroy(c);
+}
+
+static void check_loop(struct context *c, uint64_t after_call)
+{
+	for (uint64_t i = 0; i < 100; i++) {
+		context_set_result(c, (int64_t)i);
+		struct event event = run_until(c, EVENT_SYSCALL);
+
+		ck_assert_uint_eq(event.call.nr, CALL);
+		ck_assert_uint_eq(event.call.arg[1], i);
+		if (i % 2)
+			ck_assert_uint_eq(context_regs(c)->rip, after_call);
+	}
+}
+
+static void check_patching(const char *code, size_t len, uint64_t call)
+{
+	struct context *c = load(code, len);
+	struct space *space = context_space(c);
+	char seen[64];
+	uint64_t site = 0;
+
+	context_regs(c)->rbx = CALL;
+	while (!site) {
+		run_until(c, EVENT_SYSCALL);
+		site = context_hot_site(c);
+	}
+	ck_assert_uint_eq(site, call);
+	ck_assert_int_eq(context_patch(c, site, 0), -ENOSPC);
+	map(c, AREA, PATCH_AREA_SIZE, PROT_READ | PROT_EXEC);
+	ck_assert_int_eq(context_patch(c, site, AREA), 0);
+	ck_assert_uint_eq(space_read(space, seen, GPTR(CODE), len), len);
+	ck_assert_mem_ne(seen, code, len);
+	ck_assert_uint_eq(space_read_forced(space, seen, GPTR(CODE), len), len);
+	ck_assert_mem_eq(seen, code, len);
+	check_loop(c, call + 2);
+
+	space_unpatch(space, (struct grange){ AREA, AREA + 1 });
+	map(c, AREA, PATCH_AREA_SIZE, PROT_NONE);
+	ck_assert_uint_eq(space_read(space, seen, GPTR(CODE), len), len);
+	ck_assert_mem_eq(seen, code, len);
+	check_loop(c, call + 2);
+	context_destroy(c);
+}
+
+static void patch_both_ways(void)
+{
+	static const char before[] = PADDING LOOP_NUMBER_BEFORE,
+			  after[] = PADDING LOOP_NUMBER_IN_REGISTER;
+
+	check_patching(before, sizeof(before), CODE + 16 + 5);
+	check_patching(after, sizeof(after), CODE + 16 + 2);
+}
+
+TEST(trap_patches_and_restores_sites)
+{
+	with_platform("trap", patch_both_ways);
+}
