@@ -33,4 +33,4 @@ const char *error_message(void);
 /* TRY, for a call that returns a bare errno; for one that has left a message; for the C library. */
 #define TRY_AS(call, ...) TRY_OR_(call, UNIQUE(try_), error_system, __VA_ARGS__)
 #define TRY_IN(call, ...) TRY_OR_(call, UNIQUE(try_), error_prefix, __VA_ARGS__)
-#define TRY_LIBC(call, ...) ((int)TRY_AS(errno_result(call), __VA_ARGS__))
+#define TRY_LIBC(call, ...) TRY_AS((int)errno_result(call), __VA_ARGS__)

@@ -69,7 +69,8 @@ static void apply_option(struct arena *a, const char *name, struct control_mount
 	if (option)
 		guest->backing.flags = (guest->backing.flags & ~option->clear) | option->set;
 	else if (!strcmp(name, "tmpcopyup"))
-		guest->backing.copy_up = true;
+		log_warning("mounts[%zu].options: tmpcopyup is ignored: it starts empty",
+			    host->index);
 	else if (strcmp(name, "notmpcopyup") != 0)
 		guest->options =
 			arena_printf(a, "%s%s%s", guest->options, *guest->options ? "," : "", name);

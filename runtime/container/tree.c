@@ -55,12 +55,6 @@ static int attach(struct builder *b, const struct control_mount *guest,
 		return attach_bind(b, guest, host);
 	if (guest->backing.kind == CONTROL_MOUNT_SYNTHETIC)
 		return prepare_synthetic(b, guest->destination, host->has_children);
-	if (guest->backing.copy_up && !host->has_children) {
-		/* What it covers stays in sight, for the Sentry to copy. */
-		TRY(prepare_synthetic(b, guest->destination, false));
-		b->tree->stores[guest->backing.store] = TRY(mounter_tmpfs(host->size));
-		return 0;
-	}
 	b->tree->stores[guest->backing.store] =
 		TRY(attach_tmpfs(b, guest->destination, host->size));
 	return 0;

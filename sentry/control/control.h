@@ -89,7 +89,6 @@ struct control_mount {
 	struct control_backing {
 		uint32_t kind;
 		uint32_t export, store; /* the gofer's indices */
-		bool copy_up;           /* a tmpfs starts with what it covers */
 		uint64_t flags;         /* MS_ bits */
 	} backing;
 	const char *destination, *type, *source, *options;
