@@ -34,8 +34,7 @@ static uint64_t capability_mask(const string_list *names)
 {
 	uint64_t mask = 0;
 
-	FOR_EACH(name, *names)
-	{
+	FOR_EACH(name, *names) {
 		cap_value_t cap;
 
 		if (!strncasecmp(*name, "CAP_", strlen("CAP_")) && cap_from_name(*name, &cap) == 0)
@@ -75,14 +74,15 @@ int plan_process(struct arena *a, const struct oci_process *process, struct cont
 	warn_if(given(process->selinux_label), "process.selinuxLabel", confined);
 	*ret = (struct control_process){
 		.identity = plan_identity(process),
+		.program = process->args.at[0],
 		.cwd = process->cwd,
 		.args = process->args,
 		.env = process->env,
 		.groups = { process->user.groups.at, process->user.groups.count },
 	};
 	FOR_EACH(limit, process->rlimits)
-	ARENA_APPEND(a, ret->rlimits,
-		     (struct control_rlimit){ limit->resource, limit->soft, limit->hard });
+		ARENA_APPEND(a, ret->rlimits,
+			     (struct control_rlimit){ limit->resource, limit->soft, limit->hard });
 	return 0;
 }
 
@@ -149,15 +149,14 @@ static int plan_seccomp(struct arena *a, const struct oci_seccomp *profile,
 	boot->settings.seccomp = true;
 	boot->settings.seccomp_default =
 		seccomp_action(profile->default_action, profile->default_errno_ret);
-	FOR_EACH(rule, profile->syscalls)
-	{
+	FOR_EACH(rule, profile->syscalls) {
 		struct control_seccomp_rule row = { seccomp_action(rule->action, rule->errno_ret),
 						    rule->names };
 
 		FOR_EACH(arg, rule->args)
-		ARENA_APPEND(a, row.comparisons,
-			     (struct control_comparison){ arg->index, arg->op, arg->value,
-							  arg->value_two });
+			ARENA_APPEND(a, row.comparisons,
+				     (struct control_comparison){ arg->index, arg->op, arg->value,
+								  arg->value_two });
 		ARENA_APPEND(a, boot->seccomp_rules, row);
 		notifies = notifies || rule->action == SECCOMP_RET_USER_NOTIF;
 	}
@@ -217,9 +216,9 @@ int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct 
 				      .readonly_paths = platform->readonly_paths,
 			      } };
 	FOR_EACH(device, platform->devices)
-	ARENA_APPEND(a, boot->devices, plan_device(device));
+		ARENA_APPEND(a, boot->devices, plan_device(device));
 	FOR_EACH(pair, platform->sysctl)
-	ARENA_APPEND(a, boot->sysctls, (struct control_sysctl){ pair->key, pair->value });
+		ARENA_APPEND(a, boot->sysctls, (struct control_sysctl){ pair->key, pair->value });
 	if (platform->seccomp)
 		TRY(plan_seccomp(a, platform->seccomp, boot));
 	TRY(plan_process(a, &config->process, &boot->process));
@@ -228,8 +227,9 @@ int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct 
 
 int plan_blame(int error, enum control_blame blame, const char *origin)
 {
-	if (!origin || (blame != BLAME_PROGRAM && blame != BLAME_CWD))
+	if (!origin)
 		return error;
-	return error_prefix(error, "%s: %s", origin,
-			    blame == BLAME_CWD ? "process.cwd" : "process.args[0]");
+	if (blame == BLAME_PROGRAM || blame == BLAME_CWD)
+		error_prefix(error, "process.%s", blame == BLAME_CWD ? "cwd" : "args[0]");
+	return error_prefix(error, "%s", origin);
 }

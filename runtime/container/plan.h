@@ -9,8 +9,8 @@
 
 /* The global flags. */
 struct runtime_options {
-	const char *root, *log, *log_format, *rootless, *platform;
-	bool debug, systemd_cgroup, strace;
+	const char *root, *log, *log_format, *platform;
+	bool rootless, debug, systemd_cgroup, strace;
 };
 
 struct sandbox_request {
@@ -55,5 +55,5 @@ MUST_USE int plan_process(struct arena *a, const struct oci_process *process,
 /* A part of plan_sandbox(). */
 MUST_USE int plan_mounts(struct arena *a, const struct sandbox_request *request, struct plan *plan);
 
-/* Puts the field that the Sentry blames in front of the error message. */
+/* Puts the file, and the field that the Sentry blames, in front of the error message. */
 int plan_blame(int error, enum control_blame blame, const char *origin);

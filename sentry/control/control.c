@@ -68,6 +68,7 @@ static void code_strings(struct codec *c, string_list *list)
 static void code_process(struct codec *c, struct control_process *p)
 {
 	CODE(c, p->identity);
+	code_string(c, &p->program);
 	code_string(c, &p->cwd);
 	code_strings(c, &p->args);
 	code_strings(c, &p->env);
@@ -161,8 +162,7 @@ ssize_t control_decode_space(struct reader body)
 static int decode_end(const struct codec *c, const struct control_process *process)
 {
 	TRY(c->error);
-	FOR_EACH(limit, process->rlimits)
-	{
+	FOR_EACH(limit, process->rlimits) {
 		if (limit->resource >= RLIM_NLIMITS)
 			return -EBADMSG;
 	}

@@ -1,0 +1,171 @@
+#include "runtime/cmd/cli.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/log.h"
+#include "runtime/files.h"
+
+#define VERSION "0.1.0"
+
+static struct runtime_options options;
+static const char *rootless_mode = "auto";
+static bool show_version;
+
+static const struct flag global_flags[] = {
+	{ "root", 0, FLAG_TEXT, &options.root, "DIR", "where state is kept (/run/redoubt)" },
+	{ "log", 0, FLAG_TEXT, &options.log, "FILE", "append the log here, not to standard error" },
+	{ "log-format", 0, FLAG_TEXT, &options.log_format, "text|json", "the log's format" },
+	{ "debug", 0, FLAG_SWITCH, &options.debug, NULL, "log more" },
+	{ "systemd-cgroup", 0, FLAG_SWITCH, &options.systemd_cgroup, NULL,
+	  "cgroupsPath is slice:prefix:name" },
+	{ "rootless", 0, FLAG_TEXT, &rootless_mode, "MODE",
+	  "do without cgroups: true, false or auto" },
+	{ "platform", 0, FLAG_TEXT, &options.platform, "trap|ptrace", "how calls are intercepted" },
+	{ "strace", 0, FLAG_SWITCH, &options.strace, NULL, "log each of the guest's system calls" },
+	{ "version", 'v', FLAG_SWITCH, &show_version, NULL, "print the version" },
+	{ 0 },
+};
+
+static int print_help(const struct command *const *commands)
+{
+	printf("Redoubt runs programs on a Linux kernel of their own, in user space.\n\n"
+	       "Usage: redoubt [GLOBAL FLAGS] COMMAND [FLAGS] [ARGUMENTS]\n\nCommands:\n");
+	for (; *commands; commands++)
+		printf("  %-10s%s\n", (*commands)->name, (*commands)->summary);
+	printf("\nGlobal flags:\n");
+	flags_print(global_flags);
+	printf("\n`redoubt COMMAND --help` describes a command, and redoubt(1) the whole.\n");
+	return 0;
+}
+
+static int print_command_help(const struct command *command)
+{
+	printf("redoubt %s: %s\n\nUsage: redoubt %s %s\n%s", command->name, command->summary,
+	       command->name, command->usage, command->flags ? "\nFlags:\n" : "");
+	flags_print(command->flags);
+	return 0;
+}
+
+static bool is_either(const char *text, const char *first, const char *second)
+{
+	return !strcmp(text, first) || !strcmp(text, second);
+}
+
+static int open_log(void)
+{
+	struct log_config log = log_current();
+	const char *format = options.log_format ?: "text";
+
+	if (!is_either(format, "text", "json"))
+		return error_set(-EINVAL, "invalid log-format: %s", format);
+	log.format = strcmp(format, "json") ? LOG_FORMAT_TEXT : LOG_FORMAT_JSON;
+	/* Standard error is the guest's too, so only what needs attention goes there. */
+	if (options.log && *options.log) {
+		log.fd =
+			TRY_LIBC(open(options.log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644),
+				 "--log: open %s", options.log);
+		log.level = LOG_LEVEL_INFO;
+	}
+	if (options.debug)
+		log.level = LOG_LEVEL_DEBUG;
+	log_configure(log);
+	return 0;
+}
+
+static bool is_host_root(struct arena *a)
+{
+	char *map;
+
+	return geteuid() == 0 && (read_text(a, AT_FDCWD, "/proc/self/uid_map", &map) < 0 ||
+				  strstr(map, " 4294967295"));
+}
+
+static int settle_options(struct arena *a)
+{
+	const char *runtime_dir = getenv("XDG_RUNTIME_DIR");
+	bool unprivileged = !is_host_root(a);
+
+	TRY(open_log());
+	if (!is_either(rootless_mode, "true", "false") && strcmp(rootless_mode, "auto") != 0)
+		return error_set(-EINVAL, "--rootless: expected true, false or auto");
+	if (options.platform && !is_either(options.platform, "trap", "ptrace"))
+		return error_set(-EINVAL, "--platform: expected trap or ptrace");
+	options.rootless =
+		strcmp(rootless_mode, "auto") ? !strcmp(rootless_mode, "true") : unprivileged;
+	if (!options.root || !*options.root)
+		options.root = arena_printf(
+			a, "%s/redoubt",
+			unprivileged && runtime_dir && *runtime_dir ? runtime_dir : "/run");
+	return 0;
+}
+
+/* Engines read the log if they named one, and standard error if not. */
+static int report_failure(const struct command *command)
+{
+	bool plain = !command || command->standalone;
+
+	if (log_current().fd != STDERR_FILENO || !plain)
+		log_error("%s", error_message());
+	if (log_current().fd != STDERR_FILENO || plain)
+		(void)fprintf(stderr, "%s%s\n", plain ? "redoubt: " : "", error_message());
+	return command && command->failure_status ? command->failure_status : EXIT_FAILURE;
+}
+
+static int invoke(struct arena *a, const struct command *command, string_list words)
+{
+	struct invocation call = { a, &options };
+
+	TRY(settle_options(a));
+	if (TRY(flags_parse(a, command->flags, command->flags_first, words, &call.args)))
+		return print_command_help(command);
+	if (call.args.count < command->min_args || call.args.count > command->max_args)
+		return error_set(-EINVAL, "usage: redoubt %s %s", command->name, command->usage);
+	return command->run(&call);
+}
+
+static int dispatch(struct arena *a, string_list words, const struct command *const *commands,
+		    const struct command **chosen)
+{
+	string_list rest = { 0 };
+	bool help = TRY(flags_parse(a, global_flags, true, words, &rest));
+
+	if (show_version)
+		return printf("redoubt version " VERSION "\nspec: " OCI_VERSION "\n") < 0;
+	if (help || !rest.count || !strcmp(rest.at[0], "help"))
+		return print_help(commands);
+	while (*commands && strcmp((*commands)->name, rest.at[0]) != 0)
+		commands++;
+	*chosen = *commands;
+	if (*chosen)
+		return invoke(a, *chosen, (string_list){ rest.at + 1, rest.count - 1 });
+	TRY(open_log());
+	return error_set(-EINVAL, "unknown command \"%s\"; see redoubt --help", rest.at[0]);
+}
+
+/* Or else one of our own descriptors would be taken for the guest's. */
+static void fill_closed_stdio(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0)
+			BUG_ON(open("/dev/null", O_RDWR) != fd);
+	}
+}
+
+int cli_main(int argc, char **argv, const struct command *const *commands)
+{
+	SCOPED(arena) struct arena arena = { 0 };
+	string_list words = { (const char **)argv + 1, (size_t)MAX(argc - 1, 0) };
+	const struct command *command = NULL;
+
+	fill_closed_stdio();
+	/* If our caller ignores it, our children's statuses would be lost. */
+	(void)signal(SIGCHLD, SIG_DFL);
+	int status = dispatch(&arena, words, commands, &command);
+
+	if (status == 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		status = error_system(-(errno ?: EIO), "write to standard output");
+	return status < 0 ? report_failure(command) : status;
+}

@@ -1,0 +1,112 @@
+/* `create`, and `run`, which goes on to start the container and by default to see it out. */
+#include "lib/fd.h"
+#include "runtime/cmd/cli.h"
+#include "runtime/container/attend.h"
+#include "runtime/container/sandbox.h"
+#include "runtime/files.h"
+
+static const char *bundle = ".", *pid_file, *console_socket, *preserve_fds = "0";
+static bool detach, keep;
+
+static const struct flag run_flags[] = {
+	{ "detach", 'd', FLAG_SWITCH, &detach, NULL, "return once the container has started" },
+	{ "keep", 0, FLAG_SWITCH, &keep, NULL, "do not delete it when it exits" },
+	{ "no-subreaper", 0, FLAG_SWITCH, NULL, NULL, "no effect: the guest has its own init" },
+	/* The rest are those of `create` too. */
+	{ "bundle", 'b', FLAG_TEXT, &bundle, "DIR", "the bundle, if not the working directory" },
+	{ "pid-file", 0, FLAG_TEXT, &pid_file, "FILE", "write the sandbox's host pid here" },
+	{ "console-socket", 0, FLAG_TEXT, &console_socket, "PATH", "not supported" },
+	{ "preserve-fds", 0, FLAG_TEXT, &preserve_fds, "N",
+	  "pass N descriptors after the standard three" },
+	{ "no-pivot", 0, FLAG_SWITCH, NULL, NULL, "no effect: the host's root is always left" },
+	{ "no-new-keyring", 0, FLAG_SWITCH, NULL, NULL, "no effect: the guest has no keyrings" },
+	{ 0 },
+};
+
+enum {
+	RUN_ONLY_FLAGS = 3
+};
+
+static int read_request(const struct invocation *call, struct sandbox_request *ret)
+{
+	struct arena *a = call->arena;
+	uint64_t preserved;
+
+	*ret = (struct sandbox_request){ call->options, .id = call->args.at[0] };
+	TRY(oci_id_check(ret->id));
+	TRY_IN(parse_number(preserve_fds, INT32_MAX, &preserved), "--preserve-fds");
+	TRY(guest_fds_inherit(preserved, &ret->fds));
+	TRY_AS(path_resolve(a, bundle, &ret->bundle), "--bundle: %s", bundle);
+	ret->origin = path_clean(a, ret->bundle, OCI_CONFIG_NAME);
+	TRY(oci_config_load(a, ret->origin, &ret->config));
+	if (console_socket && *console_socket && !ret->config.process.terminal)
+		return error_set(-EINVAL,
+				 "cannot use console socket if process.terminal is not set");
+	return 0;
+}
+
+static int create(const struct invocation *call, struct sandbox *s)
+{
+	struct sandbox_request request;
+
+	TRY(read_request(call, &request));
+	TRY(sandbox_create(s, &request));
+	return pid_file_write(call->arena, pid_file, s->sentry.pid);
+}
+
+/* A program that is short-lived may have ended by now, which is no failure. */
+static int let_go(struct sandbox *s)
+{
+	int result = channel_request(s->control, CONTROL_DETACH, 0);
+
+	return result == -EPIPE ? 0 : result;
+}
+
+static int run_create(const struct invocation *call)
+{
+	struct sandbox s = SANDBOX_INIT(call->arena);
+	int result = create(call, &s) ?: let_go(&s);
+
+	return TRY_IN(result < 0 ? sandbox_finish(&s, result) : 0, "redoubt create failed");
+}
+
+static int run_container(const struct invocation *call, struct sandbox *s)
+{
+	SCOPED(fd) int signals = detach ? -1 : TRY(attend_prepare(true));
+
+	TRY(create(call, s));
+	TRY(sandbox_start(s));
+	return detach ? let_go(s) : sandbox_attend(s, signals);
+}
+
+static int run_run(const struct invocation *call)
+{
+	struct sandbox s = SANDBOX_INIT(call->arena);
+	int result = run_container(call, &s);
+
+	if (result >= 0 && keep && !detach)
+		child_exits_within(&s.sentry, -1);
+	if (result >= 0 && (detach || keep))
+		return result;
+	return TRY_IN(sandbox_finish(&s, result), "redoubt run failed");
+}
+
+const struct command create_command = {
+	"create",
+	"[FLAGS] ID",
+	"set a bundle's container up, with its program loaded and waiting",
+	run_flags + RUN_ONLY_FLAGS,
+	1,
+	1,
+	.run = run_create,
+};
+
+const struct command run_command = {
+	"run",
+	"[FLAGS] ID",
+	"create and start a container, wait for it and delete it",
+	run_flags,
+	1,
+	1,
+	.run = run_run,
+};

@@ -1,0 +1,163 @@
+#include <signal.h>
+
+#include "lib/fd.h"
+#include "lib/log.h"
+#include "runtime/cmd/cli.h"
+#include "runtime/container/attend.h"
+#include "runtime/container/sandbox.h"
+
+enum {
+	EXIT_EXEC_FAILED = 255
+};
+
+static const char *process_file, *cwd, *user, *pid_file, *console_socket, *preserve_fds = "0";
+static const char *apparmor, *label;
+static string_list env, groups, capabilities;
+static bool detach, tty, no_new_privs;
+
+static const struct flag flags[] = {
+	{ "process", 'p', FLAG_TEXT, &process_file, "FILE", "the whole process, as JSON" },
+	{ "cwd", 0, FLAG_TEXT, &cwd, "DIR", "its working directory" },
+	{ "env", 'e', FLAG_LIST, &env, "NAME=VALUE", "set a variable" },
+	{ "user", 'u', FLAG_TEXT, &user, "UID[:GID]", "run it as this user" },
+	{ "additional-gids", 'g', FLAG_LIST, &groups, "GID", "add a group" },
+	{ "cap", 'c', FLAG_LIST, &capabilities, "NAME", "add a capability" },
+	{ "no-new-privs", 0, FLAG_SWITCH, &no_new_privs, NULL, "set no_new_privs" },
+	{ "detach", 'd', FLAG_SWITCH, &detach, NULL, "return once it has started" },
+	{ "pid-file", 0, FLAG_TEXT, &pid_file, "FILE", "write the pid of its stand-in here" },
+	{ "preserve-fds", 0, FLAG_TEXT, &preserve_fds, "N",
+	  "pass N descriptors after the standard three" },
+	{ "tty", 't', FLAG_SWITCH, &tty, NULL, "not supported" },
+	{ "console-socket", 0, FLAG_TEXT, &console_socket, "PATH", "not supported" },
+	{ "apparmor", 0, FLAG_TEXT, &apparmor, "PROFILE", "ignored, with a warning" },
+	{ "process-label", 0, FLAG_TEXT, &label, "LABEL", "ignored, with a warning" },
+	{ 0 },
+};
+
+static void add_capabilities(struct arena *a, struct oci_process *p)
+{
+	p->capabilities = p->capabilities ?: oci_capabilities_of(a, "");
+	FOR_EACH(name, capabilities) {
+		ARENA_APPEND(a, p->capabilities->bounding, *name);
+		ARENA_APPEND(a, p->capabilities->effective, *name);
+		ARENA_APPEND(a, p->capabilities->permitted, *name);
+		ARENA_APPEND(a, p->capabilities->ambient, *name);
+	}
+}
+
+/* Starts from the container's own process. */
+static int apply_flags(const struct invocation *call, struct oci_process *p)
+{
+	size_t first = call->args.count > 1 && !strcmp(call->args.at[1], "--") ? 2 : 1;
+	uint64_t gid;
+
+	p->args = (string_list){ call->args.at + first, call->args.count - first };
+	p->cwd = cwd ?: p->cwd;
+	p->no_new_privileges |= no_new_privs;
+	p->apparmor_profile = apparmor;
+	p->selinux_label = label;
+	FOR_EACH(entry, env)
+		env_set(call->arena, &p->env, *entry);
+	FOR_EACH(group, groups) {
+		TRY_IN(parse_number(*group, UINT32_MAX - 1, &gid), "--additional-gids");
+		ARENA_APPEND(call->arena, p->user.groups, (uint32_t)gid);
+	}
+	add_capabilities(call->arena, p);
+	TRY(user ? parse_user(user, &p->user) : 0);
+	return oci_process_check(p);
+}
+
+static int describe(const struct invocation *call, const struct found *found,
+		    struct control_process *ret)
+{
+	struct oci_process process = found->record.process;
+
+	TRY(process_file ? oci_process_load(call->arena, process_file, &process)
+			 : apply_flags(call, &process));
+	process.terminal |= tty || console_socket;
+	/* A process file that leaves these out gets the container's, as under runc. */
+	process.capabilities = process.capabilities ?: found->record.process.capabilities;
+	process.no_new_privileges |= found->record.process.no_new_privileges;
+	if (!process.rlimits.count)
+		process.rlimits = found->record.process.rlimits;
+	return plan_process(call->arena, &process, ret);
+}
+
+/* Returns the connection that owns the new process. */
+static int launch(const struct invocation *call)
+{
+	SCOPED(found) struct found found = { 0 };
+	enum control_blame blame = BLAME_NONE;
+	struct control_process process;
+	struct guest_fds fds;
+	uint64_t preserved;
+
+	TRY_IN(parse_number(preserve_fds, INT32_MAX, &preserved), "--preserve-fds");
+	TRY(guest_fds_inherit(preserved, &fds));
+	TRY(record_find(call->arena, call->options->root, call->args.at[0], &found));
+	if (found.status == OCI_STOPPED || found.status == OCI_CREATING)
+		return error_set(-ESRCH, "cannot exec in a %s container",
+				 json_name_of(oci_status_names, found.status));
+	TRY(describe(call, &found, &process));
+	SCOPED(fd) int control = TRY(record_connect(&found.dir));
+
+	TRY(channel_send_exec(call->arena, control, &process, &fds));
+	int result = channel_await(control, &blame);
+
+	return result < 0 ? plan_blame(result, blame, process_file) : fd_move(&control);
+}
+
+/* If the sandbox goes first, the process has been killed with it. */
+static NORETURN void stand_in(int control, int signals)
+{
+	int status = attend(control, signals);
+
+	_exit(status < 0 ? control_exit_status(SIGKILL) : status);
+}
+
+static int leave_stand_in(struct arena *a, int control, int signals)
+{
+	struct child child;
+
+	if (TRY(child_fork(0, NULL, &child))) {
+		int result = pid_file_write(a, pid_file, child.pid);
+
+		if (result < 0)
+			child_signal(&child, SIGKILL);
+		return result;
+	}
+	setsid();
+	if (attend_jail(control, signals) == 0)
+		stand_in(control, signals);
+	log_error("exec failed: %s", error_message());
+	_exit(EXIT_EXEC_FAILED);
+}
+
+static int execute(const struct invocation *call)
+{
+	SCOPED(fd) int signals = TRY(attend_prepare(false));
+	SCOPED(fd) int control = TRY(launch(call));
+
+	if (detach)
+		return leave_stand_in(call->arena, control, signals);
+	TRY(pid_file_write(call->arena, pid_file, getpid()));
+	TRY(attend_jail(control, signals));
+	stand_in(control, signals);
+}
+
+static int run_exec(const struct invocation *call)
+{
+	return TRY_IN(execute(call), "exec failed");
+}
+
+const struct command exec_command = {
+	"exec",
+	"[FLAGS] ID [COMMAND...]",
+	"run another process in a container",
+	flags,
+	1,
+	SIZE_MAX,
+	.flags_first = true,
+	.failure_status = EXIT_EXEC_FAILED,
+	.run = run_exec,
+};

@@ -1,0 +1,63 @@
+#include <signal.h>
+#include <strings.h>
+
+#include "lib/fd.h"
+#include "runtime/cmd/cli.h"
+#include "runtime/container/record.h"
+
+static bool all;
+
+static const struct flag flags[] = {
+	{ "all", 'a', FLAG_SWITCH, &all, NULL, "signal every process, not only init" },
+	{ 0 },
+};
+
+static int parse_signal(const char *text)
+{
+	const char *name = text + (strncasecmp(text, "SIG", strlen("SIG")) ? 0 : strlen("SIG"));
+	uint64_t number;
+
+	if (parse_number(text, NSIG - 1, &number) == 0)
+		return (int)number;
+	for (int known = 1; known < NSIG; known++) {
+		if (sigabbrev_np(known) && !strcasecmp(name, sigabbrev_np(known)))
+			return known;
+	}
+	return strcasecmp(name, "IO") ? error_set(-EINVAL, "unknown signal \"%s\"", text) : SIGIO;
+}
+
+static int deliver(const struct found *found, int number)
+{
+	if (found->status == OCI_STOPPED)
+		return error_set(-EPIPE, "container not running");
+	/* This one must work whatever has become of the Sentry. */
+	if (number == SIGKILL || number == 0) {
+		child_signal(&found->sentry, number);
+		return 0;
+	}
+	SCOPED(fd) int control = TRY(record_connect(&found->dir));
+
+	return channel_call(control, all ? CONTROL_SIGNAL_ALL : CONTROL_SIGNAL_INIT, number);
+}
+
+static int run_kill(const struct invocation *call)
+{
+	int number = call->args.count > 1 ? TRY(parse_signal(call->args.at[1])) : SIGTERM;
+	SCOPED(found) struct found found = { 0 };
+
+	TRY(record_find(call->arena, call->options->root, call->args.at[0], &found));
+	int result = deliver(&found, number);
+
+	/* Engines sweep up with --all after the container has exited. */
+	return all && result == -EPIPE ? 0 : result;
+}
+
+const struct command kill_command = {
+	"kill",
+	"[--all] ID [SIGNAL]",
+	"send a signal, SIGTERM by default, to a container's init",
+	flags,
+	1,
+	2,
+	.run = run_kill,
+};

@@ -1,0 +1,67 @@
+#include "runtime/container/attend.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "lib/jail.h"
+#include "runtime/container/channel.h"
+#include "runtime/files.h"
+
+extern const struct sock_fprog standin_filter;
+
+int attend_prepare(bool job_control)
+{
+	sigset_t passed_on;
+
+	sigfillset(&passed_on);
+	sigdelset(&passed_on, SIGCHLD);
+	sigdelset(&passed_on, SIGPIPE);
+	if (!job_control)
+		sigdelset(&passed_on, SIGTSTP);
+	TRY_LIBC(sigprocmask(SIG_BLOCK, &passed_on, NULL), "sigprocmask");
+	return TRY_LIBC(signalfd(-1, &passed_on, SFD_CLOEXEC), "signalfd");
+}
+
+/* What a terminal sends is for the whole job, as are stopping and continuing. */
+static int pass_signal_on(int control, int signals)
+{
+	struct signalfd_siginfo info;
+
+	TRY_LIBC(read(signals, &info, sizeof(info)), "read a signal");
+	int number = info.ssi_signo == SIGTSTP ? SIGSTOP : (int)info.ssi_signo;
+	struct control_message message = control_message_of(CONTROL_SIGNAL_OWN, number);
+
+	message.detail = info.ssi_code == SI_KERNEL || number == SIGSTOP || number == SIGCONT;
+	/* If the Sentry is gone, the next read says how. */
+	IGNORE(channel_send(control, &message));
+	return number == SIGSTOP ? raise(SIGSTOP) : 0;
+}
+
+int attend(int control, int signals)
+{
+	struct pollfd sources[] = { { control, POLLIN }, { signals, POLLIN } };
+	struct control_message message;
+
+	while (!sources[0].revents) {
+		TRY_LIBC(TEMP_FAILURE_RETRY(poll(sources, ARRAY_SIZE(sources), -1)), "poll");
+		if (sources[1].revents)
+			TRY(pass_signal_on(control, signals));
+	}
+	TRY(channel_receive(control, &message));
+	if (message.kind != CONTROL_EXITED)
+		return error_system(-EBADMSG, "read the sandbox's reply");
+	return (uint8_t)message.value;
+}
+
+int attend_jail(int control, int signals)
+{
+	const int kept[] = { control, signals };
+
+	TRY_LIBC(unshare(CLONE_NEWNS), "leave the host's mounts");
+	TRY_AS(jail_empty_root(), "leave the host's root");
+	TRY_AS(jail_keep_capabilities(0), "drop capabilities");
+	close_other_fds(0, kept, ARRAY_SIZE(kept));
+	return TRY_AS(jail_install_filter(&standin_filter), "install the filter");
+}

@@ -1,0 +1,22 @@
+/* A config's hooks. Each gets the container's state on its standard input. */
+#pragma once
+
+#include "oci/state.h"
+#include "runtime/container/record.h"
+
+struct hook_run {
+	struct oci_state state;
+	/* For createContainer: the processes whose namespaces the hook runs in. */
+	const struct child *sentry, *gofer;
+	/* For startContainer, whose programs are the guest's: how to start one, and as whom. */
+	const struct record_dir *dir;
+	const struct oci_process *process;
+};
+
+/* Stops at the first that fails. `field` is the list's name in the config. */
+MUST_USE int hooks_run(struct arena *a, const oci_hook_list *hooks, const char *field,
+		       const struct hook_run *run);
+
+/* Runs them all, and logs those that fail. */
+void hooks_notify(struct arena *a, const oci_hook_list *hooks, const char *field,
+		  const struct hook_run *run);

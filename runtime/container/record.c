@@ -1,0 +1,150 @@
+#include "runtime/container/record.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "lib/fd.h"
+#include "lib/passwd.h"
+#include "runtime/container/channel.h"
+#include "runtime/files.h"
+
+/* Not state.json, which runc would take for one of its own. */
+#define RECORD_NAME "redoubt.json"
+#define SOCKET_NAME "redoubt.sock"
+
+static const char *const markers[] = {
+	[OCI_CREATING] = "redoubt.creating",
+	[OCI_CREATED] = "redoubt.created",
+};
+
+static int make_root(struct arena *a, const char *root)
+{
+	for (const char *end = root; *end;) {
+		end = strchrnul(end + 1, '/');
+		const char *path = arena_text(a, root, (size_t)(end - root));
+
+		if (mkdir(path, 0700) < 0 && errno != EEXIST)
+			return error_system(-errno, "mkdir %s", path);
+	}
+	return 0;
+}
+
+static int open_dir(const char *path, struct record_dir *ret)
+{
+	*ret = (struct record_dir){ path, TRY_LIBC(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
+						   "open %s", path) };
+	return 0;
+}
+
+int record_claim(struct arena *a, const char *root, const char *id, struct record_dir *ret)
+{
+	const char *path = arena_printf(a, "%s/%s", root, id);
+
+	TRY(oci_id_check(id));
+	TRY(make_root(a, root));
+	if (mkdir(path, 0700) < 0)
+		return errno == EEXIST ? error_set(-EEXIST, "container with id exists: %s", id)
+				       : error_system(-errno, "mkdir %s", path);
+	TRY(open_dir(path, ret));
+	TRY_AS(write_new_file(ret->fd, markers[OCI_CREATING], "", 0600), "write in %s", path);
+	return channel_listen(ret->fd, SOCKET_NAME);
+}
+
+int record_save(struct arena *a, const struct record_dir *dir, const struct oci_record *record)
+{
+	return TRY_AS(publish_file(a, dir->fd, RECORD_NAME, oci_record_text(a, record), 0600),
+		      "write %s/" RECORD_NAME, dir->path);
+}
+
+int record_advance(const struct record_dir *dir, enum oci_status status)
+{
+	const char *before = markers[status - 1];
+
+	return TRY_LIBC(status == OCI_RUNNING ? unlinkat(dir->fd, before, 0)
+					      : renameat(dir->fd, before, dir->fd, markers[status]),
+			"record the status in %s", dir->path);
+}
+
+static void record_dir_close(struct record_dir *dir)
+{
+	if (dir->path)
+		close(dir->fd);
+	*dir = (struct record_dir){ 0 };
+}
+
+int record_remove(struct record_dir *dir)
+{
+	const char *const names[] = { SOCKET_NAME, markers[OCI_CREATING], markers[OCI_CREATED],
+				      RECORD_NAME };
+	const char *path = dir->path;
+	bool ours = false;
+
+	for (size_t i = 0; path && i < ARRAY_SIZE(names); i++)
+		ours |= unlinkat(dir->fd, names[i], 0) == 0;
+	record_dir_close(dir);
+	return ours ? TRY_LIBC(rmdir(path), "remove %s", path) : 0;
+}
+
+static enum oci_status status_of(const struct found *found)
+{
+	if (child_exits_within(&found->sentry, 0))
+		return OCI_STOPPED;
+	for (enum oci_status status = OCI_CREATING; status < OCI_RUNNING; status++) {
+		if (faccessat(found->dir.fd, markers[status], F_OK, 0) == 0)
+			return status;
+	}
+	return OCI_RUNNING;
+}
+
+static int load(struct arena *a, const char *path, struct found *ret)
+{
+	TRY(open_dir(path, &ret->dir));
+	TRY_IN(oci_record_load(a, ret->dir.fd, RECORD_NAME, &ret->record), "%s", path);
+	TRY(child_find(a, &ret->record.sentry, &ret->sentry));
+	ret->status = status_of(ret);
+	return 0;
+}
+
+int record_find(struct arena *a, const char *root, const char *id, struct found *ret)
+{
+	TRY(oci_id_check(id));
+	int result = load(a, arena_printf(a, "%s/%s", root, id), ret);
+
+	if (result == -ENOENT || result == -ENOTDIR)
+		return error_set(-ENOENT, "container does not exist");
+	return result;
+}
+
+void found_drop(struct found *found)
+{
+	child_release(&found->sentry);
+	record_dir_close(&found->dir);
+}
+
+int record_connect(const struct record_dir *dir)
+{
+	return channel_connect(dir->fd, SOCKET_NAME);
+}
+
+/* getpwuid() would load the host's name service modules into a static program. */
+static const char *user_name(struct arena *a, uid_t uid)
+{
+	SCOPED(fd) int fd = open("/etc/passwd", O_RDONLY | O_CLOEXEC);
+	struct passwd_entry entry;
+	char *text;
+
+	if (fd < 0 || arena_read(a, fd, PASSWD_SIZE_MAX, &text) < 0 ||
+	    !passwd_find(text, uid, &entry))
+		return arena_printf(a, "#%u", uid);
+	return entry.name;
+}
+
+struct oci_state found_state(struct arena *a, const struct found *found)
+{
+	struct oci_state state = oci_state_of(&found->record, found->status);
+	struct stat st;
+
+	if (fstat(found->dir.fd, &st) == 0)
+		state.owner = user_name(a, st.st_uid);
+	return state;
+}

@@ -1,0 +1,41 @@
+/*
+ * A container's directory under --root, which other runtimes share: its record, its control socket
+ * and, until it runs, an empty file named after its status.
+ */
+#pragma once
+
+#include "runtime/container/child.h"
+
+/* All zeroes is none. */
+struct record_dir {
+	const char *path;
+	int fd;
+};
+
+/* A container that an earlier command made. */
+struct found {
+	struct record_dir dir;
+	struct oci_record record;
+	struct child sentry;
+	enum oci_status status;
+};
+
+/* Claims the id, with the status OCI_CREATING. Returns the listening control socket. */
+MUST_USE int record_claim(struct arena *a, const char *root, const char *id,
+			  struct record_dir *ret);
+MUST_USE int record_save(struct arena *a, const struct record_dir *dir,
+			 const struct oci_record *record);
+
+/* From the status before it, to OCI_CREATED or OCI_RUNNING. */
+MUST_USE int record_advance(const struct record_dir *dir, enum oci_status status);
+
+/* Takes away our own files only, so another runtime's directory stays. */
+MUST_USE int record_remove(struct record_dir *dir);
+
+/* -ENOENT if it is not ours; `dir` is open all the same if there is one. Drop it in any case. */
+MUST_USE int record_find(struct arena *a, const char *root, const char *id, struct found *ret);
+void found_drop(struct found *found);
+
+MUST_USE int record_connect(const struct record_dir *dir);
+
+struct oci_state found_state(struct arena *a, const struct found *found);

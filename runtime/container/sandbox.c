@@ -1,0 +1,235 @@
+#include "runtime/container/sandbox.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "lib/fd.h"
+#include "lib/log.h"
+#include "runtime/container/attend.h"
+#include "runtime/container/hooks.h"
+#include "runtime/container/spawn.h"
+#include "runtime/files.h"
+
+enum {
+	EXIT_TIMEOUT_MS = 30000,
+	LAST_WORDS_MS = 1000,
+};
+
+static const char *timestamp(struct arena *a)
+{
+	char date[sizeof("2000-01-01T00:00:00")];
+	struct timespec now;
+	struct tm fields;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	(void)strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &fields));
+	return arena_printf(a, "%s.%09ldZ", date, now.tv_nsec);
+}
+
+static int make_cgroup(struct sandbox *s, const struct sandbox_request *request, struct cgroup *cg)
+{
+	const struct oci_linux *platform = &request->config.platform;
+	struct cgroup_request wanted = { platform->cgroups_path, request->id,
+					 request->options->systemd_cgroup,
+					 request->options->rootless, &platform->resources };
+	int result = cgroup_create(s->arena, &wanted, cg);
+
+	s->record.cgroups_made = cg->made;
+	for (size_t i = 0; i < CGROUP_HIERARCHIES; i++) {
+		if (cg->dirs[i])
+			ARENA_APPEND(s->arena, s->record.cgroups, cg->dirs[i]);
+	}
+	return result;
+}
+
+static int save_record(struct sandbox *s, const struct sandbox_request *request, const char *rootfs)
+{
+	struct oci_record *record = &s->record;
+
+	record->version = OCI_RECORD_VERSION;
+	record->id = request->id;
+	record->bundle = request->bundle;
+	record->rootfs = rootfs;
+	record->created = timestamp(s->arena);
+	record->annotations = request->config.annotations;
+	record->process = request->config.process;
+	TRY(child_identify(s->arena, s->sentry.pid, &record->sentry));
+	TRY(child_identify(s->arena, s->gofer.pid, &record->gofer));
+	return record_save(s->arena, &s->dir, record);
+}
+
+/* Returns the gofer's socket. */
+static int spawn_both(struct sandbox *s, struct spawn *spawn)
+{
+	TRY(channel_pair(spawn->link));
+	SCOPED(fd) int gofer_end = spawn->link[0];
+	SCOPED(fd) int sentry_end = spawn->link[1];
+	SCOPED(fd) int gofer = TRY(spawn_gofer(spawn, &s->gofer));
+
+	s->control = TRY(spawn_sentry(spawn, &s->sentry));
+	return fd_move(&gofer);
+}
+
+static int run_create_hooks(struct sandbox *s, const struct oci_hooks *hooks, int gofer)
+{
+	struct hook_run run = { oci_state_of(&s->record, OCI_CREATING) };
+
+	TRY(channel_await(gofer, NULL));
+	/* The hooks must find the Sentry in its namespaces. */
+	TRY(channel_await(s->control, NULL));
+	TRY(hooks_run(s->arena, &hooks->prestart, "prestart", &run));
+	TRY(hooks_run(s->arena, &hooks->create_runtime, "createRuntime", &run));
+	run.sentry = &s->sentry;
+	run.gofer = &s->gofer;
+	TRY(hooks_run(s->arena, &hooks->create_container, "createContainer", &run));
+	return channel_request(gofer, CONTROL_START, 0);
+}
+
+/* Explains why the Sentry has stopped talking. Returns its status as wait(2) gives it, or -1. */
+static int note_sentry_death(struct sandbox *s)
+{
+	int status = child_exits_within(&s->sentry, LAST_WORDS_MS) ? child_release(&s->sentry) : -1;
+
+	if (status > 0 && WIFSIGNALED(status))
+		error_set(-EPIPE, "the sandbox's kernel was killed by SIG%s",
+			  sigabbrev_np(WTERMSIG(status)) ?: "RT");
+	else
+		error_set(-EPIPE, "the sandbox's kernel exited unexpectedly");
+	return status;
+}
+
+/* When either process fails the other does too, so the gofer's reason comes first. */
+static int await_boot(struct sandbox *s, int gofer)
+{
+	int result = channel_await(gofer, NULL);
+
+	if (result != -EPIPE)
+		return result;
+	result = channel_await(s->control, &s->blame);
+	if (result == -EPIPE)
+		note_sentry_death(s);
+	return result;
+}
+
+static int boot(struct sandbox *s, const struct sandbox_request *request, const struct plan *plan,
+		int listener)
+{
+	const struct oci_hooks *hooks = &request->config.hooks;
+	struct cgroup cgroup = { 0 };
+	struct spawn spawn = { s->arena, request, plan, &cgroup, .listener = listener };
+
+	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
+		      hooks->create_container.count;
+	TRY(make_cgroup(s, request, &cgroup));
+	SCOPED(fd) int gofer = TRY(spawn_both(s, &spawn));
+	int sent = channel_send_boot(s->arena, s->control, &plan->boot, &request->fds);
+
+	/* A Sentry that is gone already has left its reason. */
+	TRY(sent == -EPIPE ? 0 : sent);
+	s->record.hooks = *hooks;
+	if (s->dir.path)
+		TRY(save_record(s, request, plan->rootfs));
+	if (spawn.pause)
+		TRY(run_create_hooks(s, hooks, gofer));
+	return await_boot(s, gofer);
+}
+
+int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
+{
+	SCOPED(fd) int listener = -1;
+	struct plan plan;
+	int result = plan_sandbox(s->arena, request, &plan);
+
+	if (result == 0 && !request->throwaway)
+		listener =
+			TRY(record_claim(s->arena, request->options->root, request->id, &s->dir));
+	if (result == 0)
+		result = boot(s, request, &plan, listener);
+	if (result < 0)
+		return plan_blame(result, s->blame, request->origin);
+	return s->dir.path ? record_advance(&s->dir, OCI_CREATED) : 0;
+}
+
+int sandbox_adopt(struct sandbox *s, struct found *found)
+{
+	s->dir = found->dir;
+	s->record = found->record;
+	s->sentry = found->sentry;
+	*found = (struct found){ 0 };
+	return child_find(s->arena, &s->record.gofer, &s->gofer);
+}
+
+int sandbox_start(struct sandbox *s)
+{
+	const struct oci_hooks *hooks = &s->record.hooks;
+	struct hook_run inside = { oci_state_of(&s->record, OCI_CREATED), .dir = &s->dir,
+				   .process = &s->record.process };
+	struct hook_run after = { oci_state_of(&s->record, OCI_RUNNING) };
+
+	if (s->control < 0)
+		s->control = TRY(record_connect(&s->dir));
+	int result = hooks_run(s->arena, &hooks->start_container, "startContainer", &inside);
+
+	if (result < 0) {
+		child_signal(&s->sentry, SIGKILL);
+		return result;
+	}
+	/* First, so that whoever hears from the program finds it running. Only one caller can. */
+	if (s->dir.path)
+		TRY(record_advance(&s->dir, OCI_RUNNING));
+	TRY(channel_call(s->control, CONTROL_START, 0));
+	hooks_notify(s->arena, &hooks->poststart, "poststart", &after);
+	return 0;
+}
+
+int sandbox_attend(struct sandbox *s, int signals)
+{
+	int status = attend(s->control, signals);
+
+	if (status != -EPIPE)
+		return status;
+	return note_sentry_death(s) == SIGKILL ? control_exit_status(SIGKILL) : -EPIPE;
+}
+
+static int reap(struct child *c)
+{
+	if (!child_exits_within(c, EXIT_TIMEOUT_MS))
+		return error_set(-EBUSY, "process %d of the sandbox does not exit", c->pid);
+	child_release(c);
+	return 0;
+}
+
+int sandbox_destroy(struct sandbox *s)
+{
+	struct hook_run after = { oci_state_of(&s->record, OCI_STOPPED) };
+
+	child_signal(&s->sentry, SIGKILL);
+	child_signal(&s->gofer, SIGKILL);
+	fd_drop(&s->control);
+	s->control = -1;
+	TRY(reap(&s->sentry));
+	TRY(reap(&s->gofer));
+	TRY(cgroup_remove(&s->record.cgroups_made));
+	TRY(record_remove(&s->dir));
+	if (s->record.id)
+		hooks_notify(s->arena, &s->record.hooks.poststop, "poststop", &after);
+	return 0;
+}
+
+int sandbox_finish(struct sandbox *s, int result)
+{
+	const char *message = arena_printf(s->arena, "%s", error_message());
+
+	if (sandbox_destroy(s) < 0)
+		log_warning("%s", error_message());
+	return error_set(result, "%s", message);
+}
+
+int pid_file_write(struct arena *a, const char *path, pid_t pid)
+{
+	if (!path || !*path)
+		return 0;
+	return TRY_AS(publish_file(a, AT_FDCWD, path, arena_printf(a, "%d", pid), 0644),
+		      "--pid-file: write %s", path);
+}

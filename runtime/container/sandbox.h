@@ -1,0 +1,40 @@
+/*
+ * A sandbox's life on the host. Whatever sandbox_create() has made is in the structure, whether it
+ * succeeds or not, and sandbox_destroy() takes all of that away.
+ */
+#pragma once
+
+#include "runtime/container/plan.h"
+#include "runtime/container/record.h"
+
+struct sandbox {
+	struct arena *arena;
+	struct record_dir dir; /* none for a throwaway sandbox */
+	struct oci_record record;
+	struct child sentry, gofer;
+	int control;              /* the sandbox dies if this closes before CONTROL_DETACH */
+	enum control_blame blame; /* for a failure to create it */
+};
+
+#define SANDBOX_INIT(a)                                                                            \
+	{                                                                                          \
+		.arena = (a), .control = -1                                                        \
+	}
+
+/* Leaves the program loaded and waiting. */
+MUST_USE int sandbox_create(struct sandbox *s, const struct sandbox_request *request);
+
+/* Takes over a container that an earlier command made. */
+MUST_USE int sandbox_adopt(struct sandbox *s, struct found *found);
+
+MUST_USE int sandbox_start(struct sandbox *s);
+
+/* Stays with it until its init exits, passing signals on (attend.h), and returns the status. */
+MUST_USE int sandbox_attend(struct sandbox *s, int signals);
+
+MUST_USE int sandbox_destroy(struct sandbox *s);
+
+/* Destroys it after a failure, whose message it keeps. Returns `result`. */
+int sandbox_finish(struct sandbox *s, int result);
+
+MUST_USE int pid_file_write(struct arena *a, const char *path, pid_t pid); /* NULL: none */

@@ -1,0 +1,17 @@
+/* The host paths that `do` is asked to show, as bind mounts. */
+#pragma once
+
+#include "runtime/container/plan.h"
+
+/*
+ * Each entry is PATH[:AT]. The parts of a writable git repository that would run code on the host
+ * later stay read-only, unless they are named themselves.
+ */
+MUST_USE int shown_add(struct arena *a, struct sandbox_request *request,
+		       const string_list *read_only, const string_list *writable);
+
+/* Where the guest sees a real path of the host's through one of these mounts; or NULL. */
+const char *shown_at(struct arena *a, const struct oci_config *config, const char *path);
+
+/* What to do about a program that the host has and the guest cannot find; or NULL. */
+const char *shown_hint(struct arena *a, const struct oci_config *config);

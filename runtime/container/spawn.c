@@ -1,0 +1,186 @@
+#include "runtime/container/spawn.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "lib/fd.h"
+#include "lib/log.h"
+#include "runtime/container/mounter.h"
+#include "runtime/container/tree.h"
+#include "runtime/files.h"
+
+/* Those that engines and pods look for under the Sentry's pid. It always has its own of the rest.
+ */
+#define SHAREABLE_NAMESPACES (CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWIPC)
+
+static int set_oom_score(struct arena *a, struct json_optional score)
+{
+	if (!score.set)
+		return 0;
+	return TRY_AS(write_setting(AT_FDCWD, "/proc/self/oom_score_adj",
+				    arena_printf(a, "%ld", score.value)),
+		      "process.oomScoreAdj: set %ld", score.value);
+}
+
+/* In a session of its own, no key pressed on the caller's terminal signals it or a stub. */
+static int leave_caller(const struct spawn *s)
+{
+	signals_reset();
+	if (s->request->throwaway)
+		TRY_LIBC(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
+	TRY_LIBC(setsid(), "setsid");
+	TRY(cgroup_enter(s->arena, s->cgroup));
+	return set_oom_score(s->arena, s->request->config.process.oom_score_adj);
+}
+
+static int pause_for_hooks(int socket)
+{
+	struct control_message resume;
+
+	TRY(channel_request(socket, CONTROL_DONE, 0));
+	return channel_receive(socket, &resume);
+}
+
+static int become_gofer(const struct spawn *s, int socket)
+{
+	const int kept[] = { socket, s->link[0], log_current().fd };
+	struct gofer_config config = { .socket = s->link[0],
+				       .export_count = s->plan->export_count,
+				       .store_count = s->plan->store_count };
+	struct host_tree tree = { 0 };
+
+	close_other_fds(STDERR_FILENO + 1, kept, ARRAY_SIZE(kept));
+	TRY(leave_caller(s));
+	prctl(PR_SET_NAME, "redoubt-gofer");
+	umask(0);
+	config.own_fds = TRY_AS(gofer_open_own_fds(), "mount the gofer's /proc/self/fd");
+	TRY(host_tree_build(s->arena, s->request, s->plan, &tree));
+	if (s->pause)
+		TRY(pause_for_hooks(socket));
+	TRY(host_tree_enter(&tree));
+	config.exports = tree.exports;
+	config.stores = tree.stores;
+	int error = gofer_serve(&config);
+
+	/* The socket is closed by now. */
+	error_system(error, "start the gofer");
+	log_error("%s", error_message());
+	_exit(EXIT_FAILURE);
+}
+
+static uint64_t new_namespaces(const struct oci_config *config)
+{
+	uint64_t flags = CLONE_NEWNS | CLONE_NEWPID;
+
+	FOR_EACH(ns, config->platform.namespaces) {
+		if (!ns->path || !*ns->path)
+			flags |= ns->type & SHAREABLE_NAMESPACES;
+	}
+	return flags;
+}
+
+static int join_namespace(const struct oci_namespace *ns)
+{
+	SCOPED(fd)
+	int fd = TRY_LIBC(open(ns->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), "open %s", ns->path);
+
+	return TRY_LIBC(setns(fd, (int)ns->type), "join %s", ns->path);
+}
+
+static int set_up_namespaces(const struct oci_config *config, const struct control_boot *boot)
+{
+	FOR_EACH(ns, config->platform.namespaces) {
+		if (ns->path && *ns->path && (ns->type & SHAREABLE_NAMESPACES))
+			TRY_IN(join_namespace(ns), "linux.namespaces[%td].path",
+			       ns - config->platform.namespaces.at);
+	}
+	/* Containers that join this one take their names from here. */
+	if (!(new_namespaces(config) & CLONE_NEWUTS))
+		return 0;
+	if (*boot->hostname)
+		TRY_LIBC(sethostname(boot->hostname, strlen(boot->hostname)), "hostname");
+	if (*boot->domainname)
+		TRY_LIBC(setdomainname(boot->domainname, strlen(boot->domainname)), "domainname");
+	return 0;
+}
+
+/* In a container whose own /proc is partly masked, Linux refuses a new one. */
+static int hand_over_proc(int link)
+{
+	SCOPED(fd) int proc = mounter_proc();
+
+	if (proc < 0)
+		log_debug("no /proc for the sandbox (errno %d): call sites stay unpatched", -proc);
+	return TRY_AS(gofer_send_proc(link, MAX(proc, -1)), "send /proc to the gofer");
+}
+
+/* `*socket` follows its descriptor, so that a failure can still be reported. */
+static int arrange_fds(const struct spawn *s, int *socket)
+{
+	int null = TRY_LIBC(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null");
+	int fds[SENTRY_FD_COUNT] = {
+		[STDIN_FILENO] = null,
+		[STDOUT_FILENO] = null,
+		[SENTRY_FD_LOG] = log_current().fd,
+		[SENTRY_FD_CONTROL] = *socket,
+		[SENTRY_FD_GOFER] = s->link[1],
+		[SENTRY_FD_LISTENER] = s->listener,
+	};
+	int count = s->listener < 0 ? SENTRY_FD_LISTENER : SENTRY_FD_COUNT;
+
+	for (int fd = 0; fd < count; fd++)
+		fds[fd] = TRY_LIBC(fcntl(fds[fd], F_DUPFD_CLOEXEC, SENTRY_FD_COUNT), "dup");
+	*socket = fds[SENTRY_FD_CONTROL];
+	for (int fd = 0; fd < count; fd++)
+		TRY_LIBC(dup2(fds[fd], fd), "dup2");
+	*socket = SENTRY_FD_CONTROL;
+	close_other_fds(count, NULL, 0);
+	return 0;
+}
+
+static int become_sentry(const struct spawn *s, int *socket)
+{
+	char *const argv[] = { SENTRY_NAME, NULL };
+	/* A stub inherits its thread's registration, but not the memory that that names. */
+	char *const envp[] = { "GLIBC_TUNABLES=glibc.pthread.rseq=0", NULL };
+
+	TRY(leave_caller(s));
+	TRY(set_up_namespaces(&s->request->config, &s->plan->boot));
+	TRY(hand_over_proc(s->link[1]));
+	if (s->pause)
+		TRY(channel_request(*socket, CONTROL_DONE, 0));
+	TRY(arrange_fds(s, socket));
+	return TRY_LIBC(execve("/proc/self/exe", argv, envp), "start the Sentry");
+}
+
+static int spawn(const struct spawn *s, bool sentry, struct child *ret)
+{
+	uint64_t namespaces =
+		sentry ? new_namespaces(&s->request->config) : CLONE_NEWNS | CLONE_NEWPID;
+	int pair[2];
+
+	TRY(channel_pair(pair));
+	SCOPED(fd) int ours = pair[0];
+	SCOPED(fd) int theirs = pair[1];
+
+	if (TRY(child_fork(namespaces, s->cgroup, ret)))
+		return fd_move(&ours);
+	int error = sentry ? become_sentry(s, &theirs) : become_gofer(s, theirs);
+	struct control_message report = control_done(error, BLAME_NONE);
+
+	IGNORE(channel_send(theirs, &report));
+	_exit(EXIT_FAILURE);
+}
+
+int spawn_gofer(const struct spawn *s, struct child *ret)
+{
+	return spawn(s, false, ret);
+}
+
+int spawn_sentry(const struct spawn *s, struct child *ret)
+{
+	return spawn(s, true, ret);
+}
