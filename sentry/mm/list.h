@@ -24,6 +24,7 @@ struct mm {
 	uint32_t future_flags;    /* what mlockall(MCL_FUTURE) adds to new mappings */
 	bool has_fork_advice;
 	bool futexes_in_sentry;
+	bool unpatched; /* for good */
 	struct mm_program program;
 	struct mm_executable executable;
 };

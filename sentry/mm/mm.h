@@ -92,6 +92,10 @@ MUST_USE int mm_finish_fork(struct mm *mm, struct context *child);
 /* For the run loop, when context_hot_site() names a site. Yields, unless the layout is busy. */
 void mm_patch(struct mm *mm, struct context *c, uint64_t site);
 
+/* Restores the original code and patches no more, so that a debugger can step through it. Yields.
+ */
+void mm_end_patching(struct mm *mm);
+
 struct space *mm_space(struct mm *mm);
 struct mm_program *mm_program(struct mm *mm);
 void mm_sizes(const struct mm *mm, struct mm_sizes *ret);

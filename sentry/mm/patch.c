@@ -73,6 +73,15 @@ static int patch_site(const struct mm_caller *caller, uint64_t site)
 void mm_patch(struct mm *mm, struct context *c, uint64_t site)
 {
 	/* A site that stays as it is keeps trapping, which is slower and no less correct. */
-	if (!mm->layout.held)
+	if (!mm->layout.held && !mm->unpatched)
 		IGNORE(patch_site(&(struct mm_caller){ .mm = mm, .context = c }, site));
+}
+
+void mm_end_patching(struct mm *mm)
+{
+	if (mm->unpatched || mutex_lock(&mm->layout) < 0)
+		return;
+	mm->unpatched = true;
+	space_unpatch(mm->space, WHOLE_SPACE);
+	mutex_unlock(&mm->layout);
 }
