@@ -1,8 +1,13 @@
-/* A task's five sets of capabilities, and its securebits. */
+/* A task's five sets of capabilities, its securebits, and the list of security modules. */
 #include <linux/prctl.h>
 #include <linux/securebits.h>
 
 #include "syscalls/process.h"
+
+enum {
+	LSM_ID_CAPABILITY = 100,
+	LSM_ID_LANDLOCK = 110
+};
 
 struct cap_header {
 	uint32_t version;
@@ -104,8 +109,8 @@ SYSCALL(capset)
 	sets.effective = join(halves[0].effective, halves[1].effective);
 	sets.permitted = join(halves[0].permitted, halves[1].permitted);
 	sets.inheritable = join(halves[0].inheritable, halves[1].inheritable);
-	if ((sets.inheritable & ~(old.inheritable | addable)) || (sets.permitted & ~old.permitted) ||
-	    (sets.effective & ~sets.permitted))
+	if ((sets.inheritable & ~(old.inheritable | addable)) ||
+	    (sets.permitted & ~old.permitted) || (sets.effective & ~sets.permitted))
 		return -EPERM;
 	return commit_sets(t, &sets);
 }
@@ -181,8 +186,25 @@ long prctl_capabilities(struct task *t, const struct sys_args *args)
 	case PR_SET_KEEPCAPS:
 		return set_keep_caps(t, sets, value);
 	case PR_CAP_AMBIENT:
-		return ARG_ULONG(3) || ARG_ULONG(4) ? -EINVAL : ambient(t, sets, value, ARG_ULONG(2));
+		return ARG_ULONG(3) || ARG_ULONG(4) ? -EINVAL
+						    : ambient(t, sets, value, ARG_ULONG(2));
 	default:
 		return -ENOSYS;
 	}
+}
+
+SYSCALL(lsm_list_modules)
+{
+	static const uint64_t modules[] = { LSM_ID_CAPABILITY, LSM_ID_LANDLOCK };
+	const uint32_t needed = sizeof(modules);
+	uint32_t room;
+
+	if (ARG_UINT(2))
+		return -EINVAL;
+	TRY(COPY_IN(t, &room, ARG_PTR(1)));
+	TRY(COPY_OUT(t, ARG_PTR(1), &needed));
+	if (room < needed)
+		return -E2BIG;
+	TRY(COPY_OUT(t, ARG_PTR(0), &modules));
+	return ARRAY_SIZE(modules);
 }

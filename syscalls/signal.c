@@ -1,4 +1,6 @@
 /* Signals: actions, masks, sending and waiting. */
+#include "sentry/kernel/signalfd.h"
+#include "syscalls/path.h"
 #include "syscalls/process.h"
 
 static int sigset_in(struct task *t, gptr src, uint64_t size, uint64_t *ret)
@@ -196,4 +198,30 @@ SYSCALL(rt_tgsigqueueinfo)
 	if (siginfo_is_forged(&info) && ARG_INT(1) != task_sees(t, t->pid))
 		return -EPERM;
 	return kill_thread(t, ARG_INT(0), ARG_INT(1), info.signo, &info);
+}
+
+static int make_signalfd(struct task *t, const struct sys_args *args, unsigned flags)
+{
+	SCOPED(file) struct file *f = NULL;
+	uint64_t signals;
+
+	TRY(sigset_in(t, ARG_PTR(1), ARG_ULONG(2), &signals));
+	if (flags & ~(unsigned)(O_CLOEXEC | O_NONBLOCK))
+		return -EINVAL;
+	if (ARG_INT(0) != -1) {
+		TRY(file_in(t, ARG_INT(0), &f));
+		return signalfd_change(f, signals) ?: ARG_INT(0);
+	}
+	TRY(signalfd_create(t->container, signals, flags & O_NONBLOCK, &f));
+	return file_out(t, f, flags & O_CLOEXEC);
+}
+
+SYSCALL(signalfd)
+{
+	return make_signalfd(t, args, 0);
+}
+
+SYSCALL(signalfd4)
+{
+	return make_signalfd(t, args, ARG_UINT(3));
 }

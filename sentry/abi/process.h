@@ -45,3 +45,18 @@ struct abi_sched_attr {
 	uint64_t runtime, deadline, period;
 	uint32_t utilization_min, utilization_max;
 };
+
+struct abi_pidfd_info {
+	uint64_t mask, cgroup;
+	int32_t pid, process, parent;
+	struct {
+		uint32_t uid, gid;
+	} ids[4]; /* real, effective, saved and for files */
+	int32_t exit_status;
+};
+_Static_assert(sizeof(struct abi_pidfd_info) == 64, "Linux x86-64 layout");
+
+struct abi_kcmp_epoll_slot {
+	int32_t epoll_fd, fd;
+	uint32_t nth;
+};

@@ -9,7 +9,8 @@ void container_set_limits(struct container *c, const struct container_limits *li
 {
 	c->limits = *limits;
 	c->memory_size = MIN(limits->memory ?: UINT64_MAX, host_memory_size());
-	/* The rest is left to the guest, so that the host runs out in a stub and not in the Sentry. */
+	/* The rest is left to the guest, so that the host runs out in a stub and not in the Sentry.
+	 */
 	c->heap.limit = c->memory_size / 2;
 }
 
@@ -99,4 +100,43 @@ void container_resume(struct container *c)
 	BUG_ON(!c->rest_requests);
 	if (!--c->rest_requests)
 		interrupt_all(c);
+}
+
+static bool barrier_passed(const struct container *c)
+{
+	const struct task *t;
+
+	TAILQ_FOREACH(t, &c->tasks, in_container)
+		if (t->barrier_awaited)
+			return false;
+	return true;
+}
+
+int container_barrier(struct container *c, const struct mm *mm)
+{
+	SCOPED(waiter) struct waiter w = { 0 };
+	struct task *t;
+
+	/* A thread that waits in the host's kernel passes a barrier on its way out. */
+	TAILQ_FOREACH(t, &c->tasks, in_container) {
+		if (!t->in_guest || (mm && t->mm != mm) || context_napping(t->context))
+			continue;
+		t->barrier_awaited = true;
+		context_interrupt(t->context);
+	}
+	waiter_subscribe(&w, &c->rest_changed, ALL_EVENTS);
+	while (!barrier_passed(c))
+		TRY(sleep_killable(FOREVER));
+	return 0;
+}
+
+uint64_t object_rank(const void *object)
+{
+	static uint64_t key[2];
+
+	if (!key[1]) {
+		host_random(key, sizeof(key));
+		key[1] |= 1;
+	}
+	return ((uintptr_t)object ^ key[0]) * key[1];
 }

@@ -11,6 +11,8 @@
 #include "sentry/kernel/pid.h"
 #include "sentry/platform/platform.h"
 
+struct mm;
+
 /* What the guest is told and held to. 0 is no limit. */
 struct container_limits {
 	uint64_t pids;
@@ -44,6 +46,8 @@ struct container {
 	size_t queued_signals;    /* against RLIMIT_SIGPENDING */
 	struct usage ended_usage; /* of the processes that have been reaped */
 
+	struct waitq signalled; /* POLLIN for every signal, since anyone may read a signalfd */
+
 	unsigned rest_requests;
 	struct waitq rest_changed;
 };
@@ -67,3 +71,12 @@ void container_signal_all(struct container *c, int signal);
  */
 MUST_USE int container_rest(struct container *c, int64_t deadline);
 void container_resume(struct container *c);
+
+/*
+ * Yields until each task that is running guest code has left it; only those of one address space,
+ * unless `mm` is NULL. -EINTR if the caller is killed.
+ */
+MUST_USE int container_barrier(struct container *c, const struct mm *mm);
+
+/* A number that only this object has, and whose order says nothing of the Sentry's addresses. */
+uint64_t object_rank(const void *object);

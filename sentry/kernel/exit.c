@@ -82,6 +82,7 @@ void task_reap(struct task *t)
 	TAILQ_REMOVE(&t->container->tasks, t, in_container);
 	t->container->task_count--;
 	t->pid->task = NULL;
+	t->pid->exit_status = t->process->exiting ? t->process->exit_status : t->exit_status;
 	waitq_wake(&t->pid->exited, ALL_EVENTS);
 	for (struct pid_ns *ns = task_pid_ns(t); ns; ns = ns->parent)
 		if (ns->closed && ns->init)

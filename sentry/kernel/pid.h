@@ -37,6 +37,7 @@ struct pid {
 	struct pgroup *group;
 	struct session *session;
 	struct waitq exited; /* woken when the task exits, and when it is reaped */
+	int exit_status;     /* once reaped */
 	unsigned level;
 	struct pid_number numbers[]; /* outermost first */
 };

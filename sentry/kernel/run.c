@@ -119,10 +119,6 @@ static bool conclude_call(struct task *t, long result)
 
 static void serve_call(struct task *t)
 {
-	uint64_t site = context_hot_site(t->context);
-
-	if (site)
-		mm_patch(t->mm, t->context, site);
 	while (conclude_call(t, t->container->dispatch(t, &t->call)))
 		continue;
 	t->restart = (struct restart){ 0 };
@@ -151,6 +147,10 @@ static void raise_fault(struct task *t, const struct fault *fault)
 
 static void handle_event(struct task *t, const struct event *event)
 {
+	uint64_t site = context_hot_site(t->context);
+
+	if (site)
+		mm_patch(t->mm, t->context, site);
 	switch (event->kind) {
 	case EVENT_SYSCALL:
 		t->call = event->call;
@@ -165,16 +165,24 @@ static void handle_event(struct task *t, const struct event *event)
 	}
 }
 
+static void run_guest(struct task *t, struct event *ret)
+{
+	if (t->process->timers)
+		timers_resume(t->process);
+	t->in_guest = true;
+	context_run(t->context, ret);
+	t->in_guest = false;
+	if (t->barrier_awaited)
+		waitq_wake(&t->container->rest_changed, ALL_EVENTS);
+	t->barrier_awaited = false;
+}
+
 void task_run(struct task *t)
 {
 	struct event event;
 
 	for (attend(t); !t->killed; attend(t)) {
-		if (t->process->timers)
-			timers_resume(t->process);
-		t->in_guest = true;
-		context_run(t->context, &event);
-		t->in_guest = false;
+		run_guest(t, &event);
 		if (!t->killed)
 			handle_event(t, &event);
 	}

@@ -74,7 +74,7 @@ static void announce(const struct sending *s)
 {
 	struct task *t = choose_taker(s);
 
-	waitq_wake(&s->process->signalled, POLLIN | POLLRDNORM);
+	waitq_wake(&s->process->container->signalled, POLLIN);
 	if (t && kills_at_once(t, s->signal))
 		process_exit(s->process, s->signal);
 	else if (t)

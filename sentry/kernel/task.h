@@ -77,25 +77,25 @@ struct task {
 	struct sleeper *sleeper;  /* NULL unless its thread runs */
 	struct thread_page *page; /* NULL with no context */
 	struct sys_args call;     /* being served */
-	bool in_guest;
+	bool in_guest, barrier_awaited;
 	bool call_interrupted; /* `call` is yet to be restarted, or to fail with EINTR */
-	bool attention;     /* something must be seen to before the guest runs on */
-	bool regs_replaced; /* by the call, which therefore has no result */
-	bool killed;        /* it exits as soon as it is back in the run loop */
-	bool held; /* until launch_release() */
+	bool attention;        /* something must be seen to before the guest runs on */
+	bool regs_replaced;    /* by the call, which therefore has no result */
+	bool killed;           /* it exits as soon as it is back in the run loop */
+	bool held;             /* until launch_release() */
 	bool stopped, resting;
 	uint32_t shortcuts_denied;
 	int exit_status;
 	gptr set_child_tid;
 	struct task *vfork_parent, *vfork_child; /* tied until the child executes or exits */
-	int64_t past_cpu_time; /* of earlier programs */
+	int64_t past_cpu_time;                   /* of earlier programs */
 
 	/* Signals. */
 	struct sigqueue signals;
 	uint64_t resting_mask; /* the mask while there is no page */
 	uint64_t saved_mask;   /* to return to, if `restore_mask` */
 	uint64_t awaited;      /* by sigtimedwait() */
-	uint64_t broadcasts; /* sent to its whole group since it began to fork */
+	uint64_t broadcasts;   /* sent to its whole group since it began to fork */
 	bool restore_mask;
 	struct abi_stack altstack;
 	struct fault last_fault;
@@ -117,7 +117,7 @@ struct process {
 	struct pgroup *group; /* NULL once reaped */
 	LIST_ENTRY(process) in_group;
 	bool has_terminal; /* its session's, if that has one */
-	bool unkillable; /* an init: it gets only the signals that it handles */
+	bool unkillable;   /* an init: it gets only the signals that it handles */
 	bool has_executed, had_threads, is_subreaper, thp_disabled;
 	int oom_score_adj, oom_score_adj_min;
 	uint32_t membarriers; /* the commands that it has registered for */
@@ -126,7 +126,6 @@ struct process {
 
 	struct sighand *sighand;
 	struct sigqueue signals;
-	struct waitq signalled; /* POLLIN, for each signal to it or to one of its tasks */
 
 	/* Job control, exit and wait. */
 	struct waitq
