@@ -1,6 +1,7 @@
 #include "runtime/container/channel.h"
 
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -170,6 +171,21 @@ int channel_send_exec(struct arena *a, int socket, const struct control_process 
 	return send_body(socket, CONTROL_EXEC, &body, fds);
 }
 
+/* A terminal is non-blocking only through a description of our own, since the flag is shared. */
+static int private_if_terminal(int fd)
+{
+	char path[sizeof("/proc/self/fd/") + 16];
+	int number;
+
+	/* To open a master again would make a new terminal. */
+	if (!isatty(fd) || ioctl(fd, TIOCGPTN, &number) == 0)
+		return fd;
+	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	int own = open(path, (fcntl(fd, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	return own < 0 ? fd : own;
+}
+
 int guest_fds_inherit(size_t preserved, struct guest_fds *ret)
 {
 	if (preserved > ARRAY_SIZE(ret->at) - STDIO_COUNT)
@@ -180,7 +196,7 @@ int guest_fds_inherit(size_t preserved, struct guest_fds *ret)
 		/* Whatever is closed on execution is one of our own. */
 		if (fcntl(fd, F_GETFD) != 0)
 			return error_set(-EBADF, "--preserve-fds: descriptor %d is not open", fd);
-		ret->at[fd] = fd;
+		ret->at[fd] = private_if_terminal(fd);
 	}
 	return 0;
 }

@@ -11,6 +11,7 @@ enum {
 	DEFAULT_UMASK = 022,
 	DEFAULT_DEVICE_MODE = 0666,
 	DEFAULT_CPU_PERIOD = 100000,
+	OPEN_FILES_MAX = 1 << 20,
 	PERMISSION_BITS = 07777,
 };
 
@@ -68,6 +69,7 @@ static struct control_identity plan_identity(const struct oci_process *process)
 int plan_process(struct arena *a, const struct oci_process *process, struct control_process *ret)
 {
 	const char *confined = "the guest's calls do not reach the host's security module";
+	struct rlimit files;
 
 	TRY(refuse_if(process->terminal, "process.terminal", "terminals are"));
 	warn_if(given(process->apparmor_profile), "process.apparmorProfile", confined);
@@ -80,6 +82,12 @@ int plan_process(struct arena *a, const struct oci_process *process, struct cont
 		.env = process->env,
 		.groups = { process->user.groups.at, process->user.groups.count },
 	};
+	/* Engines leave this one to be inherited from their daemon; a later row replaces it. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		ARENA_APPEND(a, ret->rlimits,
+			     (struct control_rlimit){ RLIMIT_NOFILE,
+						      MIN(files.rlim_cur, OPEN_FILES_MAX),
+						      MIN(files.rlim_max, OPEN_FILES_MAX) });
 	FOR_EACH(limit, process->rlimits)
 		ARENA_APPEND(a, ret->rlimits,
 			     (struct control_rlimit){ limit->resource, limit->soft, limit->hard });

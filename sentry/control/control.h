@@ -3,7 +3,7 @@
  *
  * A message is one `struct control_message`. BOOT and EXEC come with descriptors: a memfd that
  * holds the body, which may be larger than any datagram, and then the new process's own from 0 on.
- * Every request but SIGNAL_OWN is answered by DONE.
+ * Every request but DETACH and SIGNAL_OWN is answered by DONE.
  *
  * A connection that starts a process owns it: EXITED is sent there, and if the connection closes
  * before DETACH the process is killed. The runtime believes no reply further than an exit status

@@ -1,0 +1,18 @@
+/* Starting a process as runc would: its identity, descriptors, HOME, and the search for its
+ * program. */
+#pragma once
+
+#include "sentry/boot/request.h"
+#include "sentry/kernel/launch.h"
+
+struct program {
+	struct container *container;
+	const struct control_process *process;
+	struct request *request; /* the guest's descriptors are taken from it */
+	void (*exited)(void *argument, int status);
+	void *argument;
+	enum control_blame blame; /* set by a failure */
+};
+
+/* As launch_create(). Yields. Failures leave a message. */
+MUST_USE int program_launch(struct program *program, struct process **ret);
