@@ -50,11 +50,6 @@ size_t byteq_slack(const struct byteq *q)
 	return q->last && q->last->kind == BYTEQ_OPEN ? BYTEQ_CHUNK - q->last->end : 0;
 }
 
-void byteq_move_chunk(struct byteq *to, struct byteq *from)
-{
-	link_chunk(to, unlink_first(from));
-}
-
 static int push_all(struct byteq *q, const uint8_t *bytes, size_t len)
 {
 	for (size_t at = 0; at < len; at += BYTEQ_CHUNK) {
@@ -78,7 +73,7 @@ int byteq_append(struct byteq *q, const void *bytes, size_t len)
 		q->length += merged;
 	}
 	while (rest.first)
-		byteq_move_chunk(q, &rest);
+		link_chunk(q, unlink_first(&rest));
 	return 0;
 }
 

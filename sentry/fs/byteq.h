@@ -47,6 +47,3 @@ size_t byteq_slack(const struct byteq *q);
 const struct byteq_chunk *byteq_chunk_next(const struct byteq_chunk *chunk);
 struct reader byteq_chunk_bytes(const struct byteq_chunk *chunk);
 enum byteq_kind byteq_chunk_kind(const struct byteq_chunk *chunk);
-
-/* Moves the first chunk of `from`, which is not empty, to the end of `to`. */
-void byteq_move_chunk(struct byteq *to, struct byteq *from);

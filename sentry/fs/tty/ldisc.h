@@ -27,6 +27,7 @@ struct ldisc {
 	uint8_t input[LDISC_INPUT_SIZE];
 	uint8_t ends[LDISC_INPUT_SIZE / 8]; /* a bit for each byte that ends a line */
 	size_t tail, line_start, head;      /* they only grow, and are taken modulo the size */
+	uint64_t received;                  /* bytes ever processed */
 	bool literal_next;
 	bool erasing; /* between ECHOPRT's backslash and slash */
 
@@ -37,6 +38,8 @@ struct ldisc {
 	bool suspended; /* by ldisc_suspend(), which the start character does not undo */
 };
 
+extern const struct abi_termios ldisc_defaults;
+
 /* `raise` sends the signal of a typed character to the foreground. */
 void ldisc_init(struct ldisc *ld, void (*raise)(struct ldisc *ld, int signal));
 void ldisc_release(struct ldisc *ld);
@@ -46,6 +49,12 @@ void ldisc_set_termios(struct ldisc *ld, const struct abi_termios *termios);
 static inline bool ldisc_canonical(const struct ldisc *ld)
 {
 	return (ld->termios.lflag & (ICANON | EXTPROC)) == ICANON;
+}
+
+/* Whether ldisc_read() has anything to give. */
+static inline bool ldisc_has_input(const struct ldisc *ld)
+{
+	return ld->tail != (ldisc_canonical(ld) ? ld->line_start : ld->head);
 }
 
 /* The device's side. Each returns a count, or -EAGAIN if it would be none. */
@@ -65,6 +74,9 @@ void ldisc_flush_input(struct ldisc *ld);
 
 /* Drops the output that a device with a buffer of LDISC_INPUT_SIZE could not have been given. */
 void ldisc_flush_output(struct ldisc *ld);
+
+/* The device drops what it has sent but has no room yet, or what it has not taken, or both. */
+void ldisc_flush_device(struct ldisc *ld, bool sent, bool untaken);
 
 /* TCOOFF and TCOON. */
 void ldisc_suspend(struct ldisc *ld, bool suspended);

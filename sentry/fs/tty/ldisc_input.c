@@ -12,7 +12,7 @@ enum {
 	DEFAULT_SPEED = 38400,
 };
 
-static const struct abi_termios default_termios = {
+const struct abi_termios ldisc_defaults = {
 	.iflag = ICRNL | IXON,
 	.oflag = OPOST | ONLCR,
 	.cflag = B38400 | CS8 | CREAD,
@@ -36,7 +36,7 @@ static const struct abi_termios default_termios = {
 
 void ldisc_init(struct ldisc *ld, void (*raise_signal)(struct ldisc *ld, int signal))
 {
-	ld->termios = default_termios;
+	ld->termios = ldisc_defaults;
 	ld->raise = raise_signal;
 }
 
@@ -319,6 +319,7 @@ static void receive(struct ldisc *ld, uint8_t c)
 	bool literal = ld->literal_next;
 
 	ld->literal_next = false;
+	ld->received++;
 	if (ld->termios.iflag & ISTRIP)
 		c &= SEVEN_BITS;
 	if (ld->termios.iflag & IUCLC && local(ld, IEXTEN) && char_is_upper(c))
@@ -398,11 +399,9 @@ static size_t read_bytes(struct ldisc *ld, uint8_t *dst, size_t len)
 
 ssize_t ldisc_read(struct ldisc *ld, void *dst, size_t len)
 {
-	bool canonical = ldisc_canonical(ld);
-
-	if (ld->tail == (canonical ? ld->line_start : ld->head))
+	if (!ldisc_has_input(ld))
 		return -EAGAIN;
-	size_t done = canonical ? read_line(ld, dst, len) : read_bytes(ld, dst, len);
+	size_t done = ldisc_canonical(ld) ? read_line(ld, dst, len) : read_bytes(ld, dst, len);
 
 	drain_backlog(ld);
 	return done;
@@ -413,7 +412,7 @@ bool ldisc_can_read(const struct ldisc *ld)
 	const uint8_t *cc = ld->termios.cc;
 
 	if (ldisc_canonical(ld))
-		return ld->line_start != ld->tail;
+		return ldisc_has_input(ld);
 	return ld->head - ld->tail >= (cc[VMIN] && !cc[VTIME] ? cc[VMIN] : 1U);
 }
 
@@ -446,8 +445,8 @@ static void change_mode(struct ldisc *ld)
 
 static bool has_standard_flow(const struct abi_termios *termios)
 {
-	return termios->iflag & IXON && termios->cc[VSTOP] == default_termios.cc[VSTOP] &&
-	       termios->cc[VSTART] == default_termios.cc[VSTART];
+	return termios->iflag & IXON && termios->cc[VSTOP] == ldisc_defaults.cc[VSTOP] &&
+	       termios->cc[VSTART] == ldisc_defaults.cc[VSTART];
 }
 
 void ldisc_set_termios(struct ldisc *ld, const struct abi_termios *termios)

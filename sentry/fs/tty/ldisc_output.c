@@ -149,6 +149,14 @@ void ldisc_flush_output(struct ldisc *ld)
 	ld->news |= TIOCPKT_FLUSHWRITE;
 }
 
+void ldisc_flush_device(struct ldisc *ld, bool sent, bool untaken)
+{
+	if (sent)
+		byteq_clear(&ld->backlog);
+	if (untaken)
+		byteq_discard(&ld->output, ldisc_transmittable(ld));
+}
+
 void ldisc_set_stopped(struct ldisc *ld, bool stopped)
 {
 	if (stopped == ld->stopped || (ld->suspended && !stopped))

@@ -1,0 +1,316 @@
+/*
+ * The bytes of a tmpfs file, and the pages that they are charged as. For a file in the store the
+ * host knows where the holes are, so its count of blocks is ours.
+ */
+#include "sentry/fs/tmpfs/private.h"
+#include "sentry/host/fd.h"
+#include "sentry/sync/heap.h"
+#include "sentry/sync/lock.h"
+
+#define BLOCKS_PER_PAGE (PAGE_SIZE / 512)
+#define HEAP_PAGES UINT64_C(64) /* as many as `present` has bits */
+#define HEAP_LIMIT (HEAP_PAGES * PAGE_SIZE)
+
+static struct tmpfs *fs_of(const struct node *n)
+{
+	return tmpfs_of(n->inode.sb);
+}
+
+static uint64_t pages_for(uint64_t bytes)
+{
+	return ALIGN_UP(bytes, PAGE_SIZE) / PAGE_SIZE;
+}
+
+static uint64_t pages_touched(uint64_t offset, uint64_t len)
+{
+	return pages_for(offset + len) - offset / PAGE_SIZE;
+}
+
+static uint64_t pages_held(const struct node *n)
+{
+	return n->inode.attr.blocks / BLOCKS_PER_PAGE;
+}
+
+static uint64_t pages_free(const struct tmpfs *fs)
+{
+	uint64_t limit = fs->options.max_pages;
+
+	return limit ? limit - MIN(limit, fs->pages) : UINT64_MAX;
+}
+
+static void set_pages_held(struct node *n, uint64_t pages)
+{
+	fs_of(n)->pages += pages - pages_held(n);
+	n->inode.attr.blocks = (int64_t)(pages * BLOCKS_PER_PAGE);
+}
+
+void contents_recount(struct node *n)
+{
+	struct stat st;
+
+	if (!n->contents.stored)
+		set_pages_held(n, __builtin_popcountll(n->contents.present));
+	else if (host_stat(n->contents.stored->fd, &st) == 0)
+		set_pages_held(n, st.st_blocks / BLOCKS_PER_PAGE);
+}
+
+static void free_heap_bytes(struct contents *c)
+{
+	heap_free(MOVE(c->bytes));
+	c->capacity = 0;
+	c->present = 0;
+}
+
+void contents_release(struct node *n)
+{
+	set_pages_held(n, 0);
+	free_heap_bytes(&n->contents);
+	store_file_drop(&n->contents.stored);
+}
+
+static bool is_present(const struct contents *c, uint64_t page)
+{
+	return page < HEAP_PAGES && c->present & BIT(page);
+}
+
+/* The first page from `page` on that is, or is not, present; or HEAP_PAGES. */
+static uint64_t find_page(const struct contents *c, uint64_t page, bool present)
+{
+	while (page < HEAP_PAGES && is_present(c, page) != present)
+		page++;
+	return page;
+}
+
+static int copy_to_host(const struct node *n, int fd)
+{
+	const struct contents *c = &n->contents;
+	uint64_t limit = MIN(c->capacity, (uint64_t)n->inode.attr.size);
+	uint64_t page = 0;
+
+	while ((page = find_page(c, page, true)) * PAGE_SIZE < limit) {
+		uint64_t start = page * PAGE_SIZE;
+
+		page = find_page(c, page, false);
+		size_t len = MIN(page * PAGE_SIZE, limit) - start;
+
+		if ((size_t)TRY(UNLOCKED(host_write(fd, c->bytes + start, len, start, 0))) != len)
+			return -ENOSPC;
+	}
+	return 0;
+}
+
+int contents_move_to_store(struct node *n)
+{
+	SCOPED(store_file) struct store_file *stored = NULL;
+
+	if (n->contents.stored)
+		return 0;
+	TRY(store_file_create(fs_of(n)->store, n->inode.attr.size, &stored));
+	TRY(copy_to_host(n, stored->fd));
+	n->contents.stored = MOVE(stored);
+	free_heap_bytes(&n->contents);
+	return 0;
+}
+
+ssize_t contents_read(struct node *n, struct io *dst)
+{
+	const struct contents *c = &n->contents;
+
+	if (dst->pos >= n->inode.attr.size)
+		return 0;
+	size_t len = MIN(dst->left, (size_t)(n->inode.attr.size - dst->pos));
+
+	if (c->stored) {
+		int fd = c->stored->fd;
+
+		return io_advance(dst, TRY(UNLOCKED(host_read(fd, dst->at, len, dst->pos, 0))));
+	}
+	size_t copied = io_put_contents(dst, c->bytes, MIN(c->capacity, dst->pos + len));
+
+	return copied + io_zero(dst, len - copied);
+}
+
+int64_t contents_find(struct node *n, int64_t offset, int whence)
+{
+	const struct contents *c = &n->contents;
+	int64_t size = n->inode.attr.size;
+
+	if (offset < 0 || offset >= size)
+		return -ENXIO;
+	if (c->stored)
+		return host_seek(c->stored->fd, offset, whence);
+	uint64_t page = find_page(c, offset / PAGE_SIZE, whence == SEEK_DATA);
+	int64_t found = MAX(offset, (int64_t)(page * PAGE_SIZE));
+
+	if (whence == SEEK_HOLE)
+		return MIN(found, size);
+	return is_present(c, page) && found < size ? found : -ENXIO;
+}
+
+static int grow_in_heap(struct contents *c, size_t end)
+{
+	size_t capacity = MIN(MAX(end, c->capacity + c->capacity / 2), HEAP_LIMIT);
+
+	if (end <= c->capacity)
+		return 0;
+	uint8_t *bytes = c->bytes ? heap_resize(c->bytes, capacity) : heap_alloc(capacity);
+
+	if (!bytes)
+		return -ENOMEM;
+	c->bytes = bytes;
+	c->capacity = capacity;
+	return 0;
+}
+
+/* Files leave half of the heap to the rest of the kernel, as long as the store will take them. */
+static bool heap_is_crowded(void)
+{
+	const struct budget *budget = heap_budget();
+
+	return budget && budget->used > budget->limit / 2;
+}
+
+static int make_room(struct node *n, uint64_t end)
+{
+	if (n->contents.stored || end <= n->contents.capacity)
+		return 0;
+	if ((end > HEAP_LIMIT || heap_is_crowded()) && contents_move_to_store(n) == 0)
+		return 0;
+	return end <= HEAP_LIMIT && grow_in_heap(&n->contents, end) == 0 ? 0 : -ENOSPC;
+}
+
+static ssize_t write_to_heap(struct node *n, struct io *src)
+{
+	struct contents *c = &n->contents;
+	size_t done = 0;
+
+	while (src->left) {
+		uint64_t page = src->pos / PAGE_SIZE;
+
+		if (!is_present(c, page) && !pages_free(fs_of(n)))
+			return done ? (ssize_t)done : -ENOSPC;
+		c->present |= BIT(page);
+		contents_recount(n);
+		done += io_get(src, c->bytes + src->pos, PAGE_SIZE - src->pos % PAGE_SIZE);
+	}
+	return done;
+}
+
+static int punch_stored(struct node *n, int64_t offset, int64_t len)
+{
+	int fd = n->contents.stored->fd;
+	int result = UNLOCKED(
+		host_allocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, len));
+
+	contents_recount(n);
+	return result;
+}
+
+static int allocate_stored(struct node *n, int64_t offset, int64_t len)
+{
+	int fd = n->contents.stored->fd;
+	int result = UNLOCKED(host_allocate(fd, FALLOC_FL_KEEP_SIZE, offset, len));
+
+	contents_recount(n);
+	return result;
+}
+
+/* Gives the file one page, unless that is a new one and there is none to give. */
+static int claim_page(struct node *n, int64_t offset)
+{
+	bool full = !pages_free(fs_of(n));
+	uint64_t before = pages_held(n);
+
+	TRY(allocate_stored(n, offset, PAGE_SIZE));
+	if (!full || pages_held(n) <= before)
+		return 0;
+	/* What is mapped may have been stored into meanwhile. */
+	if (!n->contents.writable_mappings)
+		TRY(punch_stored(n, offset, PAGE_SIZE));
+	return -ENOSPC;
+}
+
+/*
+ * How much of a range of a stored file can be filled. Near the limit that depends on which pages it
+ * has already, and only allocating one tells.
+ */
+static uint64_t fillable(struct node *n, uint64_t offset, uint64_t len)
+{
+	uint64_t at = ALIGN_DOWN(offset, PAGE_SIZE);
+
+	if (pages_touched(offset, len) <= pages_free(fs_of(n)))
+		return len;
+	contents_recount(n);
+	while (at < offset + len && claim_page(n, (int64_t)at) == 0)
+		at += PAGE_SIZE;
+	return at > offset ? MIN(len, at - offset) : 0;
+}
+
+static ssize_t write_to_store(struct node *n, struct io *src)
+{
+	size_t len = fillable(n, src->pos, src->left);
+	int fd = n->contents.stored->fd;
+
+	if (!len)
+		return -ENOSPC;
+	ssize_t written = UNLOCKED(host_write(fd, src->at, len, src->pos, 0));
+
+	contents_recount(n);
+	return io_advance(src, TRY(written));
+}
+
+ssize_t contents_write(struct node *n, struct io *src)
+{
+	TRY(make_room(n, (uint64_t)src->pos + src->left));
+	ssize_t written = TRY(n->contents.stored ? write_to_store(n, src) : write_to_heap(n, src));
+
+	n->inode.attr.size = MAX(n->inode.attr.size, src->pos);
+	return written;
+}
+
+static void punch_heap(struct node *n, uint64_t start, uint64_t end)
+{
+	struct contents *c = &n->contents;
+
+	for (uint64_t page = pages_for(start); page < MIN(end / PAGE_SIZE, HEAP_PAGES); page++)
+		c->present &= ~BIT(page);
+	if (!c->present)
+		free_heap_bytes(c);
+	else if (start < c->capacity)
+		memset(c->bytes + start, 0, MIN(end, c->capacity) - start);
+	contents_recount(n);
+}
+
+int contents_punch(struct node *n, int64_t offset, int64_t len)
+{
+	if (n->contents.stored)
+		return punch_stored(n, offset, len);
+	punch_heap(n, offset, (uint64_t)offset + len);
+	return 0;
+}
+
+int contents_resize(struct node *n, int64_t size)
+{
+	if (n->contents.stored) {
+		int fd = n->contents.stored->fd;
+
+		TRY(UNLOCKED(host_truncate(fd, size)));
+		contents_recount(n);
+	} else {
+		punch_heap(n, size, UINT64_MAX);
+	}
+	n->inode.attr.size = size;
+	return 0;
+}
+
+int contents_allocate(struct node *n, int64_t offset, int64_t len)
+{
+	uint64_t wanted = pages_touched(offset, len);
+
+	if (wanted - MIN(wanted, pages_held(n)) > pages_free(fs_of(n)))
+		return -ENOSPC;
+	TRY(contents_move_to_store(n));
+	if (fillable(n, offset, len) < (uint64_t)len)
+		return -ENOSPC;
+	return allocate_stored(n, offset, len);
+}

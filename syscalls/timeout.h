@@ -1,0 +1,25 @@
+/* The timeouts of the calls that wait for descriptors or for completions. */
+#pragma once
+
+#include "sentry/kernel/copy.h"
+#include "sentry/kernel/signal.h"
+#include "sentry/kernel/task.h"
+
+/* A negative count waits for ever. */
+static inline int64_t timeout_from_ms(int ms)
+{
+	return ms < 0 ? FOREVER : ms * NS_PER_MS;
+}
+
+/* So does a null pointer. Yields. */
+MUST_USE static inline int timeout_in(struct task *t, gptr timespec, int64_t *ret)
+{
+	*ret = FOREVER;
+	return timespec.addr ? timespec_in(t, timespec, ret) : 0;
+}
+
+/* 0 for a call that does not wait. */
+static inline int64_t timeout_deadline(struct task *t, int64_t timeout)
+{
+	return timeout && timeout != FOREVER ? task_deadline(t, timeout) : timeout;
+}
