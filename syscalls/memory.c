@@ -1,5 +1,6 @@
 #include "sentry/kernel/memory.h"
 
+#include "sentry/mm/resident.h"
 #include "syscalls/path.h"
 
 SYSCALL(mmap)
@@ -52,4 +53,60 @@ SYSCALL(madvise)
 SYSCALL(msync)
 {
 	return mm_sync(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), ARG_INT(2));
+}
+
+/* There are no keys to allocate, so only the key that stands for none is valid. */
+SYSCALL(pkey_mprotect)
+{
+	return ARG_INT(3) == -1 || !ARG_ULONG(1) ? sys_mprotect(t, args) : -EINVAL;
+}
+
+SYSCALL(remap_file_pages)
+{
+	if (ARG_ULONG(2))
+		return -EINVAL;
+	return mm_rearrange(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), ARG_ULONG(3));
+}
+
+SYSCALL(mseal)
+{
+	return ARG_ULONG(2) ? -EINVAL : mm_seal(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1));
+}
+
+SYSCALL(mincore)
+{
+	struct grange range;
+
+	if (ARG_ULONG(0) % PAGE_SIZE)
+		return -EINVAL;
+	if (page_range(ARG_ULONG(0), ARG_ULONG(1), &range) < 0 || range.end > TASK_SIZE)
+		return -ENOMEM;
+	return memory_report_residency(t, range, ARG_PTR(2));
+}
+
+SYSCALL(mlock)
+{
+	return mm_lock(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), false);
+}
+
+SYSCALL(mlock2)
+{
+	if (ARG_INT(2) & ~MLOCK_ONFAULT)
+		return -EINVAL;
+	return mm_lock(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), ARG_INT(2));
+}
+
+SYSCALL(munlock)
+{
+	return mm_unlock(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1));
+}
+
+SYSCALL(mlockall)
+{
+	return mm_lock_all(MM_CALLER(t), ARG_INT(0));
+}
+
+SYSCALL(munlockall)
+{
+	return mm_unlock_all(MM_CALLER(t));
 }

@@ -3,6 +3,8 @@
 
 #include "sentry/mm/layout.h"
 
+struct guest_io;
+struct process;
 struct task;
 
 struct mm_caller memory_caller(const struct task *t);
@@ -15,3 +17,13 @@ bool memory_fault_grows_stack(struct task *t, uint64_t address);
 
 /* Zeroed memory that several address spaces can map: that of MAP_SHARED | MAP_ANONYMOUS. */
 MUST_USE int shared_memory_create(uint64_t size, struct mappable **ret);
+
+/* mincore(), for a range of whole pages. Yields. */
+MUST_USE int memory_report_residency(struct task *t, struct grange range, gptr vector);
+
+/* 1 or 0. Yields. */
+MUST_USE int memory_page_is_resident(struct process *p, uint64_t address);
+
+/* process_vm_readv() and process_vm_writev(); the addresses of `remote` are in `mm`. Yields. */
+MUST_USE ssize_t memory_transfer(struct guest_io *local, struct mm *mm, struct guest_io *remote,
+				 bool write);

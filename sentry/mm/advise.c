@@ -160,6 +160,20 @@ int mm_advise(const struct mm_caller *caller, uint64_t address, uint64_t length,
 	return visit_mappings(caller, range, advice, advise_mapping);
 }
 
+int mm_check_hint(const struct mm *mm, uint64_t address, uint64_t length, int advice)
+{
+	struct grange range;
+
+	if (page_range(address, length, &range) < 0)
+		return -EINVAL;
+
+	struct survey s = list_survey(mm, range);
+
+	if (s.flags & find_advice(advice)->refused_by)
+		return -EINVAL;
+	return s.first_hole < range.end ? -ENOMEM : 0;
+}
+
 int mm_sync(const struct mm_caller *caller, uint64_t address, uint64_t length, int flags)
 {
 	struct grange range;

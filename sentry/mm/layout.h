@@ -43,6 +43,13 @@ MUST_USE int mm_advise(const struct mm_caller *caller, uint64_t address, uint64_
 		       int advice);
 MUST_USE int mm_sync(const struct mm_caller *caller, uint64_t address, uint64_t length, int flags);
 
+/* remap_file_pages(): shows other pages of the same file in part of a shared mapping. */
+MUST_USE int mm_rearrange(const struct mm_caller *caller, uint64_t address, uint64_t length,
+			  uint64_t page);
+
+/* Checks advice that is only a hint, for any address space. Does not yield. */
+MUST_USE int mm_check_hint(const struct mm *mm, uint64_t address, uint64_t length, int advice);
+
 /* After a fault on an unmapped address: 0 if a stack above it has grown to cover it. */
 MUST_USE int mm_grow_stack(const struct mm_caller *caller, uint64_t address);
 

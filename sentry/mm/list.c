@@ -108,6 +108,7 @@ struct survey list_survey(const struct mm *mm, struct grange range)
 
 		s.mapped += grange_length(part);
 		s.data += mapping_is_data(&v->is) ? grange_length(part) : 0;
+		s.locked += v->is.flags & MAPPING_LOCKED ? grange_length(part) : 0;
 		s.flags |= v->is.flags;
 		if (part.start == s.first_hole)
 			s.first_hole = part.end;

@@ -58,9 +58,9 @@ struct vma *list_next(const struct mm *mm, uint64_t from, uint64_t end);
 
 /* What the guest has in a range. */
 struct survey {
-	uint64_t mapped, data; /* bytes */
-	uint64_t first_hole;   /* the range's end if it has none */
-	uint32_t flags;        /* of any mapping */
+	uint64_t mapped, data, locked; /* bytes */
+	uint64_t first_hole;           /* the range's end if it has none */
+	uint32_t flags;                /* of any mapping */
 };
 
 struct survey list_survey(const struct mm *mm, struct grange range);

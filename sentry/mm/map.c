@@ -156,6 +156,35 @@ long mm_map(const struct mm_caller *caller, const struct mmap_call *call)
 	return (long)m.range.start;
 }
 
+int mm_rearrange(const struct mm_caller *caller, uint64_t address, uint64_t length, uint64_t page)
+{
+	struct grange range;
+	struct map_grant grant;
+
+	if (page_range(ALIGN_DOWN(address, PAGE_SIZE), ALIGN_DOWN(length, PAGE_SIZE), &range) < 0 ||
+	    range.start == range.end || page > INT64_MAX / PAGE_SIZE)
+		return -EINVAL;
+	HOLD(&caller->mm->layout);
+
+	struct survey s = list_survey(caller->mm, range);
+
+	if (s.first_hole < range.end)
+		return -EINVAL;
+
+	struct mapping m = *mm_find(caller->mm, range.start);
+
+	FOR_EACH_VMA(v, caller->mm, range)
+		if (!(v->is.flags & MAPPING_SHARED) || v->is.file != m.file || v->is.prot != m.prot)
+			return -EINVAL;
+	if (s.flags & MAPPING_SEALED)
+		return -EPERM;
+	m.range = range;
+	m.offset = page * PAGE_SIZE;
+	TRY(ask_file(m.file, &m, &grant));
+	m.max_prot &= (uint8_t)grant.max_prot;
+	return install(caller, &m, grant.fd, false);
+}
+
 /* From `first` to the last mapping that comes before both `end` and the next patch area. */
 static struct grange run_from(const struct mm *mm, const struct vma *first, uint64_t end)
 {
