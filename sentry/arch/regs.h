@@ -11,6 +11,7 @@ struct regs {
 
 enum {
 	USER_CS = 0x33,
+	COMPAT_CS = 0x23,
 	USER_SS = 0x2b,
 	RFLAGS_INITIAL = 0x202,
 	RFLAGS_TRAP = 0x100,
@@ -27,4 +28,14 @@ struct sys_args {
 static inline struct sys_args regs_call(const struct regs *r)
 {
 	return (struct sys_args){ r->orig_rax, { r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 } };
+}
+
+/* With the segments and flags that a program may have. */
+static inline struct regs regs_fit_to_run(struct regs r)
+{
+	r.cs = r.cs == COMPAT_CS ? COMPAT_CS : USER_CS;
+	r.ss = USER_SS;
+	r.ds = r.es = r.fs = r.gs = 0;
+	r.rflags = (r.rflags & RFLAGS_USER) | RFLAGS_INITIAL;
+	return r;
 }

@@ -52,7 +52,9 @@ pid_t host_dead_child(void)
 {
 	siginfo_t info = { 0 };
 
-	return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 ? info.si_pid : 0;
+	if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+		return 0;
+	return info.si_code == CLD_TRAPPED ? -EAGAIN : info.si_pid;
 }
 
 void host_reap(pid_t pid, struct rusage *ret)
@@ -60,7 +62,7 @@ void host_reap(pid_t pid, struct rusage *ret)
 	siginfo_t info;
 
 	*ret = (struct rusage){ 0 };
-	syscall(SYS_waitid, P_PID, pid, &info, WEXITED | WNOHANG, ret);
+	syscall(SYS_waitid, P_PID, pid, &info, WEXITED | __WALL, ret);
 }
 
 size_t host_memory_read(pid_t pid, void *dst, uint64_t src, size_t len)

@@ -22,7 +22,7 @@ bool host_is_child(pid_t pid);
 /* A descriptor that is readable after a child has died. Before the filter is installed. */
 MUST_USE int host_child_signals(void);
 
-/* A dead child that is not yet reaped, or 0. */
+/* A dead child or traced thread that is not yet reaped, or 0; -EAGAIN if a stopped one is first. */
 pid_t host_dead_child(void);
 void host_reap(pid_t pid, struct rusage *ret);
 

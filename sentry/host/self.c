@@ -108,5 +108,9 @@ void host_oom_score_raise(void)
 void host_oom_score_restore(void)
 {
 	write_oom_score(oom_score);
+}
+
+void host_oom_score_close(void)
+{
 	close(fd_move(&oom_score_fd));
 }

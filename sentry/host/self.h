@@ -21,9 +21,8 @@ void host_self_init(void);
 
 const struct host_vdso *host_vdso(void);
 
-/*
- * Between these two calls, each made once, new children are likelier than the Sentry to be picked
- * by the host's out-of-memory killer.
+/* Between the first two calls, new children are likelier than we are to be the host's OOM victim.
  */
 void host_oom_score_raise(void);
 void host_oom_score_restore(void);
+void host_oom_score_close(void);

@@ -1,112 +1,13 @@
-/* Every host call that the Sentry may make. None takes a path, makes a socket or runs a program. */
-#include <fcntl.h>
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
+/* The Sentry's filter on the trap platform. */
+#define PLATFORM_ROWS                                                                              \
+	{ SYS_ioctl, "receive calls at the gate", { INT_IS(1, SECCOMP_IOCTL_NOTIF_RECV) } },       \
+	{                                                                                          \
+		SYS_ioctl, "answer calls at the gate",                                             \
+		{                                                                                  \
+			INT_IS(1, SECCOMP_IOCTL_NOTIF_SEND)                                        \
+		}                                                                                  \
+	}
 
-#include "lib/rules.h"
-#include "sentry/host/process.h"
-
-#define THREAD_FLAGS                                                                               \
-	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |        \
-	 CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
-#define MAP_FLAGS (MAP_SHARED | MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK)
-#define NOT_EXECUTABLE ARG_WITHIN(2, PROT_READ | PROT_WRITE)
-#define FUTEX_IS(op) ARG_MASKED(1, (uint32_t) ~(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME), op)
-
-static const struct host_rule rows[] = {
-	{ SYS_preadv2, "read descriptors that were handed over" },
-	{ SYS_pwritev2, "write descriptors that were handed over" },
-	{ SYS_write, "write the log" },
-	{ SYS_lseek, "find holes, and move an inherited descriptor's offset" },
-	{ SYS_fstat, "read attributes without the gofer" },
-	{ SYS_fstatfs, "report free space" },
-	{ SYS_ftruncate, "size files and mailboxes" },
-	{ SYS_fallocate, "reserve space and punch holes" },
-	{ SYS_fsync, "serve the guest's fsync" },
-	{ SYS_fdatasync, "serve the guest's fdatasync" },
-	{ SYS_close, "release descriptors" },
-	{ SYS_dup3, "put a file under a stub's reserved number" },
-	{ SYS_fcntl, "reserve a number for a stub", { INT_IS(1, F_DUPFD_CLOEXEC) } },
-	{ SYS_fcntl, "learn an inherited descriptor's mode", { INT_IS(1, F_GETFL) } },
-	{ SYS_fcntl, "seal memory files", { INT_IS(1, F_ADD_SEALS) } },
-	{ SYS_memfd_create,
-	  "make mailboxes and shared memory",
-	  { INT_IS(1, MFD_CLOEXEC | MFD_ALLOW_SEALING) } },
-	{ SYS_ioctl, "count unread bytes", { INT_IS(1, FIONREAD) } },
-	{ SYS_ioctl, "read an inherited terminal's settings", { INT_IS(1, TCGETS) } },
-	{ SYS_ioctl, "change an inherited terminal's settings", { INT_IS(1, TCSETS) } },
-	{ SYS_ioctl, "change an inherited terminal's settings", { INT_IS(1, TCSETSW) } },
-	{ SYS_ioctl, "change an inherited terminal's settings", { INT_IS(1, TCSETSF) } },
-	{ SYS_ioctl, "read an inherited terminal's size", { INT_IS(1, TIOCGWINSZ) } },
-	{ SYS_ioctl, "change an inherited terminal's size", { INT_IS(1, TIOCSWINSZ) } },
-	{ SYS_ioctl, "receive calls at the gate", { INT_IS(1, SECCOMP_IOCTL_NOTIF_RECV) } },
-	{ SYS_ioctl, "answer calls at the gate", { INT_IS(1, SECCOMP_IOCTL_NOTIF_SEND) } },
-
-	{ SYS_accept4, "take the runtime's connections", { INT_IS(3, SOCK_CLOEXEC) } },
-	{ SYS_sendmsg,
-	  "talk to the gofer and the runtime",
-	  { ARG_WITHIN(2, MSG_DONTWAIT | MSG_NOSIGNAL) } },
-	{ SYS_recvmsg, "talk to the gofer and the runtime", { ARG_WITHIN(2, MSG_DONTWAIT) } },
-	{ SYS_poll, "ask whether an inherited descriptor is ready" },
-	{ SYS_epoll_ctl, "choose what the event thread waits for" },
-	{ SYS_epoll_wait, "wait for descriptors and timers" },
-	{ SYS_timerfd_settime, "arm the next timer" },
-	{ SYS_clock_gettime, "read the stubs' CPU time, and clocks that the vDSO cannot" },
-	{ SYS_getrandom, "draw tokens, addresses and the guest's random bytes" },
-
-	{ SYS_mmap,
-	  "grow the heap and map mailboxes, never as code",
-	  { NOT_EXECUTABLE, ARG_WITHIN(3, MAP_FLAGS) } },
-	{ SYS_mprotect, "guard thread stacks, never making code", { NOT_EXECUTABLE } },
-	{ SYS_munmap, "release memory" },
-	{ SYS_brk, "grow and shrink the heap" },
-	{ SYS_madvise, "release the stacks of finished threads", { INT_IS(2, MADV_DONTNEED) } },
-
-	{ SYS_clone, "start a thread, and nothing else", { ARG_IS(0, THREAD_FLAGS) } },
-	{ SYS_rt_sigprocmask, "the C library blocks signals while it starts a thread" },
-	{ SYS_futex, "wait", { FUTEX_IS(FUTEX_WAIT) } },
-	{ SYS_futex, "wait until a deadline", { FUTEX_IS(FUTEX_WAIT_BITSET) } },
-	{ SYS_futex, "wake", { FUTEX_IS(FUTEX_WAKE) } },
-	{ SYS_sched_yield, "hand the processor to a stub" },
-	{ SYS_sched_setaffinity, "follow a guest thread to its processor, or leave it" },
-	{ SYS_restart_syscall, "resume a timed wait after a freeze" },
-	{ SYS_exit, "end a thread" },
-	{ SYS_exit_group, "end the sandbox" },
-
-	{ SYS_process_vm_readv, "copy from the guest" },
-	{ SYS_process_vm_writev, "copy to the guest" },
-	{ SYS_kill, "end a stub", { INT_IS(1, SIGKILL) } },
-	{ SYS_kill, "halt a stub", { INT_IS(1, SIGSTOP) } },
-	{ SYS_tgkill, "interrupt a guest thread", { INT_IS(2, SIGNAL_INTERRUPT) } },
-	{ SYS_tgkill, "check the thread id that a stub reports", { INT_IS(2, 0) } },
-	{ SYS_waitid, "reap stubs" },
-
-	{ SYS_clone3, "the C library falls back to clone, whose flags a filter can see",
-	  .verdict = RULE_REFUSE },
-	{ SYS_set_robust_list, "the C library's threads do without", .verdict = RULE_REFUSE },
-	{ SYS_mremap, "the allocator falls back to copying", .verdict = RULE_REFUSE },
-	{ SYS_openat, "the allocator looks for the host's settings", .verdict = RULE_REFUSE },
-
-#ifdef __SANITIZE_ADDRESS__
-	{ SYS_sigaltstack, "the sanitizers' runtime" },
-	{ SYS_gettid, "the sanitizers' runtime" },
-	{ SYS_getpid, "the sanitizers' runtime" },
-	{ SYS_sched_getaffinity, "the sanitizers' runtime" },
-	{ SYS_madvise, "the sanitizers' runtime", { INT_IS(2, MADV_NOHUGEPAGE) } },
-	{ SYS_madvise, "the sanitizers' runtime", { INT_IS(2, MADV_DONTDUMP) } },
-	{ SYS_open, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_readlink, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_stat, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_newfstatat, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_prlimit64, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_getrlimit, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_pipe, "the sanitizers' reports" },
-	{ SYS_pipe2, "the sanitizers' reports" },
-	{ SYS_ioctl, "the sanitizers' reports", { INT_IS(1, TIOCGPGRP) } },
-#endif
-};
+#include "sentry/host/rows.h"
 
 const struct host_rules host_rules = { rows, ARRAY_SIZE(rows) };

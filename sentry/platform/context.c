@@ -156,7 +156,8 @@ int64_t context_cpu_time(struct context *c)
 	if (c->driver == sleeper_current()) {
 		int64_t own = platform->call(c, &(struct sys_args){ ORDER_THREAD_TIME }, 1, &done);
 
-		return c->cpu_time = MAX(own, c->cpu_time);
+		if (own >= 0)
+			return c->cpu_time = MAX(own, c->cpu_time);
 	}
 	int64_t known = c->cpu_time; /* the context may be gone after we yield */
 

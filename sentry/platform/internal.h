@@ -35,6 +35,7 @@ struct stub {
 	unsigned
 		pins; /* host calls in flight that name its pid; it is not reaped before they end */
 	bool killed, dead, reaped, threaded;
+	bool sampled_dead; /* its times were read after it was killed */
 	struct waitq gone;
 	struct usage usage;
 };
@@ -62,6 +63,8 @@ struct context {
 /* Except where noted, each is called as the function of platform.h with the like name is. */
 struct platform_ops {
 	const char *name;
+	const struct sock_fprog *sentry_filter;
+	bool (*available)(void);
 	/* Starts the template: a stub with an empty space, which is never run. */
 	int (*start)(struct context **template);
 	int (*clone)(struct context *parent, enum clone_kind kind, struct context **ret);
@@ -79,6 +82,7 @@ struct platform_ops {
 
 	/* Optional. */
 	void (*stranger_died)(pid_t pid); /* a child that is no known stub is being reaped */
+	bool (*awaits)(pid_t pid);        /* a birth under way accounts for this child */
 	bool (*napping)(struct context *c);
 	int (*patch)(struct context *c, uint64_t site, uint64_t new_area);
 	void (*unpatch)(struct space *s, struct grange range);
@@ -88,7 +92,7 @@ struct platform_ops {
 extern const struct platform_ops *platform;
 extern struct platform_config platform_settings;
 
-extern const struct platform_ops trap_platform;
+extern const struct platform_ops trap_platform, ptrace_platform;
 
 /* context.c */
 void context_attach(struct context *c, struct stub *stub, pid_t tid);
@@ -116,8 +120,17 @@ struct stub *stub_find(pid_t pid); /* borrowed, or NULL */
 /* The highest pid that is known to have been handed out lately. */
 pid_t stubs_newest_pid(void);
 
+/* Blocks until a killed stub is reaped. Only before the event thread runs. */
+void stub_reap_now(struct stub *s);
+
 void stub_pin(struct stub *s);
 void stub_unpin(struct stub *s);
+
+DEFINE_DROP(space, space_put)
+DEFINE_DROP(stub, stub_put)
+
+/* strays.c: a clone that began at this time, after this pid, may have left a child unaccounted. */
+void strays_suspect(pid_t after, int64_t since);
 
 /* stock.c */
 void stock_init(struct context *template);

@@ -1,28 +1,44 @@
 /* Choosing and starting a platform. */
+#include "sentry/host/self.h"
 #include "sentry/platform/internal.h"
 #include "sentry/sync/lock.h"
 
 const struct platform_ops *platform;
 struct platform_config platform_settings;
 
-static int start(void)
+static int start(const struct platform_ops *candidate)
 {
 	struct context *template;
 
-	platform = &trap_platform;
-	if (platform_settings.name && strcmp(platform_settings.name, platform->name) != 0)
+	platform = candidate;
+	if (!platform->available())
 		return -EOPNOTSUPP;
-	TRY(stubs_init());
 	TRY(platform->start(&template));
 	stock_init(template);
 	return 0;
+}
+
+/* A listener further up our own chain of filters, say, shows only when trap is tried. */
+static int start_first_that_works(void)
+{
+	static const struct platform_ops *const candidates[] = { &trap_platform, &ptrace_platform };
+	const char *wanted = platform_settings.name;
+	int error = -EOPNOTSUPP;
+
+	TRY(stubs_init());
+	for (size_t i = 0; i < ARRAY_SIZE(candidates) && error; i++) {
+		if (!wanted || !strcmp(wanted, candidates[i]->name))
+			error = start(candidates[i]);
+	}
+	host_oom_score_close();
+	return error;
 }
 
 int platform_start(const struct platform_config *config)
 {
 	platform_settings = *config;
 	kernel_lock();
-	int error = start();
+	int error = start_first_that_works();
 
 	kernel_unlock();
 	return error;
@@ -31,4 +47,9 @@ int platform_start(const struct platform_config *config)
 const char *platform_name(void)
 {
 	return platform->name;
+}
+
+const struct sock_fprog *platform_sentry_filter(void)
+{
+	return platform->sentry_filter;
 }

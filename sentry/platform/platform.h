@@ -19,6 +19,7 @@
 #include "sentry/arch/fpu.h"
 #include "sentry/arch/regs.h"
 
+struct sock_fprog;
 struct space;
 struct stub;
 struct context;
@@ -146,6 +147,9 @@ struct platform_config {
  */
 MUST_USE int platform_start(const struct platform_config *config);
 const char *platform_name(void);
+
+/* The filter that the Sentry itself is to run under: only one platform needs to trace. */
+const struct sock_fprog *platform_sentry_filter(void);
 
 /* False if this process's layout collides with the stub's; executing it again draws a new one. */
 bool platform_layout_fits(void);

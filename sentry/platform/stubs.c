@@ -10,6 +10,8 @@
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 
+#define RETRY_DELAY (200 * NS_PER_US)
+
 static int compare_pids(const struct stub *a, const struct stub *b)
 {
 	return COMPARE(a->pid, b->pid);
@@ -125,13 +127,14 @@ static void record_times(struct usage *usage, int64_t total, int64_t user_part, 
 
 void stub_usage(struct stub *s, struct usage *ret)
 {
-	if (!s->reaped) {
+	if (!s->reaped && !s->sampled_dead) {
 		int64_t total = stub_cpu_time(s);
 		bool sampled = total > NS_PER_MS;
 
 		record_times(&s->usage, total,
 			     sampled ? host_cpu_time(s->pid, HOST_CPU_SAMPLED_USER) : 0,
 			     sampled ? host_cpu_time(s->pid, HOST_CPU_SAMPLED) : 0);
+		s->sampled_dead = s->killed;
 	}
 	*ret = s->usage;
 }
@@ -162,6 +165,12 @@ static void reap(struct stub *s)
 	stub_put(s);
 }
 
+void stub_reap_now(struct stub *s)
+{
+	if (s->pid)
+		reap(s);
+}
+
 static void mark_dead(struct stub *s)
 {
 	struct context *c;
@@ -171,10 +180,19 @@ static void mark_dead(struct stub *s)
 		context_abandon(c);
 }
 
-/* The host names the same dead child until it is reaped, so a pinned one holds up the rest. */
-static void reap_dead_children(void)
+static void reap_dead_children(struct timer *unused);
+
+static struct timer retry = { .fire = reap_dead_children };
+
+/*
+ * The host names the same child until it is dealt with. So a pinned one holds up the rest until it
+ * is unpinned, and a traced one that has stopped until its driver has seen that.
+ */
+static void reap_dead_children(struct timer *unused)
 {
-	for (pid_t pid; (pid = host_dead_child()) > 0;) {
+	pid_t pid;
+
+	while ((pid = host_dead_child()) > 0) {
 		struct stub *s = stub_find(pid);
 
 		if (!s) {
@@ -188,6 +206,8 @@ static void reap_dead_children(void)
 			return;
 		reap(s);
 	}
+	if (pid == -EAGAIN)
+		timer_arm(&retry, deadline_after(RETRY_DELAY));
 }
 
 void stub_pin(struct stub *s)
@@ -198,7 +218,7 @@ void stub_pin(struct stub *s)
 void stub_unpin(struct stub *s)
 {
 	if (--s->pins == 0 && s->dead)
-		reap_dead_children();
+		reap_dead_children(NULL);
 }
 
 static void on_child_signal(struct host_watch *watch, uint32_t events)
@@ -206,7 +226,7 @@ static void on_child_signal(struct host_watch *watch, uint32_t events)
 	struct signalfd_siginfo info;
 
 	IGNORE(host_read(watch->fd, &info, sizeof(info), -1, 0));
-	reap_dead_children();
+	reap_dead_children(NULL);
 }
 
 int stubs_init(void)

@@ -76,6 +76,10 @@ static void with_platform(const char *name, void (*body)(void))
 	{                                                                                          \
 		with_platform("trap", name##_scenario);                                            \
 	}                                                                                          \
+	TEST(ptrace_##name)                                                                        \
+	{                                                                                          \
+		with_platform("ptrace", name##_scenario);                                          \
+	}                                                                                          \
 	static void name##_scenario(void)
 
 static void map(struct context *c, uint64_t start, uint64_t length, int prot)

@@ -14,6 +14,7 @@
 #define SYS_clone 56
 #define SYS_exit 60
 #define SYS_futex 202
+#define FUTEX_WAIT_PRIVATE 128
 #define RFLAGS_INITIAL 0x202
 
 /* Offsets in struct sys_args and struct clone_order. */
@@ -63,7 +64,33 @@
 	lea SLOT_SIZE(%rdi), %rsp
 	call on_start
 
+	.org STUB_TRACED_TABLE - STUB_CODE
+	.quad traced_end, traced_call, traced_clone, traced_park
+	.quad guest_zero, guest_touch, guest_exchange
+
 	.text
+
+/* What the ptrace platform runs. None of it writes to a stack, and each ends in a breakpoint. */
+traced_clone:
+	syscall
+	test %rax, %rax
+	jz traced_park
+traced_end:
+	int3
+traced_call:
+	syscall
+	int3
+
+/* Where a thread waits while nobody traces it: on a word of our own code, which cannot change. */
+traced_park:
+	lea traced_park(%rip), %rdi
+	and $-4, %rdi
+	mov $FUTEX_WAIT_PRIVATE, %esi
+	mov (%rdi), %edx
+	xor %r10d, %r10d
+	mov $SYS_futex, %eax
+	syscall
+	jmp traced_park
 
 save_call:
 	.irp name, rdi, rsi, rdx, rcx, rax, r8, r9, r10, r11, rbx, rbp, r12, r13, r14, r15

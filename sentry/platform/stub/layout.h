@@ -7,6 +7,7 @@
 
 #define STUB_BASE 0x7ffb00000000
 #define STUB_END (STUB_BASE + 0x100000000)
+#define USER_SPACE_END 0x7ffffffff000
 
 /* Our vDSO. It counts as guest code: a system call from here traps. */
 #define VDSO_BASE (STUB_BASE + 0x10000)
@@ -40,6 +41,7 @@
 #define STUB_ENTRY_CALL (STUB_CODE + 0x00)   /* from a trampoline; rcx is where to return */
 #define STUB_ENTRY_SIGNAL (STUB_CODE + 0x40) /* the handler of every host signal */
 #define STUB_ENTRY_START (STUB_CODE + 0x60)  /* the template's first instruction */
+#define STUB_TRACED_TABLE (STUB_CODE + 0x80) /* struct traced_table, for the ptrace platform */
 
 /* Linux never gave this number a meaning. By it a new process shows the gate its token. */
 #define SYS_HELLO 184

@@ -9,8 +9,6 @@ enum {
 	X32_CALL = 1 << 30
 };
 
-#define USER_SPACE_END UINT64_C(0x7ffffffff000)
-
 static uint64_t read_gs_base(void)
 {
 	return __builtin_ia32_rdgsbase64();

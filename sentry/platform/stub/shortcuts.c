@@ -77,7 +77,7 @@ static enum answer futex_wait(struct mailbox *box, struct sys_args *call)
 	do
 		result = futex_unless_interrupted(box, call);
 	while (!box->interrupt && (result == -EINTR || result == -ENOSYS));
-	atomic_store_explicit(&box->napping, false, memory_order_relaxed);
+	atomic_store(&box->napping, false); /* a full fence: membarrier skips a napping thread */
 	return result == -EINTR || result == -ENOSYS ? ANSWER_CUT_SHORT : give(box, result);
 }
 

@@ -1,4 +1,5 @@
 /* Commands and reports: running a guest thread, and having its stub work for us. */
+#include <linux/filter.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -8,9 +9,7 @@
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 
-enum {
-	COMPAT_CS = 0x23
-};
+extern const struct sock_fprog sentry_filter;
 
 static struct prefetch prefetches[PREFETCH_CALLS][PREFETCH_PER_CALL];
 
@@ -105,15 +104,12 @@ static void load_regs(struct context *c)
 static void store_regs(struct trap_context *t)
 {
 	struct space *space = t->context.stub->space;
-	struct regs regs = t->context.regs;
+	struct regs regs = regs_fit_to_run(t->context.regs);
 
 	/* A patched site needs GS, and stepping must see the guest's own instructions. */
 	if (regs.gs_base || (regs.rflags & RFLAGS_TRAP))
 		patches_forbid(space);
 	regs.rip = patches_resume_address(&trap_space(space)->patches, regs.rip);
-	regs.cs = regs.cs == COMPAT_CS ? COMPAT_CS : USER_CS;
-	regs.ss = USER_SS;
-	regs.rflags = (regs.rflags & RFLAGS_USER) | RFLAGS_INITIAL;
 	t->box->regs = regs;
 }
 
@@ -256,6 +252,8 @@ static void destroy(struct context *c)
 
 const struct platform_ops trap_platform = {
 	.name = "trap",
+	.sentry_filter = &sentry_filter,
+	.available = trap_available,
 	.start = start,
 	.clone = trap_clone,
 	.destroy = destroy,
@@ -268,6 +266,7 @@ const struct platform_ops trap_platform = {
 	.set_fpu = set_fpu,
 	.call = call,
 	.stranger_died = gate_note_death,
+	.awaits = gate_awaits,
 	.napping = napping,
 	.patch = patch_site,
 	.unpatch = unpatch_range,

@@ -67,7 +67,7 @@ static int await_template(struct mailbox *box)
 
 	while (box->turn == waiting) {
 		host_shared_wait(&box->turn, waiting, host_clock(CLOCK_MONOTONIC) + START_POLL);
-		if (box->turn == waiting && host_dead_child())
+		if (box->turn == waiting && host_dead_child() > 0)
 			return -ECHILD;
 	}
 	int listener = TRY((int)box->regs.rax);
@@ -76,13 +76,37 @@ static int await_template(struct mailbox *box)
 	return listener;
 }
 
+static int start_template(struct trap_context *t)
+{
+	fpu_reset(&t->box->fpu);
+	t->box->turn = TURN_STUB | TURN_ASLEEP;
+	t->context.tid = TRY(template_start(become_template, t));
+	stub_register(t->context.stub, t->context.tid);
+	return gate_start(TRY(await_template(t->box)));
+}
+
+/* Another platform may be tried next, and must find nothing of ours. */
+static void abandon_template(struct trap_context *t)
+{
+	SCOPED(stub) struct stub *stub = stub_get(t->context.stub);
+
+	context_destroy(&t->context);
+	stub_reap_now(stub);
+}
+
+bool trap_available(void)
+{
+	uint32_t action = SECCOMP_RET_USER_NOTIF;
+
+	return (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) &&
+	       syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0;
+}
+
 int trap_start(struct context **template)
 {
 	SCOPED(space) struct space *space = NULL;
 	struct trap_context *t;
 
-	if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
-		return -EOPNOTSUPP;
 	TRY(trap_space_create(0, &space));
 	SCOPED(stub) struct stub *stub = stub_create(space);
 
@@ -90,11 +114,11 @@ int trap_start(struct context **template)
 		return -ENOMEM;
 	TRY(trap_context_create(space, &t));
 	context_attach(&t->context, stub, 0);
-	fpu_reset(&t->box->fpu);
-	t->box->turn = TURN_STUB | TURN_ASLEEP;
-	t->context.tid = TRY(template_start(become_template, t));
-	stub_register(stub, t->context.tid);
-	TRY(gate_start(TRY(await_template(t->box))));
-	*template = &t->context;
-	return 0;
+	int error = start_template(t);
+
+	if (error)
+		abandon_template(t);
+	else
+		*template = &t->context;
+	return error;
 }

@@ -4,8 +4,8 @@
  *
  *   mailbox.c  a space's mailbox file and its slots     handoff.c  passing the turn, and waiting
  *   run.c      commands and reports                     gate.c     approving held calls
- *   birth.c    forks and threads                        strays.c   children that showed no token
- *   patch.c    rewriting hot call sites                 start.c    the template
+ *   birth.c    forks and threads                        start.c    the template
+ *   patch.c    rewriting hot call sites                 sites.c    their machine code
  */
 #pragma once
 
@@ -64,14 +64,9 @@ MUST_USE int trap_command(struct trap_context *t, enum command_kind kind, size_t
 /* birth.c */
 MUST_USE int trap_clone(struct context *parent, enum clone_kind kind, struct context **ret);
 
-/* strays.c: a clone that began at this time, after this pid, may have left a child unaccounted. */
-void strays_suspect(pid_t after, int64_t since);
-
 /* start.c */
+bool trap_available(void);
 MUST_USE int trap_start(struct context **template);
-
-DEFINE_DROP(space, space_put)
-DEFINE_DROP(stub, stub_put)
 
 /* The errno that a stub reports, bounded to the range of errnos. */
 static inline int reported_error(uint64_t result)

@@ -5,8 +5,7 @@
  */
 #include "sentry/host/process.h"
 #include "sentry/host/thread.h"
-#include "sentry/platform/trap/gate.h"
-#include "sentry/platform/trap/trap.h"
+#include "sentry/platform/internal.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/events.h"
 
@@ -57,7 +56,8 @@ static void search(struct timer *unused)
 	if (next >= last)
 		plan_search();
 	for (pid_t end = MIN(next + PIDS_AT_ONCE, last); next < end; next++) {
-		if (host_is_child(next) && !stub_find(next) && !gate_awaits(next))
+		if (host_is_child(next) && !stub_find(next) &&
+		    !(platform->awaits && platform->awaits(next)))
 			host_kill(next, SIGKILL);
 	}
 	if (next < last || suspect_after)
