@@ -21,6 +21,12 @@ MUST_USE int path_arg_in(struct task *t, int dirfd, gptr text, unsigned flags,
 			 struct path_arg *ret);
 MUST_USE int path_in(struct task *t, int dirfd, gptr text, unsigned flags, struct path *ret);
 
+/* The same with AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH; any other flag is -EINVAL. */
+MUST_USE int path_at_in(struct task *t, int dirfd, gptr text, unsigned at_flags, struct path *ret);
+
+/* The path of any descriptor, or the working directory for AT_FDCWD. */
+MUST_USE int dirfd_in(struct task *t, int dirfd, struct path *ret);
+
 /* The LOOKUP_ bits for AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 unsigned lookup_flags_of(unsigned at_flags);
 
@@ -34,3 +40,8 @@ MUST_USE int file_out(struct task *t, struct file *f, bool cloexec);
 #define FILE_ARG(variable, fd)                                                                     \
 	SCOPED(file) struct file *variable = NULL;                                                 \
 	TRY(file_in(t, fd, &variable))
+
+/* Declares a scoped `struct path` and looks it up with LOOKUP_ bits, or returns the error. */
+#define FOUND_ARG(variable, dirfd, text, flags)                                                    \
+	SCOPED(path) struct path variable = { 0 };                                                 \
+	TRY(path_in(t, dirfd, text, flags, &variable))

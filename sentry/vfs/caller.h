@@ -4,8 +4,17 @@
  */
 #pragma once
 
-#include "sentry/vfs/cred.h"
+#include "sentry/vfs/mount.h"
 
 const struct cred *caller_cred(void); /* borrowed */
+struct path caller_root(void);        /* borrowed; perhaps no path */
 uint64_t caller_limit(int resource);
 void caller_raise(int signal);
+
+/* A process, remembered without keeping it alive. NULL passes through all of these. */
+struct pid;
+
+struct pid *caller_pid(void); /* borrowed */
+struct pid *caller_pid_get(struct pid *pid);
+void caller_pid_put(struct pid *pid);
+pid_t caller_sees(const struct pid *pid); /* 0 if it cannot */

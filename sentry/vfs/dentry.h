@@ -70,5 +70,6 @@ MUST_USE int dentry_remove(struct dentry *d);
 MUST_USE int dentry_rename(struct dentry *from, struct dentry *to, unsigned flags);
 
 MUST_USE int dentry_tmpfile(struct dentry *dir, const struct inode_spec *spec, struct dentry **ret);
+MUST_USE int dentry_statfs(struct dentry *d, struct fs_stats *ret);
 MUST_USE int dentry_refresh(struct dentry *d);
 MUST_USE int dentry_setattr(struct dentry *d, const struct attr_change *change);

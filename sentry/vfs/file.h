@@ -86,6 +86,7 @@ struct file {
 	/* The rest is the VFS's own. */
 	struct mutex pos_lock;
 	bool holds_write; /* counted among the writers of its inode and mount */
+	bool holds_read;
 	bool denies_write;
 	bool silent; /* causes no inotify events */
 	uint64_t landlock_denied;
@@ -118,6 +119,12 @@ MUST_USE ssize_t file_write(struct file *f, struct io *src);
 /* The same, waiting unless non-blocking: a read for any bytes, a write until all are written. */
 MUST_USE ssize_t file_read_wait(struct file *f, struct io *dst);
 MUST_USE ssize_t file_write_wait(struct file *f, struct io *src);
+
+/* The parts of those: the checks, a wait until some bytes are written, and whether to go on. */
+MUST_USE int file_check_readable(const struct file *f);
+MUST_USE int file_check_writable(const struct file *f);
+MUST_USE ssize_t file_write_some(struct file *f, struct io *src);
+bool file_write_continues(const struct file *f, const struct io *src);
 
 /*
  * The one waiting loop: calls `attempt` until it returns something other than -EAGAIN, sleeping
@@ -155,6 +162,12 @@ struct file *file_of_mappable(struct mappable *m);
 static inline bool file_is_path(const struct file *f)
 {
 	return f->flags & O_PATH;
+}
+
+/* Whether it is a regular file with contents of its own, unlike those of /proc. */
+static inline bool file_has_storage(const struct file *f)
+{
+	return inode_is_regular(f->inode) && f->ops->map;
 }
 
 static inline bool file_is_positioned(const struct file *f)

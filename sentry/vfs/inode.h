@@ -15,6 +15,7 @@
 struct dentry;
 struct file;
 struct inode;
+struct mount;
 struct path;
 struct superblock;
 struct writer;
@@ -69,6 +70,12 @@ enum may {
 	MAY_READ = 4,
 };
 
+/*
+ * As a lookup's `rest`, this very pointer says that `create` follows a miss. A file system whose
+ * `create` reports EEXIST itself may then answer -ENOENT unasked, if that never revalidates.
+ */
+extern const char LOOKUP_REST_CREATING[];
+
 /* Every op is optional but `lookup` on a directory. A missing change is EPERM. */
 struct inode_ops {
 	/*
@@ -122,12 +129,13 @@ struct inode {
 	void *attached;
 
 	/* The rest is the VFS's own. */
-	struct mutex lock; /* orders changes to a directory's names */
-	uint64_t version;  /* counts those changes */
-	int64_t writers;   /* negative while it is being executed */
-	int64_t readers;   /* files open for reading only */
-	bool dead;         /* a directory that was removed */
-	bool linkable;     /* made by O_TMPFILE without O_EXCL */
+	struct mutex lock;     /* orders changes to a directory's names */
+	uint64_t version;      /* counts those changes */
+	int64_t writers;       /* negative while it is being executed */
+	int64_t readers;       /* files open for reading only */
+	bool dead;             /* a directory that was removed */
+	bool linkable;         /* made by O_TMPFILE without O_EXCL */
+	bool has_capabilities; /* the guest has set security.capability */
 	struct inode_locks *locks;
 	LIST_HEAD(, mark) marks;
 };
@@ -187,7 +195,9 @@ struct superblock {
 	unsigned flags;          /* MS_SYNCHRONOUS and kin, which are only shown */
 	struct user_ns *user_ns; /* whose root administers it */
 	uint64_t last_ino;
+	int64_t writers; /* files open for writing */
 	struct mutex rename_lock;
+	struct mount *internal_mount; /* of its pseudo files; borrowed */
 	LIST_HEAD(, mark) marks;
 	LIST_ENTRY(superblock) link;
 };
@@ -199,6 +209,9 @@ MUST_USE int superblock_set_root(struct superblock *sb, struct inode *root); /* 
 struct superblock *superblock_activate(struct superblock *sb);
 void superblock_deactivate(struct superblock *sb);
 DEFINE_DROP(superblock, superblock_deactivate)
+
+/* The active superblocks in turn, borrowed; NULL starts and ends the list. */
+struct superblock *superblock_next(const struct superblock *sb);
 
 /* One reference, the next inode number, the present time, and 1 link (2 for a directory). */
 void inode_init(struct inode *inode, struct superblock *sb, const struct inode_ops *ops,

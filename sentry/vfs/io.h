@@ -23,6 +23,7 @@ enum io_flags {
 	IO_DSYNC = 1 << 3, /* the VFS calls `sync` after the write */
 	IO_SYNC = 1 << 4,
 	IO_NOSIGNAL = 1 << 5, /* EPIPE comes without SIGPIPE */
+	IO_OWN_POS = 1 << 6,  /* `pos` is the file's own, not one that the caller gave */
 };
 
 struct io {

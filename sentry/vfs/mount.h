@@ -23,6 +23,20 @@ enum mount_flags {
 	MOUNT_NOSYMFOLLOW = 1 << 7,
 };
 
+#define MOUNT_ATIME_FLAGS (MOUNT_NOATIME | MOUNT_STRICTATIME | MOUNT_NODIRATIME)
+
+/* Ids lie above it, so that they cannot be mistaken for short ones. */
+#define MOUNT_ID_BASE (UINT64_C(1) << 31)
+
+/* Where a mount stands in one round of propagation. */
+struct mount_visit {
+	struct mount *next;
+	struct mount *leader;   /* the first of its peers in the round */
+	struct mount *upstream; /* of a leader: its master's leader */
+	struct mount *model;    /* of a leader: the tree that its group's copies are peers of */
+	struct mount *made;
+};
+
 struct mount {
 	struct ref ref;
 	struct superblock *sb;
@@ -37,14 +51,16 @@ struct mount {
 	struct mount_ns *ns;       /* NULL once unmounted */
 	struct mount *parent;      /* borrowed */
 	struct dentry *mountpoint; /* a reference */
-	TAILQ_HEAD(, mount) children;
+	TAILQ_HEAD(mount_children, mount) children;
 	TAILQ_ENTRY(mount) sibling;
 	TAILQ_ENTRY(mount) in_ns;
 	LIST_ENTRY(mount) at_mountpoint;
 	struct peer_group *peers, *master;
 	LIST_ENTRY(mount) as_peer, as_slave;
-	bool unbindable, expiring;
+	bool unbindable, expiring, leaving;
 	int64_t writers;
+	struct mount *copy; /* valid just after its tree was copied */
+	struct mount_visit visit;
 };
 
 struct mount_ns {
@@ -52,8 +68,8 @@ struct mount_ns {
 	struct mount *root;
 	struct user_ns *user_ns;
 	uint64_t ino;
-	bool anonymous;             /* holds a tree that is not attached yet */
-	TAILQ_HEAD(, mount) mounts; /* by id */
+	bool anonymous;                       /* holds a tree that is not attached yet */
+	TAILQ_HEAD(mount_list, mount) mounts; /* by id */
 	size_t count;
 	uint64_t changes;
 	struct waitq changed; /* woken with POLLPRI */
@@ -128,6 +144,13 @@ static inline struct inode *path_inode(const struct path *path)
  */
 MUST_USE ssize_t path_to_string(const struct path *path, const struct path *root, char *buffer,
 				size_t size);
+
+/* The same with a suffix of the caller's in place of " (deleted)". */
+MUST_USE ssize_t path_to_text(const struct path *path, const struct path *root, const char *suffix,
+			      char *buffer, size_t size);
+
+/* Whether `path` is `ancestor` or lies below it. */
+bool path_within(const struct path *path, const struct path *ancestor);
 
 /* A path in no directory, for any inode; it is shown as `name` ("pipe:[7]", "/memfd:x (deleted)").
  */

@@ -29,10 +29,24 @@ enum lookup_flags {
 	LOOKUP_NO_SYMLINKS = 1 << 5,
 	LOOKUP_BENEATH = 1 << 6,
 	LOOKUP_IN_ROOT = 1 << 7,
+	LOOKUP_UNMOUNT = 1 << 8, /* does not count as a use of the mount */
+	LOOKUP_CACHED = 1 << 9,  /* -EAGAIN for a name that is not cached */
 };
 
 MUST_USE int vfs_lookup(const struct pathname *name, unsigned flags, struct path *ret);
 MUST_USE int vfs_open(const struct pathname *name, unsigned flags, mode_t mode, struct file **ret);
+
+#define OPEN_PATH_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define OPEN_FLAGS                                                                                 \
+	(OPEN_PATH_FLAGS | O_ACCMODE | O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_APPEND |          \
+	 O_NONBLOCK | O_SYNC | O_ASYNC | O_DIRECT | ABI_O_LARGEFILE | O_NOATIME | O_TMPFILE)
+
+/* The parts of vfs_open(): the flags that count, whether they agree, and what follows the lookup.
+ */
+unsigned open_known_flags(unsigned flags);
+MUST_USE int open_check_flags(unsigned flags);
+MUST_USE int vfs_open_path(const struct path *path, const struct cred *cred, unsigned flags,
+			   struct file **ret);
 
 /* For reading, with execve's checks and file_deny_write(). `flags` are LOOKUP_ bits. */
 MUST_USE int vfs_open_exec(const struct pathname *name, unsigned flags, struct file **ret);
@@ -52,6 +66,8 @@ MUST_USE int vfs_access(const struct path *path, const struct cred *cred, unsign
 MUST_USE int vfs_getattr(const struct path *path, struct attr *ret);
 MUST_USE int vfs_setattr(const struct path *path, const struct cred *cred,
 			 const struct attr_change *change);
+/* ID_INVALID leaves an id as it is. */
+MUST_USE int vfs_chown(const struct path *path, const struct cred *cred, uid_t uid, gid_t gid);
 MUST_USE int vfs_truncate(const struct path *path, const struct cred *cred, int64_t size);
 MUST_USE ssize_t vfs_readlink(const struct path *path, char *buffer, size_t size);
 MUST_USE int vfs_statfs(const struct path *path, struct fs_stats *ret);

@@ -3,6 +3,8 @@
 
 #include "sentry/vfs/mount.h"
 
+#define XATTR_CAPABILITY "security.capability"
+
 /* These yield. */
 MUST_USE ssize_t vfs_getxattr(const struct path *path, const struct cred *cred, const char *name,
 			      void *value, size_t size);

@@ -1,0 +1,338 @@
+/* The cache of names. Changes to directories are in dentry_ops.c. */
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/notify.h"
+#include "sentry/vfs/private.h"
+
+enum {
+	MAX_UNUSED = 16384,
+	RECLAIM_BATCH = 256
+};
+
+/* Cached leaves that nobody holds, oldest first. A child counts as a user of its parent. */
+static TAILQ_HEAD(, dentry) unused = TAILQ_HEAD_INITIALIZER(unused);
+static size_t unused_count;
+
+static int compare_names(const struct dentry *a, const struct dentry *b)
+{
+	return COMPARE(a->name_len, b->name_len) ?: memcmp(a->name, b->name, a->name_len);
+}
+
+RB_DEFINE(dentry_tree, dentry, sibling, compare_names)
+
+static struct dentry *allocate(struct superblock *sb, const char *name, struct inode *inode)
+{
+	size_t len = strlen(name);
+	struct dentry *d = heap_alloc(sizeof(*d) + len + 1);
+
+	if (!d && dentries_reclaim(RECLAIM_BATCH))
+		d = heap_alloc(sizeof(*d) + len + 1);
+	if (!d)
+		return NULL;
+	d->users = 1;
+	d->sb = sb;
+	d->inode = inode ? inode_get(inode) : NULL;
+	d->name = memcpy(d->first_name, name, len);
+	d->name_len = len;
+	return d;
+}
+
+struct dentry *dentry_alone(struct inode *inode, const char *name)
+{
+	return allocate(inode->sb, name, inode);
+}
+
+struct dentry *dentry_uncached(struct dentry *parent, const char *name, struct inode *inode)
+{
+	SCOPED(dentry) struct dentry *held = dentry_get(parent);
+	struct dentry *d = allocate(parent->sb, name, inode);
+
+	if (d)
+		d->parent = MOVE(held);
+	return d;
+}
+
+static void cache(struct dentry *d)
+{
+	BUG_ON(RB_INSERT(dentry_tree, &d->parent->children, d));
+	d->cached = true;
+}
+
+static void uncache(struct dentry *d)
+{
+	if (d->cached)
+		RB_REMOVE(dentry_tree, &d->parent->children, d);
+	d->cached = false;
+}
+
+static void free_name(const struct dentry *d)
+{
+	if (d->name != d->first_name)
+		heap_free((char *)d->name);
+}
+
+/* Returns the parent, whose reference is now the caller's. */
+static struct dentry *destroy(struct dentry *d)
+{
+	struct dentry *parent = d->parent;
+
+	uncache(d);
+	if (d->inode) {
+		notify_released(d->inode);
+		inode_put(d->inode);
+	}
+	free_name(d);
+	heap_free(d);
+	return parent;
+}
+
+struct dentry *dentry_get(struct dentry *d)
+{
+	if (d->users++ == 0) {
+		TAILQ_REMOVE(&unused, d, unused);
+		unused_count--;
+	}
+	return d;
+}
+
+static bool worth_keeping(const struct dentry *d)
+{
+	if (!d->cached || (d->sb->type->flags & FS_NO_CACHE) || !d->sb->active)
+		return false;
+	/* A negative parent is being looked up, and was primed ahead of its own answer. */
+	return d->parent->cached || !d->parent->parent || !d->parent->inode;
+}
+
+void dentry_put(struct dentry *d)
+{
+	while (d && --d->users == 0) {
+		if (worth_keeping(d)) {
+			TAILQ_INSERT_TAIL(&unused, d, unused);
+			unused_count++;
+			return;
+		}
+		d = destroy(d);
+	}
+}
+
+size_t dentries_reclaim(size_t count)
+{
+	size_t done = 0;
+
+	for (; done < count && !TAILQ_EMPTY(&unused); done++)
+		dentry_put(destroy(dentry_get(TAILQ_FIRST(&unused))));
+	return done;
+}
+
+static void trim_cache(void)
+{
+	if (unused_count > MAX_UNUSED)
+		dentries_reclaim(unused_count - MAX_UNUSED);
+}
+
+static struct dentry *first_leaf(struct dentry *d)
+{
+	while (!RB_EMPTY(&d->children))
+		d = RB_MIN(dentry_tree, &d->children);
+	return d;
+}
+
+/* Visits children before their parents, each of which the next child to visit keeps alive. */
+static void prune_below(struct dentry *top)
+{
+	struct dentry *d = dentry_get(first_leaf(top));
+
+	while (d != top) {
+		struct dentry *sibling = RB_NEXT(dentry_tree, &d->parent->children, d);
+		struct dentry *next = dentry_get(sibling ? first_leaf(sibling) : d->parent);
+
+		if (d->users == 1)
+			uncache(d);
+		dentry_put(d);
+		d = next;
+	}
+	dentry_put(d);
+}
+
+void dentry_invalidate(struct dentry *d)
+{
+	SCOPED(dentry) struct dentry *held = dentry_get(d);
+
+	uncache(d);
+	prune_below(d);
+}
+
+struct dentry *dentry_find(struct dentry *parent, const char *name)
+{
+	size_t len = strlen(name);
+
+	for (struct dentry *d = RB_ROOT(&parent->children); d;) {
+		int order = COMPARE(len, d->name_len) ?: memcmp(name, d->name, len);
+
+		if (!order)
+			return d;
+		d = order < 0 ? RB_LEFT(d, sibling) : RB_RIGHT(d, sibling);
+	}
+	return NULL;
+}
+
+struct dentry *dentry_prime(struct dentry *parent, const char *name, struct inode *inode,
+			    uint64_t stamp)
+{
+	struct dentry *d = dentry_find(parent, name);
+
+	if (d && d->inode != inode)
+		return NULL;
+	if (d) {
+		dentry_get(d);
+	} else {
+		d = dentry_uncached(parent, name, inode);
+		if (!d)
+			return NULL;
+		cache(d);
+		trim_cache();
+	}
+	d->stamp = stamp;
+	return d;
+}
+
+static void evict_name(struct dentry *parent, const char *name)
+{
+	struct dentry *d = dentry_find(parent, name);
+
+	if (d)
+		dentry_invalidate(d);
+}
+
+/* Makes the cache say what the file system has just said of the name of `asked`. */
+static struct dentry *settle(struct dentry *asked, struct inode *inode)
+{
+	struct dentry *d = dentry_find(asked->parent, asked->name);
+
+	if (d && d->inode && d->inode != inode) {
+		dentry_invalidate(d);
+		d = NULL;
+	}
+	if (!d && !asked->inode) {
+		cache(asked);
+		d = asked;
+	}
+	if (!d)
+		return dentry_prime(asked->parent, asked->name, inode, asked->stamp);
+	if (inode && !d->inode)
+		d->inode = inode_get(inode);
+	d->stamp = asked->stamp;
+	return dentry_get(d);
+}
+
+struct dentry *dentry_instantiate(struct dentry *negative, struct inode *inode)
+{
+	return settle(negative, inode);
+}
+
+static bool still_holds(struct dentry *d)
+{
+	const struct inode_ops *ops = d->parent->inode->ops;
+
+	return !ops->revalidate || !LIST_EMPTY(&d->mounts) || ops->revalidate(d);
+}
+
+/* -EAGAIN: the directory changed while the file system was answering. */
+static int lookup_once(struct dentry *dir, const char *name, const char *rest, struct dentry **ret)
+{
+	uint64_t version = dir->inode->version;
+	struct dentry *found = dentry_find(dir, name);
+	SCOPED(dentry)
+	struct dentry *d = found ? dentry_get(found) : dentry_uncached(dir, name, NULL);
+	SCOPED(inode) struct inode *inode = NULL;
+
+	if (!d)
+		return -ENOMEM;
+	if (found && still_holds(d)) {
+		*ret = MOVE(d);
+		return 0;
+	}
+	if (dir->inode->version != version)
+		return -EAGAIN;
+	if (dir->inode->dead)
+		return -ENOENT;
+	int err = dir->inode->ops->lookup(d, rest, &inode);
+
+	if (dir->inode->version != version)
+		return -EAGAIN;
+	if (err < 0 && err != -ENOENT)
+		return err == -EAGAIN ? -EIO : err;
+	*ret = settle(d, inode);
+	trim_cache();
+	return *ret ? 0 : -ENOMEM;
+}
+
+int dentry_lookup(struct dentry *dir, const char *name, const char *rest, struct dentry **ret)
+{
+	int err;
+
+	if (!dir->inode->ops->lookup)
+		return -ENOTDIR;
+	do
+		err = lookup_once(dir, name, rest, ret);
+	while (err == -EAGAIN && !sleeper_current()->killed);
+	return err;
+}
+
+bool dentry_within(const struct dentry *d, const struct dentry *ancestor)
+{
+	while (d && d != ancestor)
+		d = d->parent;
+	return d;
+}
+
+int dentry_move_prepare(struct dentry_move *move, const struct dentry *from,
+			const struct dentry *to)
+{
+	move->from_name = heap_string(from->name);
+	move->to_name = heap_string(to->name);
+	return move->from_name && move->to_name ? 0 : -ENOMEM;
+}
+
+void dentry_move_drop(struct dentry_move *move)
+{
+	heap_free(move->from_name);
+	heap_free(move->to_name);
+}
+
+/* `d` is not cached. Takes over the name. */
+static void place(struct dentry *d, struct dentry *parent, char *name)
+{
+	struct dentry *old_parent = d->parent;
+
+	evict_name(parent, name);
+	if (dentry_within(parent, d)) {
+		/* Only a change on the host can make the cache disagree so. */
+		heap_free(name);
+		return;
+	}
+	free_name(d);
+	d->name = name;
+	d->name_len = strlen(name);
+	d->parent = dentry_get(parent);
+	dentry_put(old_parent);
+	cache(d);
+}
+
+void dentry_move_commit(struct dentry_move *move, struct dentry *from, struct dentry *to,
+			bool exchange)
+{
+	SCOPED(dentry) struct dentry *from_parent = dentry_get(from->parent);
+	SCOPED(dentry) struct dentry *to_parent = dentry_get(to->parent);
+	uint64_t from_stamp = from->stamp;
+
+	uncache(from);
+	evict_name(from_parent, move->from_name);
+	if (exchange)
+		uncache(to);
+	place(from, to_parent, MOVE(move->to_name));
+	from->stamp = to->stamp;
+	if (!exchange)
+		return;
+	place(to, from_parent, MOVE(move->from_name));
+	to->stamp = from_stamp;
+}

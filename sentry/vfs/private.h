@@ -1,0 +1,96 @@
+/* What the files of the VFS share among themselves. */
+#pragma once
+
+#include "sentry/vfs/vfs.h"
+
+#define MODE_PERMISSIONS 07777
+
+/* A dentry with no parent, which takes a reference to the inode; or NULL. */
+MUST_USE struct dentry *dentry_alone(struct inode *inode, const char *name);
+
+/* A child that is not cached, and so looks deleted; or NULL. */
+MUST_USE struct dentry *dentry_uncached(struct dentry *parent, const char *name,
+					struct inode *inode);
+
+/* Records that the name of `negative` now leads to `inode`. Returns a reference, or NULL. */
+MUST_USE struct dentry *dentry_instantiate(struct dentry *negative, struct inode *inode);
+
+/* The names that two dentries have after a rename, allocated before it can no longer fail. */
+struct dentry_move {
+	char *from_name, *to_name;
+};
+
+MUST_USE int dentry_move_prepare(struct dentry_move *move, const struct dentry *from,
+				 const struct dentry *to);
+void dentry_move_commit(struct dentry_move *move, struct dentry *from, struct dentry *to,
+			bool exchange);
+void dentry_move_drop(struct dentry_move *move);
+
+/* Checks access, asking the file system for fresh attributes before it refuses. Yields. */
+MUST_USE int dentry_permission(struct dentry *d, const struct cred *cred, unsigned may);
+
+bool inode_capable(const struct inode *inode, const struct cred *cred, int cap);
+
+static inline bool inode_keeps_own_attrs(const struct inode *inode)
+{
+	return inode->sb->type->flags & FS_OWN_ATTRS;
+}
+
+/* Whether its contents are a driver's, so that a read-only mount does not protect them. */
+static inline bool inode_is_special(const struct inode *inode)
+{
+	return !inode_is_regular(inode) && !inode_is_dir(inode) && !S_ISLNK(inode->attr.mode);
+}
+
+static inline int mount_check_writable(const struct mount *m)
+{
+	return mount_is_read_only(m) ? -EROFS : 0;
+}
+
+/* The mount on exactly this place, borrowed; or NULL. */
+struct mount *mount_at(const struct mount *parent, const struct dentry *d);
+
+/* Moves a path onto the topmost mount on it. True if there was one. */
+bool path_cross_mounts(struct path *path);
+
+/* Replaces a path with references to another place. */
+void path_set(struct path *path, struct mount *m, struct dentry *d);
+
+/* Steps to the directory above, or from a mount's root to its mount point. False at the top. */
+bool path_climb(struct path *borrowed);
+
+/* A mount in no tree. An internal one has no root. */
+MUST_USE int mount_alloc(struct superblock *sb, struct dentry *root, const char *source,
+			 unsigned flags, struct mount **ret);
+
+bool dentry_is_mountpoint_in(const struct dentry *d, const struct mount_ns *ns);
+
+/* Unmounts what other namespaces have on a name that is gone. */
+void mounts_detach_from(struct dentry *d);
+
+/* A file that has no ops yet, and the release of what it holds. */
+MUST_USE int file_alloc(const struct path *path, unsigned flags, const struct cred *cred,
+			struct file **ret);
+extern const struct mappable_ops file_mappable_ops;
+
+/* Takes away set-id bits and capabilities before the contents change. Yields. */
+MUST_USE int path_remove_privileges(const struct path *path, const struct cred *cred);
+
+/* ftruncate, truncate and O_TRUNC, after their own checks. `f` may be NULL. Yields. */
+MUST_USE int path_resize(const struct path *path, const struct cred *cred, int64_t size,
+			 struct file *f);
+
+/* -EFBIG, with SIGXFSZ, if RLIMIT_FSIZE keeps the file from growing to `size`. */
+MUST_USE int inode_check_growth(const struct inode *inode, int64_t size);
+
+/* What a new entry of `dir` gets as mode and owner. */
+struct inode_spec inode_spec_in(const struct inode *dir, const struct pathname *name, mode_t mode);
+
+/* The checks and the work of making an entry, under the directory's mutex. Yields. */
+MUST_USE int entry_create(const struct path *dir, struct dentry *negative, const struct cred *cred,
+			  const struct inode_spec *spec, struct dentry **ret);
+
+void file_touch_accessed(struct file *f);
+
+/* Writes text with each of the `special` characters as an octal escape. */
+void write_mangled(struct writer *out, const char *text, const char *special);

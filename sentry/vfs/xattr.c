@@ -1,0 +1,217 @@
+#include "sentry/vfs/xattr.h"
+
+#include <sys/xattr.h>
+
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/notify.h"
+#include "sentry/vfs/private.h"
+
+enum xattr_class {
+	CLASS_USER,
+	CLASS_TRUSTED,
+	CLASS_SECURITY,
+	CLASS_COUNT
+};
+
+static const char *const prefixes[CLASS_COUNT] = { "user.", "trusted.", "security." };
+
+static int class_of(const char *name)
+{
+	for (int kind = 0; kind < CLASS_COUNT; kind++) {
+		size_t len = strlen(prefixes[kind]);
+
+		if (!strncmp(name, prefixes[kind], len))
+			return name[len] ? kind : -EINVAL;
+	}
+	return -EOPNOTSUPP;
+}
+
+static int may_use_user_class(struct dentry *d, const struct cred *cred, unsigned may)
+{
+	const struct inode *inode = d->inode;
+
+	if (!inode_is_regular(inode) && !inode_is_dir(inode))
+		return may == MAY_WRITE ? -EPERM : -ENODATA;
+	if (may == MAY_WRITE && inode_is_dir(inode) && (inode->attr.mode & S_ISVTX) &&
+	    !inode_owner_or_capable(inode, cred))
+		return -EPERM;
+	return dentry_permission(d, cred, may);
+}
+
+static bool may_label(const struct inode *inode, const struct cred *cred, const char *name)
+{
+	int cap = strcmp(name, XATTR_CAPABILITY) ? CAP_SYS_ADMIN : CAP_SETFCAP;
+
+	return cred_ns_capable(cred, inode->sb->user_ns, cap);
+}
+
+static int may_use(const struct path *path, const struct cred *cred, const char *name, unsigned may)
+{
+	if (may == MAY_WRITE)
+		TRY(mount_check_writable(path->mount));
+	int kind = TRY(class_of(name));
+
+	if (kind == CLASS_USER)
+		return may_use_user_class(path->dentry, cred, may);
+	if (kind == CLASS_SECURITY)
+		return may == MAY_READ || may_label(path_inode(path), cred, name) ? 0 : -EPERM;
+	if (cred_capable(cred, CAP_SYS_ADMIN))
+		return 0;
+	return may == MAY_WRITE ? -EPERM : -ENODATA;
+}
+
+ssize_t vfs_getxattr(const struct path *path, const struct cred *cred, const char *name,
+		     void *value, size_t size)
+{
+	const struct inode_ops *ops = path_inode(path)->ops;
+
+	TRY(may_use(path, cred, name, MAY_READ));
+	return ops->getxattr ? ops->getxattr(path->dentry, name, value, size) : -EOPNOTSUPP;
+}
+
+static bool is_listed(const char *name, const struct cred *cred)
+{
+	int kind = class_of(name);
+
+	return kind == CLASS_TRUSTED ? cred_capable(cred, CAP_SYS_ADMIN) : kind >= 0;
+}
+
+ssize_t vfs_listxattr(const struct path *path, const struct cred *cred, char *names, size_t size)
+{
+	const struct inode_ops *ops = path_inode(path)->ops;
+	struct writer out = writer_of(names, size);
+
+	if (!ops->listxattr)
+		return 0;
+	SCOPED(heap) char *all = heap_buffer(XATTR_LIST_MAX + 1);
+
+	if (!all)
+		return -ENOMEM;
+	ssize_t len = ops->listxattr(path->dentry, all, XATTR_LIST_MAX);
+
+	if (len < 0)
+		return len == -ERANGE ? -E2BIG : len;
+	all[len] = '\0';
+	for (const char *name = all; name < all + len; name += strlen(name) + 1)
+		if (is_listed(name, cred))
+			writer_bytes(&out, name, strlen(name) + 1);
+	return size && writer_overflowed(&out) ? -ERANGE : (ssize_t)out.wanted;
+}
+
+static void changed(struct dentry *d)
+{
+	inode_touch_changed(d->inode);
+	notify_dentry(d, IN_ATTRIB);
+}
+
+int vfs_setxattr(const struct path *path, const struct cred *cred, const char *name,
+		 const void *value, size_t size, int flags)
+{
+	struct inode *inode = path_inode(path);
+	bool capabilities = !strcmp(name, XATTR_CAPABILITY);
+
+	if (capabilities && size && size != XATTR_CAPS_SZ_2 && size != XATTR_CAPS_SZ_3)
+		return -EINVAL;
+	TRY(may_use(path, cred, name, MAY_WRITE));
+	if (!inode->ops->setxattr)
+		return -EOPNOTSUPP;
+	TRY(inode->ops->setxattr(path->dentry, name, value, size, flags));
+	inode->has_capabilities |= capabilities;
+	changed(path->dentry);
+	return 0;
+}
+
+int vfs_removexattr(const struct path *path, const struct cred *cred, const char *name)
+{
+	const struct inode_ops *ops = path_inode(path)->ops;
+
+	TRY(may_use(path, cred, name, MAY_WRITE));
+	if (!ops->removexattr)
+		return -EOPNOTSUPP;
+	TRY(ops->removexattr(path->dentry, name));
+	changed(path->dentry);
+	return 0;
+}
+
+struct xattr {
+	LIST_ENTRY(xattr) link;
+	size_t size;
+	char *value; /* after the name */
+	char name[];
+};
+
+static struct xattr *find(const struct xattrs *set, const char *name)
+{
+	struct xattr *x;
+
+	LIST_FOREACH(x, &set->list, link)
+		if (!strcmp(x->name, name))
+			return x;
+	return NULL;
+}
+
+static void discard(struct xattr *x)
+{
+	LIST_REMOVE(x, link);
+	heap_free(x);
+}
+
+ssize_t xattrs_get(const struct xattrs *set, const char *name, void *value, size_t size)
+{
+	const struct xattr *x = find(set, name);
+
+	if (!x)
+		return -ENODATA;
+	if (size && size < x->size)
+		return -ERANGE;
+	if (size)
+		memcpy(value, x->value, x->size);
+	return (ssize_t)x->size;
+}
+
+ssize_t xattrs_list(const struct xattrs *set, char *names, size_t size)
+{
+	struct writer out = writer_of(names, size);
+	const struct xattr *x;
+
+	LIST_FOREACH(x, &set->list, link)
+		writer_bytes(&out, x->name, strlen(x->name) + 1);
+	return size && writer_overflowed(&out) ? -ERANGE : (ssize_t)out.wanted;
+}
+
+int xattrs_set(struct xattrs *set, const char *name, const void *value, size_t size, int flags)
+{
+	struct xattr *old = find(set, name);
+	size_t name_size = strlen(name) + 1;
+
+	if (flags & (old ? XATTR_CREATE : XATTR_REPLACE))
+		return old ? -EEXIST : -ENODATA;
+	struct xattr *x = heap_alloc(sizeof(*x) + name_size + size);
+
+	if (!x)
+		return -ENOSPC;
+	x->size = size;
+	x->value = mempcpy(x->name, name, name_size);
+	if (size)
+		memcpy(x->value, value, size);
+	if (old)
+		discard(old);
+	LIST_INSERT_HEAD(&set->list, x, link);
+	return 0;
+}
+
+int xattrs_remove(struct xattrs *set, const char *name)
+{
+	struct xattr *x = find(set, name);
+
+	if (!x)
+		return -ENODATA;
+	discard(x);
+	return 0;
+}
+
+void xattrs_clear(struct xattrs *set)
+{
+	while (!LIST_EMPTY(&set->list))
+		discard(LIST_FIRST(&set->list));
+}
