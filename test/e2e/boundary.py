@@ -13,6 +13,7 @@ from harness.checks import check_equal, wait_until
 from harness.oci import Container, Runtime
 
 STUB_CALLS_MAX, HOST_CALLS_MAX = 10, 55
+RULES = {"trap": ("sentry", "stub"), "ptrace": ("tracer", "tracee")}
 SECCOMP_MODE_FILTER = "2"
 CAP_SYS_MODULE, CAP_SYS_RAWIO, CAP_SYS_ADMIN = 16, 17, 21
 FORBIDDEN = set(
@@ -154,7 +155,7 @@ def test_a_guest_reaches_at_most_ten_host_calls() -> None:
     assert 0 < len(calls) <= STUB_CALLS_MAX, sorted(calls)
 
 
-def test_the_host_surface_is_at_most_55_calls() -> None:
-    calls = calls_of("sentry", "allow", "gated") | calls_of("stub", "allow", "gated")
+def test_the_host_surface_is_at_most_55_calls(redoubt: Runtime) -> None:
+    calls = {call for name in RULES[redoubt.name] for call in calls_of(name, "allow", "gated")}
     assert len(calls) <= HOST_CALLS_MAX, f"{len(calls)}: {sorted(calls)}"
     check_equal(calls & FORBIDDEN, set())
