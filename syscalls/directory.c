@@ -74,7 +74,7 @@ SYSCALL(getcwd)
 
 	if (dentry_is_deleted(fs->cwd.dentry))
 		return -ENOENT;
-	size_t len = path_within(&fs->cwd, &fs->root) ? 0 : strlen(unreachable);
+	size_t len = path_is_under(&fs->cwd, &fs->root) ? 0 : strlen(unreachable);
 
 	memcpy(text, unreachable, len);
 	len += TRY(path_to_string(&fs->cwd, &fs->root, text + len, sizeof(text) - len)) + 1;

@@ -150,7 +150,7 @@ MUST_USE ssize_t path_to_text(const struct path *path, const struct path *root, 
 			      char *buffer, size_t size);
 
 /* Whether `path` is `ancestor` or lies below it. */
-bool path_within(const struct path *path, const struct path *ancestor);
+bool path_is_under(const struct path *path, const struct path *ancestor);
 
 /* A path in no directory, for any inode; it is shown as `name` ("pipe:[7]", "/memfd:x (deleted)").
  */

@@ -309,8 +309,8 @@ static int may_pivot(const struct mount_ns *ns, const struct path *root,
 		return -ENOENT;
 	if (new_root->mount == root->mount || put_old->mount == root->mount)
 		return -EBUSY;
-	if (!is_mount_root(root) || !is_mount_root(new_root) || !path_within(put_old, new_root) ||
-	    !path_within(new_root, root))
+	if (!is_mount_root(root) || !is_mount_root(new_root) || !path_is_under(put_old, new_root) ||
+	    !path_is_under(new_root, root))
 		return -EINVAL;
 	return 0;
 }

@@ -46,7 +46,7 @@ ssize_t mount_point_text(struct mount *m, const struct path *root, char *buffer,
 {
 	struct path path = { m, m->root };
 
-	return path_within(&path, root) ? path_to_text(&path, root, "", buffer, size) : -ENOENT;
+	return path_is_under(&path, root) ? path_to_text(&path, root, "", buffer, size) : -ENOENT;
 }
 
 static void show_flags(struct writer *out, unsigned flags, const struct flag_name *names)

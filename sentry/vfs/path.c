@@ -48,7 +48,7 @@ bool path_climb(struct path *borrowed)
 	return true;
 }
 
-bool path_within(const struct path *path, const struct path *ancestor)
+bool path_is_under(const struct path *path, const struct path *ancestor)
 {
 	struct path at = *path;
 

@@ -43,7 +43,7 @@ static int step_up(struct walk *w)
 	 */
 	if (!up.dentry || (up.mount->root->parent && !dentry_within(up.dentry, up.mount->root)))
 		return -ENOENT;
-	if ((w->flags & LOOKUP_SCOPED) && !path_within(&up, &w->root))
+	if ((w->flags & LOOKUP_SCOPED) && !path_is_under(&up, &w->root))
 		return -EAGAIN;
 	TRY(move_to(w, &up));
 	return cross_mounts(w);
