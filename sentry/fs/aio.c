@@ -166,23 +166,26 @@ static uint32_t ring_head(const struct aio *aio)
 	return aio->ring->head % aio->slots;
 }
 
-int aio_take(struct aio *aio, struct abi_io_event *events, size_t room)
+int aio_completed(const struct aio *aio)
+{
+	return aio->ended ? -EINVAL : (int)((aio->tail + aio->slots - ring_head(aio)) % aio->slots);
+}
+
+size_t aio_take(struct aio *aio, struct abi_io_event *events, size_t room)
 {
 	uint32_t head = ring_head(aio);
 	size_t count = 0;
 
-	if (aio->ended)
-		return -EINVAL;
 	for (; head != aio->tail && count < room; head = (head + 1) % aio->slots)
 		events[count++] = aio->ring->events[head];
 	if (count)
 		aio->ring->head = head;
-	return (int)count;
+	return count;
 }
 
 int aio_request_create(struct aio *aio, gptr iocb, uint64_t data, struct aio_request **ret)
 {
-	uint32_t used = (aio->tail + aio->slots - ring_head(aio)) % aio->slots;
+	uint32_t used = TRY(aio_completed(aio));
 	struct aio_request *r =
 		used + aio->reserved < aio->slots - 1 ? NEW(struct aio_request) : NULL;
 

@@ -32,8 +32,11 @@ void aio_end(struct aio *aio);
 /* Woken when there is a completion, and at the end. */
 struct waitq *aio_waitq(struct aio *aio);
 
-/* Takes up to `room` completions and returns how many; -EINVAL once it has ended. */
-MUST_USE int aio_take(struct aio *aio, struct abi_io_event *events, size_t room);
+/* How many completions are in the ring; -EINVAL once it has ended. */
+MUST_USE int aio_completed(const struct aio *aio);
+
+/* Takes up to `room` of them and returns how many. */
+size_t aio_take(struct aio *aio, struct abi_io_event *events, size_t room);
 
 /* A request has a place in the ring from its creation on. -EAGAIN if there is none. */
 struct aio_request;

@@ -2,6 +2,8 @@
  * The bytes of a tmpfs file, and the pages that they are charged as. For a file in the store the
  * host knows where the holes are, so its count of blocks is ours.
  */
+#include <unistd.h>
+
 #include "sentry/fs/tmpfs/private.h"
 #include "sentry/host/fd.h"
 #include "sentry/sync/heap.h"

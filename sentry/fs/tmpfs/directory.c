@@ -4,6 +4,7 @@
  * renames what it lists does not meet it again.
  */
 #include <dirent.h>
+#include <stdio.h>
 
 #include "sentry/fs/tmpfs/private.h"
 #include "sentry/sync/heap.h"

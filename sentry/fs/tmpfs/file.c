@@ -1,5 +1,6 @@
 /* Open tmpfs files, their seals, and memfd_create(), which alone makes files that take seals. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "lib/writer.h"
 #include "sentry/fs/tmpfs/private.h"
