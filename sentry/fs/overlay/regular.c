@@ -122,6 +122,15 @@ static int regular_map(struct file *f, const struct map_request *request, struct
 	return real->ops->map(real, request, ret);
 }
 
+/* A file that began in the lower layer cannot write, and its mappings may be of either layer. */
+static void regular_map_count(struct file *f, int change, bool may_write)
+{
+	struct file *real = real_file(f);
+
+	if (!f->data && real->ops->map_count)
+		real->ops->map_count(real, change, may_write);
+}
+
 static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t len)
 {
 	struct file *real = real_file(f);
@@ -145,6 +154,7 @@ static const struct file_ops regular_ops = {
 	.write = regular_write,
 	.seek = regular_seek,
 	.map = regular_map,
+	.map_count = regular_map_count,
 	.sync = overlay_sync,
 	.allocate = regular_allocate,
 	.release = regular_release,

@@ -1,0 +1,294 @@
+/* The file system of queues: one flat directory for each IPC namespace. */
+#include <dirent.h>
+#include <sys/resource.h>
+
+#include "sentry/kernel/ipc/mqueue_internal.h"
+#include "sentry/kernel/task.h"
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/caller.h"
+#include "sentry/vfs/vfs.h"
+
+enum {
+	MQUEUE_FS_MAGIC = 0x19800202,
+	QUEUE_FILE_SIZE = 80,
+	FIRST_POSITION = 2,
+	/* With CAP_SYS_RESOURCE. */
+	HARD_MAX_MESSAGES = 65536,
+	HARD_MAX_MESSAGE_SIZE = 16 * 1024 * 1024,
+	MESSAGE_OVERHEAD = 96, /* as Linux counts it against RLIMIT_MSGQUEUE */
+};
+
+struct mqueue_fs {
+	struct superblock sb;
+	TAILQ_HEAD(, mqueue) queues; /* by position; unlinked ones too */
+	int64_t created;
+	const struct abi_mq_attr *wanted; /* by the mq_open() that holds the root's mutex */
+};
+
+struct mqueue_part {
+	struct ns_part part;
+	struct mount *mount;
+};
+
+static struct mqueue_fs *mqueue_fs(const struct superblock *sb)
+{
+	return CONTAINER_OF(sb, struct mqueue_fs, sb);
+}
+
+static void queue_destroy(struct inode *inode)
+{
+	struct mqueue *q = mqueue_of(inode);
+
+	TAILQ_REMOVE(&mqueue_fs(inode->sb)->queues, q, in_fs);
+	mqueue_clear(q);
+	heap_free(q);
+}
+
+static const struct inode_ops queue_ops = { .open = mqueue_open_file, .destroy = queue_destroy };
+
+static int root_lookup(struct dentry *d, const char *rest, struct inode **ret)
+{
+	struct mqueue *q;
+
+	TAILQ_FOREACH(q, &mqueue_fs(d->sb)->queues, in_fs) {
+		if (q->name && !strcmp(q->name, d->name)) {
+			*ret = inode_get(&q->inode);
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+static uint64_t cost_of(int64_t count, int64_t size)
+{
+	return (uint64_t)(count * (size + MESSAGE_OVERHEAD));
+}
+
+static int check_limits(const struct mqueue_fs *fs, const struct abi_mq_attr *attr)
+{
+	const struct cred *cred = caller_cred();
+	bool privileged = cred_capable(cred, CAP_SYS_RESOURCE);
+	uint64_t queues = 0, used = 0;
+	const struct mqueue *q;
+
+	TAILQ_FOREACH(q, &fs->queues, in_fs) {
+		queues++;
+		used += q->creator == cred->uid ? cost_of(q->max_count, q->max_size) : 0;
+	}
+	if (queues >= MQ_MAX_QUEUES && !privileged)
+		return -ENOSPC;
+	if (attr->maxmsg <= 0 ||
+	    attr->maxmsg > (privileged ? HARD_MAX_MESSAGES : MQ_MAX_MESSAGES) ||
+	    attr->msgsize <= 0 ||
+	    attr->msgsize > (privileged ? HARD_MAX_MESSAGE_SIZE : MQ_MAX_MESSAGE_SIZE))
+		return -EINVAL;
+	return used + cost_of(attr->maxmsg, attr->msgsize) > caller_limit(RLIMIT_MSGQUEUE) ? -EMFILE
+											   : 0;
+}
+
+static int root_create(struct dentry *d, const struct inode_spec *spec, struct inode **ret)
+{
+	static const struct abi_mq_attr usual = { 0, MQ_MAX_MESSAGES, MQ_MAX_MESSAGE_SIZE };
+	struct mqueue_fs *fs = mqueue_fs(d->sb);
+	const struct abi_mq_attr *attr = fs->wanted ?: &usual;
+
+	if (!S_ISREG(spec->mode))
+		return -EPERM;
+	TRY(check_limits(fs, attr));
+	SCOPED(heap) struct mqueue *q = NEW(struct mqueue);
+
+	if (!q || !(q->name = heap_string(d->name)))
+		return -ENOMEM;
+	inode_init(&q->inode, d->sb, &queue_ops, spec);
+	q->inode.attr.size = QUEUE_FILE_SIZE;
+	q->position = FIRST_POSITION + fs->created++;
+	q->creator = caller_cred()->uid;
+	q->max_count = attr->maxmsg;
+	q->max_size = attr->msgsize;
+	TAILQ_INIT(&q->messages);
+	TAILQ_INSERT_TAIL(&fs->queues, q, in_fs);
+	*ret = inode_get(&MOVE(q)->inode);
+	return 0;
+}
+
+static void unname(struct mqueue *q)
+{
+	heap_free(MOVE(q->name));
+	q->inode.attr.nlink = 0;
+	inode_put(&q->inode);
+}
+
+static int root_remove(struct dentry *d)
+{
+	unname(mqueue_of(d->inode));
+	return 0;
+}
+
+static int root_readdir(struct file *f, struct dir_cursor *c)
+{
+	const struct mqueue *q;
+
+	if (!dir_emit_dots(c, f))
+		return 0;
+	TAILQ_FOREACH(q, &mqueue_fs(f->inode->sb)->queues, in_fs) {
+		if (q->name && q->position >= c->pos &&
+		    !dir_emit(c, q->name, q->inode.attr.ino, DT_REG, q->position + 1))
+			break;
+	}
+	return 0;
+}
+
+static int root_open(struct file *f)
+{
+	static const struct file_ops ops = { .seek = file_seek_generic, .readdir = root_readdir };
+
+	f->ops = &ops;
+	return 0;
+}
+
+static const struct inode_ops root_ops = {
+	.lookup = root_lookup,
+	.create = root_create,
+	.remove = root_remove,
+	.open = root_open,
+};
+
+static void mqueue_shutdown(struct superblock *sb)
+{
+	struct mqueue *q, *next;
+
+	TAILQ_FOREACH_SAFE(q, &mqueue_fs(sb)->queues, in_fs, next) {
+		if (q->name)
+			unname(q);
+	}
+}
+
+static int make_mount(struct mount **ret)
+{
+	static const struct superblock_ops ops = { .shutdown = mqueue_shutdown };
+	struct mqueue_fs *fs = NEW(struct mqueue_fs);
+
+	if (!fs)
+		return -ENOMEM;
+	superblock_init(&fs->sb, &mqueue_type, &ops);
+	TAILQ_INIT(&fs->queues);
+	SCOPED(superblock) struct superblock *sb = &fs->sb;
+	SCOPED(inode) struct inode *root = NEW(struct inode);
+
+	if (!root)
+		return -ENOMEM;
+	inode_init(root, sb, &root_ops,
+		   &(struct inode_spec){ .mode = S_IFDIR | S_ISVTX | ACCESSPERMS });
+	TRY(superblock_set_root(sb, root));
+	return mount_of(sb->root, "mqueue", 0, ret);
+}
+
+static void part_destroy(struct ns_part *part)
+{
+	struct mqueue_part *own = CONTAINER_OF(part, struct mqueue_part, part);
+
+	mount_put(own->mount);
+	heap_free(own);
+}
+
+/* Borrowed from the namespace. */
+static int root_of(struct namespace *ns, struct path *ret)
+{
+	if (!ns->parts[NS_PART_MQUEUE]) {
+		SCOPED(heap) struct mqueue_part *made = NEW(struct mqueue_part);
+
+		if (!made)
+			return -ENOMEM;
+		TRY(make_mount(&made->mount));
+		made->part.destroy = part_destroy;
+		ns->parts[NS_PART_MQUEUE] = &MOVE(made)->part;
+	}
+	struct mount *m = CONTAINER_OF(ns->parts[NS_PART_MQUEUE], struct mqueue_part, part)->mount;
+
+	*ret = (struct path){ m, m->root };
+	return 0;
+}
+
+static int mqueue_mount(const struct fs_request *request, struct superblock **ret)
+{
+	struct namespace *ns = request->data ?: task_current()->ns->ipc;
+	struct path root;
+
+	if (!cred_ns_capable(request->cred, ns->owner, CAP_SYS_ADMIN))
+		return -EPERM;
+	TRY(root_of(ns, &root));
+	*ret = superblock_activate(root.mount->sb);
+	return 0;
+}
+
+const struct fs_type mqueue_type = {
+	.name = "mqueue",
+	.magic = MQUEUE_FS_MAGIC,
+	.flags = FS_USER_NS,
+	.create = mqueue_mount,
+};
+
+static int check_name(const char *name)
+{
+	if (!*name)
+		return -ENOENT;
+	if (strchr(name, '/') || !strcmp(name, ".") || !strcmp(name, ".."))
+		return -EACCES;
+	return strlen(name) > NAME_MAX ? -ENAMETOOLONG : 0;
+}
+
+static int create_queue(struct task *t, struct dentry *negative, mode_t mode,
+			const struct abi_mq_attr *attr, struct dentry **ret)
+{
+	const struct inode_spec spec = { S_IFREG | (mode & ALLPERMS & ~t->fs->umask),
+					 t->cred->fsuid, t->cred->fsgid };
+	struct mqueue_fs *fs = mqueue_fs(negative->sb);
+
+	TRY(inode_permission(negative->parent->inode, t->cred, MAY_WRITE | MAY_EXEC));
+	fs->wanted = attr;
+	int result = dentry_create(negative, &spec, ret);
+
+	fs->wanted = NULL;
+	return result;
+}
+
+static int check_existing(struct task *t, struct inode *inode, unsigned flags)
+{
+	static const unsigned needs[] = {
+		[O_RDONLY] = MAY_READ, [O_WRONLY] = MAY_WRITE, [O_RDWR] = MAY_READ | MAY_WRITE
+	};
+
+	if ((flags & O_CREAT) && (flags & O_EXCL))
+		return -EEXIST;
+	if ((flags & O_ACCMODE) >= ARRAY_SIZE(needs))
+		return -EINVAL;
+	return inode_permission(inode, t->cred, needs[flags & O_ACCMODE]);
+}
+
+int mqueue_open(struct task *t, const char *name, unsigned flags, mode_t mode,
+		const struct abi_mq_attr *attr, struct file **ret)
+{
+	SCOPED(dentry) struct dentry *found = NULL;
+	SCOPED(dentry) struct dentry *made = NULL;
+	struct path root;
+
+	TRY(check_name(name));
+	TRY(root_of(t->ns->ipc, &root));
+	HOLD(&root.dentry->inode->lock);
+	TRY(dentry_lookup(root.dentry, name, "", &found));
+	if (found->inode)
+		TRY(check_existing(t, found->inode, flags));
+	else
+		TRY(flags & O_CREAT ? create_queue(t, found, mode, attr, &made) : -ENOENT);
+	return file_open(&(struct path){ root.mount, made ?: found },
+			 flags & (O_ACCMODE | O_NONBLOCK), t->cred, ret);
+}
+
+int mqueue_unlink(struct task *t, const char *name)
+{
+	struct path root;
+
+	TRY(check_name(name));
+	TRY(root_of(t->ns->ipc, &root));
+	return vfs_unlink(&(struct pathname){ t->cred, t->fs, name, &root });
+}
