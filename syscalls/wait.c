@@ -37,6 +37,7 @@ static void wait_request_drop(struct wait_request *request)
 static void aim(struct task *t, struct wait_request *request, enum wait_target target, pid_t nr)
 {
 	request->target = target;
+	request->nr = nr;
 	request->pid = pid_get(nr ? pid_find(task_pid_ns(t), nr) : t->process->group->pid);
 }
 

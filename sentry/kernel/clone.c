@@ -7,6 +7,7 @@
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/internal.h"
 #include "sentry/kernel/pidfd.h"
+#include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/thread.h"
@@ -184,8 +185,8 @@ static void join_family(struct task *t, struct process *p, uint64_t flags)
 static bool can_enter_namespaces(const struct task *child)
 {
 	for (struct pid_ns *ns = task_pid_ns(child); ns; ns = ns->parent)
-		if (ns->closed || (!ns->init && (ns != task_pid_ns(child) ||
-						 pid_nr(child->pid, ns) != 1)))
+		if (ns->closed ||
+		    (!ns->init && (ns != task_pid_ns(child) || pid_nr(child->pid, ns) != 1)))
 			return false;
 	return true;
 }
@@ -207,6 +208,8 @@ static int start_child(struct task *t, struct task *child, const struct clone_re
 	task_publish(child);
 	if (!(request->flags & CLONE_THREAD))
 		join_family(t, child->process, request->flags);
+	if (t->ptrace)
+		ptrace_cloned(t, child, request->flags, request->exit_signal);
 	if (request->flags & CLONE_VFORK) {
 		child->vfork_parent = t;
 		t->vfork_child = child;

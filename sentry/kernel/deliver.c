@@ -3,6 +3,7 @@
 
 #include "sentry/arch/sigframe.h"
 #include "sentry/kernel/copy.h"
+#include "sentry/kernel/ptrace.h"
 
 static const struct abi_siginfo bad_frame = { .signo = SIGSEGV, .code = SI_KERNEL };
 
@@ -134,6 +135,8 @@ bool signal_deliver_next(struct task *t)
 	struct abi_siginfo info;
 	int signal = signal_dequeue(t, ~signal_mask(t), &info);
 
+	if (signal && t->ptrace && !(signal = ptrace_filter_signal(t, &info)))
+		return true;
 	if (!signal || signal_action_ignores(t->process, signal))
 		return signal;
 	if (signal_action(t->process, signal)->handler == ABI_SIG_DFL)

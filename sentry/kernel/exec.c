@@ -4,6 +4,7 @@
 
 #include "sentry/kernel/exec_private.h"
 #include "sentry/kernel/memory.h"
+#include "sentry/kernel/ptrace.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/fdtable.h"
 #include "sentry/vfs/vfs.h"
@@ -147,11 +148,18 @@ static void commit(struct exec *e, const char *name)
 /* The program's file is open and the arguments are in. The task is named after `name`, if any. */
 static int execute(struct exec *e, const char *name)
 {
+	SCOPED(task) struct task *leader = task_get(e->task->process->leader);
+
 	TRY(find_program(e));
 	TRY(exec_prepare_cred(e));
 	TRY(build_space(e));
 	TRY(task_exec_begin(e->task));
-	commit(e, *name ? name : e->program.file->path.dentry->name);
+	/* A tracer may have attached while the program was being loaded. */
+	if (e->gains_privilege && exec_is_unsafe(e->task))
+		signal_force_fatal(e->task, SIGKILL);
+	else
+		commit(e, *name ? name : e->program.file->path.dentry->name);
+	ptrace_executed(e->task, leader);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <linux/securebits.h>
 
 #include "sentry/kernel/exec_private.h"
+#include "sentry/kernel/ptrace.h"
 #include "sentry/vfs/context.h"
 #include "sentry/vfs/file.h"
 
@@ -24,15 +25,14 @@ static void apply_set_id(struct exec *e)
 		e->cred->egid = attr->gid;
 }
 
-/* Whether someone who does not gain the privilege could steer the program that does. */
-static bool is_unsafe(const struct task *t)
+bool exec_is_unsafe(const struct task *t)
 {
 	const struct task *other;
 	int64_t sharers = 0;
 
 	TAILQ_FOREACH(other, &t->process->tasks, in_process)
 		sharers += other->fs == t->fs;
-	return t->no_new_privs || ref_count(&t->fs->ref) > sharers;
+	return t->no_new_privs || !ptrace_allows_privilege(t) || ref_count(&t->fs->ref) > sharers;
 }
 
 static void withhold_privilege(const struct task *t, struct cred *cred)
@@ -74,7 +74,8 @@ int exec_prepare_cred(struct exec *e)
 
 	bool gains = set_id || (cred->cap_permitted & ~t->cred->cap_permitted);
 
-	if (gains && is_unsafe(t))
+	e->gains_privilege = gains && !exec_is_unsafe(t);
+	if (gains && !e->gains_privilege)
 		withhold_privilege(t, cred);
 	settle(cred, set_id, effective);
 	e->secure = set_id;

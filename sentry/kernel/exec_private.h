@@ -46,12 +46,16 @@ struct exec {
 	struct binary program, interpreter;
 	struct cred *cred;
 	uint32_t personality;
-	bool secure; /* it gains privilege, so must distrust what it inherits */
+	bool secure; /* it is set-id, so must distrust what it inherits */
+	bool gains_privilege;
 	struct context *context;
 	struct mm *mm;
 };
 
-/* Sets `cred`, `secure` and `personality`. */
+/* Whether someone who does not gain a privilege could steer the program that does. */
+bool exec_is_unsafe(const struct task *t);
+
+/* Sets `cred`, `personality`, `secure` and `gains_privilege`. */
 MUST_USE int exec_prepare_cred(struct exec *e);
 
 /* Maps the program and its interpreter. */

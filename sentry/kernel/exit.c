@@ -1,6 +1,7 @@
 /* How tasks and processes end, and how execve() ends all but one task. */
 #include "sentry/kernel/internal.h"
 
+#include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/heap.h"
@@ -111,6 +112,8 @@ void process_reap(struct process *p)
 static void become_zombie(struct task *t)
 {
 	t->state = TASK_ZOMBIE;
+	if (t != t->process->leader && t->ptrace)
+		ptrace_ended(t);
 	if (t != t->process->leader)
 		task_reap(t);
 }
@@ -141,6 +144,8 @@ static void finish_process(struct task *t)
 		process_end_namespace(p);
 	process_orphan_children(p);
 	become_zombie(t);
+	if (p->leader->ptrace)
+		ptrace_ended(p->leader);
 	p->zombie = true;
 	waitq_wake(&p->pid->exited, ALL_EVENTS);
 	process_report_exit(p);
@@ -151,6 +156,7 @@ void task_finish(struct task *t)
 	struct process *p = t->process;
 
 	t->state = TASK_EXITING;
+	ptrace_exiting(t);
 	signal_retarget(p, p->signals.pending);
 	if (t->mm)
 		futex_release_task(t);

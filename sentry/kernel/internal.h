@@ -33,6 +33,11 @@ static inline void unborn_drop(struct task **t)
 void task_enter(struct task *t);
 void task_run(struct task *t);
 
+/* Whether a result is -ERESTARTSYS or its kin; and setting the guest back to make the call again.
+ */
+bool call_wants_restart(long result);
+void call_rewind(struct regs *regs);
+
 /* A handler is about to run: settles the result of the call that it interrupts. */
 void task_end_interrupted_call(struct task *t, struct regs *regs, bool restartable);
 

@@ -7,6 +7,7 @@
 #include "sentry/kernel/internal.h"
 
 #include "sentry/kernel/memory.h"
+#include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/heap.h"
@@ -32,12 +33,12 @@ void task_enter(struct task *t)
 	t->sleeper->killed = t->killed;
 }
 
-static bool wants_restart(long result)
+bool call_wants_restart(long result)
 {
 	return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
 }
 
-static void rewind_call(struct regs *regs)
+void call_rewind(struct regs *regs)
 {
 	regs->rax = regs->orig_rax;
 	regs->rip -= SYSCALL_LENGTH;
@@ -52,7 +53,7 @@ void task_end_interrupted_call(struct task *t, struct regs *regs, bool restartab
 	if (t->restart.done)
 		regs->rax = t->restart.done;
 	else if (result == -ERESTARTNOINTR || (result == -ERESTARTSYS && restartable))
-		rewind_call(regs);
+		call_rewind(regs);
 	else
 		regs->rax = (uint64_t)-EINTR;
 	t->call_interrupted = false;
@@ -61,7 +62,8 @@ void task_end_interrupted_call(struct task *t, struct regs *regs, bool restartab
 
 static bool must_park(const struct task *t)
 {
-	return t->held || t->vfork_child || t->process->stop_signal || t->container->rest_requests;
+	return t->held || t->vfork_child || (t->process->stop_signal && !t->ptrace) ||
+	       t->container->rest_requests;
 }
 
 static void park(struct task *t)
@@ -82,7 +84,7 @@ static void attend(struct task *t)
 	while (t->attention && !t->killed) {
 		if (must_park(t)) {
 			park(t);
-		} else if (!signal_deliver_next(t)) {
+		} else if (!(t->ptrace && ptrace_attend(t)) && !signal_deliver_next(t)) {
 			t->attention = t->sleeper->interrupted = false;
 			signal_retarget(t->process, t->process->signals.pending);
 			signal_restore_mask(t);
@@ -97,7 +99,7 @@ static void set_result(struct task *t, long result)
 		return;
 	}
 	context_set_result(t->context, result);
-	if (wants_restart(result))
+	if (call_wants_restart(result))
 		t->call_interrupted = t->attention = true;
 	else if (t->restore_mask && result != -EINTR)
 		signal_restore_mask(t);
@@ -117,9 +119,14 @@ static bool conclude_call(struct task *t, long result)
 	return again;
 }
 
+static long dispatch(struct task *t)
+{
+	return t->ptrace ? ptrace_dispatch(t) : t->container->dispatch(t, &t->call);
+}
+
 static void serve_call(struct task *t)
 {
-	while (conclude_call(t, t->container->dispatch(t, &t->call)))
+	while (conclude_call(t, dispatch(t)))
 		continue;
 	t->restart = (struct restart){ 0 };
 }
@@ -128,7 +135,7 @@ static void serve_call(struct task *t)
 static void resume_host_wait(struct task *t)
 {
 	if (conclude_call(t, t->call.arg[FUTEX_TIMEOUT_ARG] ? -ERESTARTNOHAND : -ERESTARTSYS))
-		rewind_call(context_regs(t->context));
+		call_rewind(context_regs(t->context));
 }
 
 static void raise_fault(struct task *t, const struct fault *fault)

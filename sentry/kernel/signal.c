@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "sentry/vfs/cred.h"
+#include "sentry/vfs/landlock.h"
 
 /* A signal on its way. */
 struct sending {
@@ -205,6 +205,8 @@ int signal_permitted(struct task *sender, struct task *target, int signal)
 	const struct cred *ours = sender->cred, *theirs = target->cred;
 	const struct pgroup *group = target->process->group;
 
+	if (sender->process != target->process && !landlock_in_scope(ours, theirs, LANDLOCK_SIGNAL))
+		return -EPERM;
 	if (sender->process == target->process || ours->euid == theirs->suid ||
 	    ours->euid == theirs->uid || ours->uid == theirs->suid || ours->uid == theirs->uid ||
 	    cred_ns_capable(ours, theirs->user_ns, CAP_KILL))

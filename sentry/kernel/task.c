@@ -1,11 +1,13 @@
 /* Making, finding and freeing tasks and processes. */
 #include "sentry/kernel/internal.h"
 
+#include "sentry/kernel/ptrace.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/context.h"
 #include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/landlock.h"
 
 enum {
 	TASKS_MAX = 32768, /* in a container with no pids limit */
@@ -206,6 +208,8 @@ char task_state_letter(const struct task *t)
 {
 	if (t->state >= TASK_ZOMBIE)
 		return 'Z';
+	if (ptrace_is_stopped(t))
+		return 't';
 	if (t->stopped)
 		return 'T';
 	if (t->in_guest)
@@ -294,9 +298,14 @@ bool task_may_inspect(const struct task *t, const struct task *target, bool fs_i
 	const struct cred *ours = t->cred, *theirs = target->cred;
 	uint64_t caps = fs_ids ? ours->cap_effective : ours->cap_permitted;
 
-	if (t->process == target->process || cred_ns_capable(ours, theirs->user_ns, CAP_SYS_PTRACE))
+	if (t->process == target->process)
 		return true;
-	if (!task_has_only_ids(target, fs_ids ? ours->fsuid : ours->uid, fs_ids ? ours->fsgid : ours->gid))
+	if (!landlock_may_trace(ours, theirs))
+		return false;
+	if (cred_ns_capable(ours, theirs->user_ns, CAP_SYS_PTRACE))
+		return true;
+	if (!task_has_only_ids(target, fs_ids ? ours->fsuid : ours->uid,
+			       fs_ids ? ours->fsgid : ours->gid))
 		return false;
 	if (target->mm && mm_program(target->mm)->dumpable != 1)
 		return false;

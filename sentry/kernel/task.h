@@ -114,6 +114,7 @@ struct process {
 	struct task *parent_task; /* the thread of `parent` that it belongs to */
 	TAILQ_HEAD(, process) children;
 	TAILQ_ENTRY(process) sibling;
+	LIST_HEAD(, ptrace) tracees;
 	struct pgroup *group; /* NULL once reaped */
 	LIST_ENTRY(process) in_group;
 	bool has_terminal; /* its session's, if that has one */

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "sentry/kernel/internal.h"
+#include "sentry/kernel/ptrace.h"
 
 static bool is_named(const struct wait_request *request, const struct process *child)
 {
@@ -75,8 +76,10 @@ static void report(struct task *t, const struct wait_request *request, struct pr
 static int try_wait(struct task *t, const struct wait_request *request, struct wait_report *ret)
 {
 	struct process *child;
-	int result = -ECHILD;
+	int result = ptrace_wait(t, request, ret);
 
+	if (result > 0)
+		return result;
 	TAILQ_FOREACH(child, &t->process->children, sibling) {
 		if (!is_eligible(t, request, child))
 			continue;

@@ -18,6 +18,7 @@ struct wait_request {
 	struct pid *pid;  /* the caller's reference; NULL matches nothing */
 	unsigned options; /* as waitid(2) has them */
 	bool wants_usage;
+	pid_t nr; /* what `pid` was found by: a tracee's last report outlives its pid */
 };
 
 struct wait_report {
