@@ -176,7 +176,7 @@ static bool shares_offset(const struct file *f)
 
 static off_t offset_for(const struct file *f, const struct io *io)
 {
-	return shares_offset(f) && f->pos_lock.held && io->pos == f->pos ? -1 : io->pos;
+	return shares_offset(f) && (io->flags & IO_OWN_POS) ? -1 : io->pos;
 }
 
 static ssize_t seekable_read(struct file *f, struct io *dst)

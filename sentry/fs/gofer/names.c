@@ -214,6 +214,12 @@ int gofer_lookup(struct dentry *d, const char *rest, struct inode **ret)
 
 	if (d->name_len > NAME_MAX)
 		return -ENAMETOOLONG;
+	/* The host will say if the name is taken. Until then this is a guess, which is never
+	 * reused. */
+	if (rest == LOOKUP_REST_CREATING && !d->inode) {
+		d->stamp = 0;
+		return -ENOENT;
+	}
 	TRY(gofer_refresh(dir->inode));
 	uint64_t stamp = stamp_now();
 	int result = is_known_missing(dir->inode, d->name)

@@ -82,7 +82,7 @@ static int lookup_lower(struct overlay_node *dir, const char *name, const char *
 	SCOPED(dentry) struct dentry *lower_dir = dentry_get(dir->lower);
 	SCOPED(dentry) struct dentry *lower = NULL;
 
-	TRY(dentry_lookup(lower_dir, name, rest, &lower));
+	TRY(dentry_lookup(lower_dir, name, rest == LOOKUP_REST_CREATING ? "" : rest, &lower));
 	return lower->inode ? overlay_view(overlay_of(dir), lower, ret) : -ENOENT;
 }
 
