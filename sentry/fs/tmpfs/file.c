@@ -124,7 +124,7 @@ static long tmpfs_fcntl(struct file *f, int command, uint64_t arg)
 		return f->writable ? add_seals(node_of(f->inode), (unsigned)arg) : -EPERM;
 	if (command == F_GET_SEALS)
 		return node_of(f->inode)->contents.seals;
-	return command == F_GETPIPE_SZ || command == F_SETPIPE_SZ ? -EBADF : -EINVAL;
+	return -EINVAL;
 }
 
 const struct file_ops tmpfs_file_ops = {
