@@ -100,7 +100,7 @@ static bool has_sleeper(const struct epoll *ep)
 	const struct waiter *waiter;
 
 	LIST_FOREACH(waiter, &ep->waitq.waiters, link)
-		if (!waiter->notify && waiter->sleeper->asleep && !waiter->sleeper->interrupted)
+		if (waiter->sleeper && waiter->sleeper->asleep && !waiter->sleeper->interrupted)
 			return true;
 	return false;
 }
