@@ -498,8 +498,10 @@ static NORETURN void become_sandbox(int ready)
 	pthread_t thread;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (fork() == 0 || fork() == 0)
-		idle(NULL);
+	for (int children = 0; children < 2; children++) {
+		if (fork() == 0)
+			idle(NULL);
+	}
 	if (pthread_create(&thread, NULL, idle, NULL) == 0 &&
 	    mount("proc", "ro", "proc", 0, NULL) == 0)
 		IGNORE(write(ready, "", 1));

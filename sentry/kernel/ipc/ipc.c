@@ -1,6 +1,7 @@
 #include "sentry/kernel/ipc/ipc.h"
 
 #include <sys/stat.h>
+#include <time.h>
 
 #include "sentry/kernel/task.h"
 #include "sentry/sync/clock.h"

@@ -1,0 +1,124 @@
+"""Where the sandbox's files meet the host's: mounts, the throwaway layer and inherited streams."""
+
+import fcntl
+import os
+import shutil
+import socket
+import stat
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import host
+from harness.checks import check_equal
+from harness.oci import Runtime
+
+Ask = Callable[[str], str]
+
+
+def do(redoubt: Runtime, *words: host.Word) -> list[host.Word]:
+    return [*redoubt.argv, "do", "--rootfs", host.debian_root(), *words]
+
+
+@contextmanager
+def guest_shell(redoubt: Runtime, *flags: host.Word) -> Iterator[Ask]:
+    """Runs one command at a time in one sandbox, so that its caches stay warm between them."""
+    loop = 'while read -r line; do echo $(eval "$line" 2>/dev/null || echo fails); done'
+    argv = do(redoubt, *flags, "--", "bash", "-c", loop)
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
+
+        def ask(command: str) -> str:
+            assert shell.stdin and shell.stdout
+            print(command, file=shell.stdin, flush=True)
+            return shell.stdout.readline().strip()
+
+        yield ask
+
+
+def follow_the_host(ask: Ask, folder: Path) -> None:
+    file, moved = folder / "a/b/file", folder / "a/b/moved"
+    for turn in range(20):
+        check_equal(ask(f"cat {file}"), "fails")
+        file.parent.mkdir(parents=True)
+        check_equal(ask(f"ls {file.parent}; cat {file}"), "fails")
+        file.write_text(f"first {turn}")
+        check_equal(ask(f"ls {file.parent}; cat {file}"), f"file first {turn}")
+        moved.write_text("replaced")
+        moved.rename(file)
+        file.chmod(0o604)
+        check_equal(ask(f"stat -c '%a %s' {file}; cat {file}"), "604 8 replaced")
+        file.rename(moved)
+        check_equal(ask(f"cat {moved} {file}"), "replacedfails")
+        shutil.rmtree(folder / "a")
+
+
+def test_a_mount_follows_the_host(redoubt: Runtime) -> None:
+    with host.scratch() as folder, guest_shell(redoubt, "--ro", folder) as ask:
+        follow_the_host(ask, folder)
+
+
+def test_special_files_stay_in_the_sandbox(redoubt: Runtime) -> None:
+    with host.scratch() as folder, guest_shell(redoubt, "--rw", folder) as ask:
+        os.mkfifo(folder / "fifo")
+        outside = os.open(folder / "fifo", os.O_RDWR | os.O_NONBLOCK)
+        os.write(outside, b"from the host")
+        check_equal(ask(f"cd {folder}; echo inside >fifo & cat fifo"), "inside")
+        check_equal(os.read(outside, 100), b"from the host")
+        os.close(outside)
+        check_equal(ask(f"cd {folder}; touch program; chmod u+s program"), "fails")
+        check_equal((folder / "program").stat().st_mode & stat.S_ISUID, 0)
+
+
+def test_the_throwaway_layer_keeps_its_changes(redoubt: Runtime) -> None:
+    root = host.debian_root()
+    with guest_shell(redoubt) as ask:
+        number = ask("stat -c %i /etc/passwd")
+        check_equal(ask("exec 3</etc/passwd; echo end >>/etc/passwd; tail -n 1 <&3"), "end")
+        check_equal(ask("ln /etc/passwd /etc/link; stat -c '%i %h' /etc/link"), f"{number} 2")
+        names = ask("ls /usr/include/linux")
+        check_equal(ask("mv /usr/include/linux /usr/moved; ls /usr/moved"), names)
+        check_equal(ask("ls -d /usr/include/linux"), "fails")
+        check_equal(ask("rmdir /usr/moved"), "fails")
+        check_equal(ask("rm -r /usr/moved /usr/include; mkdir /usr/include; ls /usr/include"), "")
+        check_equal(ask("chmod 600 /etc/group; stat -c %a /etc/group; ls /etc/grou?"), "600 /etc/group")
+    assert "\nend\n" not in (root / "etc/passwd").read_text()
+    assert (root / "usr/include/linux").is_dir() and not (root / "etc/link").exists()
+
+
+def test_streams_share_the_offset_of_a_file(redoubt: Runtime) -> None:
+    with host.scratch() as folder, (folder / "out").open("wb", buffering=0) as out:
+        out.write(b"before ")
+        argv = do(redoubt, "--", "sh", "-c", "printf 'one '; printf 'two ' >&2; printf 'three '")
+        subprocess.run(argv, stdout=out, stderr=out, check=True, timeout=host.TIME_LIMIT)
+        out.write(b"after")
+        check_equal((folder / "out").read_text(), "before one two three after")
+
+
+def test_a_blocked_stream_can_be_interrupted(redoubt: Runtime) -> None:
+    script = "timeout 0.2 cat; echo $? >&2; timeout 0.2 yes; echo $? >&2"
+    with host.scratch() as folder:
+        os.mkfifo(folder / "in")
+        os.mkfifo(folder / "out")
+        fifos = os.open(folder / "in", os.O_RDWR), os.open(folder / "out", os.O_RDWR)
+        pipes = os.pipe(), os.pipe()
+        sockets = socket.socketpair()
+        ends = [fifos, (pipes[0][0], pipes[1][1]), (sockets[0].fileno(),) * 2]
+        for stdin, stdout in ends:
+            argv = do(redoubt, "--", "sh", "-c", script)
+            done = subprocess.run(
+                argv, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, timeout=host.TIME_LIMIT
+            )
+            check_equal(done.stderr, b"124\n124\n")
+            check_equal(fcntl.fcntl(stdout, fcntl.F_GETFL) & os.O_NONBLOCK, 0)
+        for fd in (*fifos, *pipes[0], *pipes[1]):
+            os.close(fd)
+
+
+def test_a_closed_stream_raises_sigpipe(redoubt: Runtime) -> None:
+    reader, writer = os.pipe()
+    os.close(reader)
+    argv = do(redoubt, "--", "sh", "-c", "yes; echo $? >/dev/stderr")
+    done = subprocess.run(argv, stdout=writer, stderr=subprocess.PIPE, timeout=host.TIME_LIMIT)
+    os.close(writer)
+    check_equal(done.stderr, b"141\n")
