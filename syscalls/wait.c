@@ -110,7 +110,7 @@ SYSCALL(getrusage)
 	struct usage usage;
 
 	if (ARG_INT(0) == RUSAGE_SELF)
-		process_usage(t->process, &usage);
+		process_own_usage(t->process, &usage);
 	else if (ARG_INT(0) == RUSAGE_THREAD)
 		task_usage(t, &usage);
 	else if (ARG_INT(0) == RUSAGE_CHILDREN)

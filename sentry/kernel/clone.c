@@ -6,6 +6,7 @@
 
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/internal.h"
+#include "sentry/kernel/ipc/sem.h"
 #include "sentry/kernel/pidfd.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/timers.h"
@@ -143,6 +144,8 @@ static int build_child(struct task *t, struct task *child, const struct clone_re
 	inherit_task(t, child, request);
 	if ((request->flags & CLONE_SETTLS) && request->tls >= USER_ADDRESS_LIMIT)
 		return -EPERM;
+	if (request->flags & CLONE_SYSVSEM)
+		TRY(sem_undo_share(t, child));
 	TRY(choose_pid(t, child, request));
 	if (request->flags & CLONE_THREAD)
 		child->process = process_get(t->process);

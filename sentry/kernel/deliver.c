@@ -120,11 +120,16 @@ static void run_handler(struct task *t, const struct abi_siginfo *info)
 		signal_force(t, &bad_frame);
 }
 
-static void take_default_action(struct process *p, int signal)
+static void take_default_action(struct task *t, const struct abi_siginfo *info)
 {
+	struct process *p = t->process;
+	int signal = info->signo;
+
 	if (p->unkillable && !(SIGNAL_BIT(signal) & SIGNALS_UNBLOCKABLE))
 		return;
-	if (!(SIGNAL_BIT(signal) & SIGNALS_STOP))
+	if (signal_dumps_core(t, signal))
+		process_dump_core(t, info);
+	else if (!(SIGNAL_BIT(signal) & SIGNALS_STOP))
 		process_exit(p, signal);
 	else if (signal == SIGSTOP || !pgroup_orphaned(p->group))
 		process_begin_stop(p, signal);
@@ -140,7 +145,7 @@ bool signal_deliver_next(struct task *t)
 	if (!signal || signal_action_ignores(t->process, signal))
 		return signal;
 	if (signal_action(t->process, signal)->handler == ABI_SIG_DFL)
-		take_default_action(t->process, signal);
+		take_default_action(t, &info);
 	else
 		run_handler(t, &info);
 	return true;

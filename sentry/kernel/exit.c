@@ -40,7 +40,6 @@ void process_kill_tasks(struct process *p, const struct task *spared)
 {
 	struct task *t;
 
-	end_stub(p);
 	TAILQ_FOREACH(t, &p->tasks, in_process) {
 		if (t == spared)
 			continue;
@@ -50,19 +49,24 @@ void process_kill_tasks(struct process *p, const struct task *spared)
 	}
 }
 
-void process_exit(struct process *p, int status)
+void process_mark_exiting(struct process *p, int status)
 {
-	struct task *self = task_current();
-
 	if (!p->exiting)
 		p->exit_status = status;
 	p->exiting = true;
 	p->stop_signal = 0;
 	p->stop_complete = p->stop_unreported = p->continue_unreported = false;
+}
+
+void process_exit(struct process *p, int status)
+{
+	struct task *self = task_current();
+
+	process_mark_exiting(p, status);
 	if (self && self->process == p && p->live_count == 1)
-		task_kill(self);
-	else
-		process_kill_tasks(p, NULL);
+		return task_kill(self);
+	end_stub(p);
+	process_kill_tasks(p, NULL);
 }
 
 void task_release_vfork_parent(struct task *t)
@@ -133,9 +137,7 @@ static void finish_process(struct task *t)
 {
 	struct process *p = t->process;
 
-	if (!p->exiting)
-		p->exit_status = t->exit_status;
-	p->exiting = true;
+	process_mark_exiting(p, t->exit_status);
 	if (p->timers)
 		timers_exit(p);
 	if (process_leads_session(p))
@@ -181,6 +183,7 @@ static int kill_other_threads(struct task *t)
 	int result = 0;
 
 	p->executing = t;
+	end_stub(p);
 	process_kill_tasks(p, t);
 	waiter_subscribe(&w, &p->changed, ALL_EVENTS);
 	while (!result && p->live_count > 1)

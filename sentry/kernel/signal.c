@@ -67,7 +67,7 @@ static bool kills_at_once(const struct task *t, int signal)
 	const uint64_t spared = SIGNALS_STOP | SIGNALS_HARMLESS | signal_mask(t);
 
 	return signal_action(t->process, signal)->handler == ABI_SIG_DFL &&
-	       !(SIGNAL_BIT(signal) & spared) && !t->process->unkillable && !t->ptrace;
+	       !(SIGNAL_BIT(signal) & spared) && !t->process->unkillable && !t->ptrace && !signal_dumps_core(t, signal);
 }
 
 static void announce(const struct sending *s)
@@ -277,7 +277,12 @@ void signal_force(struct task *t, const struct abi_siginfo *info)
 
 void signal_force_fatal(struct task *t, int signal)
 {
-	process_exit(t->process, signal);
+	const struct abi_siginfo info = { .signo = signal, .code = SI_KERNEL };
+
+	if (signal_dumps_core(t, signal) && t == task_current() && !t->killed)
+		process_dump_core(t, &info);
+	else
+		process_exit(t->process, signal);
 }
 
 int signal_dequeue(struct task *t, uint64_t wanted, struct abi_siginfo *ret)

@@ -1,6 +1,7 @@
 /* Making, finding and freeing tasks and processes. */
 #include "sentry/kernel/internal.h"
 
+#include "sentry/kernel/ipc/sem.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/clock.h"
@@ -95,6 +96,8 @@ void task_detach_context(struct task *t)
 void task_release_resources(struct task *t)
 {
 	task_detach_context(t);
+	if (t->sem_undo)
+		sem_undo_exit(t);
 	if (t->files)
 		fdtable_put(MOVE(t->files));
 	if (t->fs)

@@ -207,11 +207,14 @@ void task_deny_shortcuts(struct task *t, uint32_t shortcuts);
 /* Rewrites the thread page's ids and shortcuts, after mm_futex_shortcut() has changed say. */
 void task_update_shortcuts(struct task *t);
 
+/* What is known without asking the gofer. */
+void process_usage(struct process *p, struct usage *ret);
+
 /* These yield. Nanoseconds; a process's includes the programs that it has executed before. */
 int64_t task_cpu_time(struct task *t);
 int64_t process_cpu_time(struct process *p);
 void task_usage(struct task *t, struct usage *ret);
-void process_usage(struct process *p, struct usage *ret);
+void process_own_usage(struct process *p, struct usage *ret);
 void process_children_usage(struct process *p, struct usage *ret);
 
 /*

@@ -2,6 +2,7 @@
 #include "sentry/kernel/clone.h"
 
 #include "lib/log.h"
+#include "sentry/kernel/ipc/sem.h"
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/context.h"
 #include "sentry/vfs/fdtable.h"
@@ -93,6 +94,8 @@ void belongings_swap(struct belongings *b, struct task *t)
 {
 	const struct belongings old = { t->cred, t->fs, t->files, t->ns };
 
+	if (t->sem_undo && t->ns->ipc != b->ns->ipc)
+		sem_undo_exit(t);
 	t->cred = b->cred;
 	t->fs = b->fs;
 	t->files = b->files;
@@ -135,6 +138,8 @@ int task_unshare(struct task *t, uint64_t flags)
 	if (ref_count(&t->files->ref) == 1)
 		flags &= ~(uint64_t)CLONE_FILES;
 	TRY(belongings_derive(t, flags, &b));
+	if (t->sem_undo && (flags & CLONE_SYSVSEM))
+		sem_undo_exit(t);
 	belongings_swap(&b, t);
 	return 0;
 }

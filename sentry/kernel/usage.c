@@ -5,6 +5,8 @@
  */
 #include "sentry/kernel/internal.h"
 
+#include "sentry/kernel/system.h"
+
 static void usage_add_times(struct usage *sum, const struct usage *more, int sign)
 {
 	sum->user_time += sign * more->user_time;
@@ -78,9 +80,18 @@ void process_children_usage(struct process *p, struct usage *ret)
 	*ret = p->children_usage;
 }
 
+/* The host tells a peak only at the end, so until then it is the most that was seen. */
+void process_own_usage(struct process *p, struct usage *ret)
+{
+	struct resident now = process_resident(p);
+
+	p->past_usage.peak_resident = MAX(p->past_usage.peak_resident, now.anonymous + now.file);
+	process_usage(p, ret);
+}
+
 void task_usage(struct task *t, struct usage *ret)
 {
-	process_usage(t->process, ret);
+	process_own_usage(t->process, ret);
 	if (t->process->had_threads)
 		*ret = (struct usage){ task_cpu_time(t), .peak_resident = ret->peak_resident };
 }

@@ -1,4 +1,5 @@
 /* Signals: actions, masks, queues, frames and restarts. */
+#include <elf.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <setjmp.h>
@@ -397,6 +398,52 @@ TEST(wide_vectors_survive_a_handler)
 			 : "m"(before), "D"(getpid()), "S"(SIGUSR1)
 			 : "rcx", "r11", "xmm9");
 	CHECK_MEM(after, before, sizeof(before));
+}
+
+/* Whether the core file holds this text at its address. */
+static bool core_holds(int core, const char *text)
+{
+	char found[32] = "";
+	Elf64_Ehdr header;
+	Elf64_Phdr segment;
+
+	OK(pread(core, &header, sizeof(header), 0));
+	CHECK_EQ(header.e_type, ET_CORE);
+	for (size_t i = 0; i < header.e_phnum; i++) {
+		OK(pread(core, &segment, sizeof(segment), header.e_phoff + i * sizeof(segment)));
+		uint64_t within = (uintptr_t)text - segment.p_vaddr;
+
+		if (segment.p_type == PT_LOAD && within < segment.p_filesz)
+			OK(pread(core, found, sizeof(found) - 1, segment.p_offset + within));
+	}
+	return !strcmp(found, text);
+}
+
+static int status_of_crash(rlim_t limit)
+{
+	pid_t child;
+	int status;
+
+	SPAWN(child) {
+		OK(setrlimit(RLIMIT_CORE, &(struct rlimit){ limit, limit }));
+		abort();
+	}
+	OK(waitpid(child, &status, 0));
+	return status;
+}
+
+TEST(a_crash_leaves_a_core_if_the_limit_allows)
+{
+	char *text = format("the last words of %d", getpid());
+	struct rlimit limit;
+
+	OK(getrlimit(RLIMIT_CORE, &limit));
+	if (limit.rlim_max < MIB(64) || strcmp(read_file("/proc/sys/kernel/core_pattern"), "core\n"))
+		SKIP("the host does not write plain core files");
+	CHECK_EQ(status_of_crash(0), SIGABRT);
+	FAILS(access("core", F_OK), ENOENT);
+	CHECK_EQ(status_of_crash(MIB(64)), SIGABRT | WCOREFLAG);
+	CHECK(core_holds(OK(open("core", O_RDONLY)), text));
 }
 
 HELPER(check_inherited)
