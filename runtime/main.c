@@ -1,13 +1,41 @@
 /* One program is the runtime, the gofer that it forks, and the Sentry that it executes again. */
-#include "runtime/cmd/cli.h"
+#include "runtime/cmd/syscalls.h"
 #include "sentry/boot/boot.h"
+#include "syscalls/dispatch.h"
+
+static int run_syscalls(const struct invocation *call)
+{
+	static const char *const levels[] = {
+		[SUPPORT_NONE] = "none", [SUPPORT_PARTIAL] = "partial", [SUPPORT_FULL] = "full"
+	};
+	syscall_rows rows = { 0 };
+
+	for (uint32_t nr = 0; nr < SYSCALL_LIMIT; nr++) {
+		const struct syscall *row = &syscall_table[nr];
+
+		if (row->name)
+			ARENA_APPEND(call->arena, rows,
+				     (struct syscall_row){ nr, row->name, levels[row->support],
+							   row->note });
+	}
+	return syscalls_print(call->arena, &rows);
+}
+
+static const struct command syscalls_command = {
+	"syscalls",
+	"[--json]",
+	"list Linux's system calls, and how far each is supported",
+	syscalls_flags,
+	.standalone = true,
+	.run = run_syscalls,
+};
 
 int main(int argc, char **argv)
 {
 	static const struct command *const commands[] = {
-		&do_command,   &create_command, &start_command, &run_command,  &state_command,
-		&kill_command, &delete_command, &exec_command,  &list_command, &spec_command,
-		NULL,
+		&do_command,    &create_command, &start_command,    &run_command,
+		&state_command, &kill_command,   &delete_command,   &exec_command,
+		&list_command,  &spec_command,   &syscalls_command, NULL,
 	};
 
 	if (argc == 1 && !strcmp(argv[0], SENTRY_NAME))

@@ -50,8 +50,8 @@ MUST_USE int flags_parse(struct arena *a, const struct flag *flags, bool flags_f
 			 string_list words, string_list *args);
 void flags_print(const struct flag *flags);
 
-MUST_USE int parse_number(const char *text, uint64_t max, uint64_t *ret);
-MUST_USE int parse_user(const char *text, struct oci_user *user); /* UID[:GID] */
+MUST_USE int flag_number(const char *text, uint64_t max, uint64_t *ret);
+MUST_USE int flag_user(const char *text, struct oci_user *user); /* UID[:GID] */
 
 /* Sets NAME=VALUE, in place of any earlier value. */
 void env_set(struct arena *a, string_list *env, const char *entry);

@@ -34,7 +34,7 @@ static int read_request(const struct invocation *call, struct sandbox_request *r
 
 	*ret = (struct sandbox_request){ call->options, .id = call->args.at[0] };
 	TRY(oci_id_check(ret->id));
-	TRY_IN(parse_number(preserve_fds, INT32_MAX, &preserved), "--preserve-fds");
+	TRY_IN(flag_number(preserve_fds, INT32_MAX, &preserved), "--preserve-fds");
 	TRY(guest_fds_inherit(preserved, &ret->fds));
 	TRY_AS(path_resolve(a, bundle, &ret->bundle), "--bundle: %s", bundle);
 	ret->origin = path_clean(a, ret->bundle, OCI_CONFIG_NAME);

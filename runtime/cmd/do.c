@@ -69,7 +69,7 @@ static int describe_process(const struct invocation *call, struct sandbox_reques
 
 	*p = (struct oci_process){ .args = call->args,
 				   .capabilities = oci_capabilities_of(a, CAPABILITIES) };
-	TRY(user ? parse_user(user, &p->user) : 0);
+	TRY(user ? flag_user(user, &p->user) : 0);
 	if (user && !strchr(user, ':'))
 		p->user.gid = p->user.uid;
 	p->cwd = path_clean(a, default_cwd(a, request), cwd ?: ".");

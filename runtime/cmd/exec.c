@@ -59,11 +59,11 @@ static int apply_flags(const struct invocation *call, struct oci_process *p)
 	FOR_EACH(entry, env)
 		env_set(call->arena, &p->env, *entry);
 	FOR_EACH(group, groups) {
-		TRY_IN(parse_number(*group, UINT32_MAX - 1, &gid), "--additional-gids");
+		TRY_IN(flag_number(*group, UINT32_MAX - 1, &gid), "--additional-gids");
 		ARENA_APPEND(call->arena, p->user.groups, (uint32_t)gid);
 	}
 	add_capabilities(call->arena, p);
-	TRY(user ? parse_user(user, &p->user) : 0);
+	TRY(user ? flag_user(user, &p->user) : 0);
 	return oci_process_check(p);
 }
 
@@ -92,7 +92,7 @@ static int launch(const struct invocation *call)
 	struct guest_fds fds;
 	uint64_t preserved;
 
-	TRY_IN(parse_number(preserve_fds, INT32_MAX, &preserved), "--preserve-fds");
+	TRY_IN(flag_number(preserve_fds, INT32_MAX, &preserved), "--preserve-fds");
 	TRY(guest_fds_inherit(preserved, &fds));
 	TRY(record_find(call->arena, call->options->root, call->args.at[0], &found));
 	if (found.status == OCI_STOPPED || found.status == OCI_CREATING)

@@ -90,7 +90,7 @@ void flags_print(const struct flag *flags)
 	}
 }
 
-int parse_number(const char *text, uint64_t max, uint64_t *ret)
+int flag_number(const char *text, uint64_t max, uint64_t *ret)
 {
 	char *end;
 
@@ -103,15 +103,15 @@ int parse_number(const char *text, uint64_t max, uint64_t *ret)
 	return 0;
 }
 
-int parse_user(const char *text, struct oci_user *user)
+int flag_user(const char *text, struct oci_user *user)
 {
 	SCOPED(arena) struct arena scratch = { 0 };
 	char *group = arena_printf(&scratch, "%s", text);
 	uint64_t uid, gid = user->gid;
 
-	TRY_IN(parse_number(strsep(&group, ":"), UINT32_MAX - 1, &uid), "--user");
+	TRY_IN(flag_number(strsep(&group, ":"), UINT32_MAX - 1, &uid), "--user");
 	if (group)
-		TRY_IN(parse_number(group, UINT32_MAX - 1, &gid), "--user");
+		TRY_IN(flag_number(group, UINT32_MAX - 1, &gid), "--user");
 	user->uid = (uint32_t)uid;
 	user->gid = (uint32_t)gid;
 	return 0;

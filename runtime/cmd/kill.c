@@ -17,7 +17,7 @@ static int parse_signal(const char *text)
 	const char *name = text + (strncasecmp(text, "SIG", strlen("SIG")) ? 0 : strlen("SIG"));
 	uint64_t number;
 
-	if (parse_number(text, NSIG - 1, &number) == 0)
+	if (flag_number(text, NSIG - 1, &number) == 0)
 		return (int)number;
 	for (int known = 1; known < NSIG; known++) {
 		if (sigabbrev_np(known) && !strcasecmp(name, sigabbrev_np(known)))

@@ -21,8 +21,6 @@
 #include "sentry/sync/lock.h"
 #include "syscalls/dispatch.h"
 
-extern const struct sock_fprog sentry_filter;
-
 enum {
 	CPUS_FOR_SPINNING = 2
 };
@@ -117,7 +115,7 @@ static int boot(void)
 	inherit_names(&boot);
 	TRY_AS(gofer_connect(SENTRY_FD_GOFER, &gofer), "connect to the gofer");
 	TRY(start_platform(&boot, gofer));
-	TRY_AS(jail_install_filter(&sentry_filter), "install the Sentry's filter");
+	TRY_AS(jail_install_filter(platform_sentry_filter()), "install the Sentry's filter");
 	kernel_lock();
 	store_set_default(gofer);
 	rootfs_register_types();

@@ -5,6 +5,7 @@
 #include "sentry/boot/paths.h"
 #include "sentry/fs/host.h"
 #include "sentry/kernel/exec.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/fdtable.h"
 
@@ -12,6 +13,7 @@
 struct start {
 	const char *path;
 	char *const *argv, *const *envp;
+	struct seccomp *profile;
 	void (*exited)(void *argument, int status);
 	void *argument;
 	bool tried;
@@ -166,7 +168,10 @@ static int load(struct task *t, void *argument)
 	struct start *start = argument;
 
 	start->tried = true;
-	return exec_from_kernel(t, start->path, start->argv, start->envp);
+	TRY(exec_from_kernel(t, start->path, start->argv, start->envp));
+	if (start->profile)
+		seccomp_attach(t, start->profile);
+	return 0;
 }
 
 static void report_exit(void *argument, int status)
@@ -184,8 +189,12 @@ static int execute(struct program *program, struct launch_config *config, struct
 	char buffer[PATH_MAX];
 
 	TRY_AS(env && start ? 0 : -ENOMEM, "start the process");
-	*start = (struct start){ NULL, (char *const *)process->args.at, (char *const *)env,
-				 program->exited, program->argument };
+	*start = (struct start){ NULL,
+				 (char *const *)process->args.at,
+				 (char *const *)env,
+				 program->profile,
+				 program->exited,
+				 program->argument };
 	program->blame = BLAME_PROGRAM;
 	TRY_IN(find_program(config, process, buffer, &start->path), "exec: \"%s\"",
 	       process->program);

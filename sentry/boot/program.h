@@ -7,6 +7,7 @@
 
 struct program {
 	struct container *container;
+	struct seccomp *profile; /* may be NULL */
 	const struct control_process *process;
 	struct request *request; /* the guest's descriptors are taken from it */
 	void (*exited)(void *argument, int status);

@@ -9,6 +9,7 @@
 #include "sentry/fs/gofer/goferfs.h"
 #include "sentry/fs/overlay/overlay.h"
 #include "sentry/fs/tmpfs.h"
+#include "sentry/kernel/ipc/mqueue.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/registry.h"
@@ -18,6 +19,7 @@ enum {
 };
 
 struct builder {
+	struct container *container;
 	struct gofer *gofer;
 	const struct control_boot *boot;
 	struct fs_context *fs;
@@ -27,6 +29,7 @@ struct builder {
 void rootfs_register_types(void)
 {
 	devices_register();
+	fs_type_register(&mqueue_type);
 	fs_type_register(&procfs_type);
 	fs_type_register(&sysfs_type);
 	fs_type_register(&cgroupfs_type);
@@ -84,11 +87,13 @@ static int make_throwaway(struct builder *b, const struct control_mount *spec, s
 	return overlay_mount(lower, upper, initial_flags(spec), ret);
 }
 
-static int make_synthetic(const struct control_mount *spec, struct mount **ret)
+static int make_synthetic(struct builder *b, const struct control_mount *spec, struct mount **ret)
 {
 	const struct fs_type *type = fs_type_find(spec->type);
 	struct fs_request request = { spec->source, spec->options, cred_root() };
 
+	if (type == &mqueue_type)
+		request.data = b->container->ns->ipc;
 	return type ? mount_create(type, &request, initial_flags(spec), ret) : -ENODEV;
 }
 
@@ -103,7 +108,7 @@ static int make_mount(struct builder *b, const struct control_mount *spec, struc
 	case CONTROL_MOUNT_TMPFS:
 		return make_tmpfs(b, spec, ret);
 	default:
-		return make_synthetic(spec, ret);
+		return make_synthetic(b, spec, ret);
 	}
 }
 
@@ -113,8 +118,6 @@ static int add_mount(struct builder *b, size_t index)
 	SCOPED(mount) struct mount *mount = NULL;
 	SCOPED(path) struct path point = { 0 };
 
-	if (!strcmp(spec->type, "mqueue") && !fs_type_find(spec->type))
-		return 0;
 	TRY(make_mount(b, spec, &mount));
 	if (spec->backing.kind == CONTROL_MOUNT_TMPFS && !strcmp(spec->destination, "/dev"))
 		TRY(dev_populate(mount->root));
@@ -153,24 +156,10 @@ static int add_device(struct builder *b, const struct control_device *device)
 	return result == -EEXIST ? 0 : result ?: vfs_setattr(&made, cred_root(), &owner);
 }
 
-static int set_sysctl(struct builder *b, const struct control_sysctl *sysctl)
-{
-	char path[PATH_MAX];
-	struct writer w = writer_of(path, sizeof(path));
-	struct io value = io_over(sysctl->value, strlen(sysctl->value), IO_FILE_POS);
-	SCOPED(file) struct file *file = NULL;
-
-	writer_text(&w, "/proc/sys/");
-	for (const char *at = sysctl->name; *at; at++)
-		writer_bytes(&w, *at == '.' ? "/" : at, 1);
-	TRY(vfs_open(AS_ROOT(b->fs, writer_finish(&w)), O_WRONLY | O_NONBLOCK, 0, &file));
-	return (int)TRY(file_write(file, &value));
-}
-
 static int set_sysctls(struct builder *b)
 {
 	FOR_EACH(sysctl, b->boot->sysctls) {
-		int result = set_sysctl(b, sysctl);
+		int result = sysctl_set(b->container, sysctl->name, sysctl->value);
 
 		if (result == -EINVAL)
 			return error_system(result, "linux.sysctl: %s=%s", sysctl->name,
@@ -240,7 +229,7 @@ int rootfs_build(struct container *c, struct gofer *gofer, const struct control_
 	SCOPED(mount) struct mount *root = NULL;
 	SCOPED(mount_ns) struct mount_ns *ns = NULL;
 	SCOPED(fs_context) struct fs_context *fs = NULL;
-	struct builder b = { gofer, boot, NULL, mounts };
+	struct builder b = { c, gofer, boot, NULL, mounts };
 
 	TRY_AS(mounts ? make_mount(&b, &boot->mounts.at[0], &root) : -ENOMEM,
 	       "root.path: mount it");

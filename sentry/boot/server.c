@@ -3,10 +3,12 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "sentry/boot/profile.h"
 #include "sentry/boot/program.h"
 #include "sentry/boot/rootfs.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/thread.h"
@@ -25,6 +27,7 @@ static struct {
 	struct control_boot boot;
 	struct gofer *gofer;
 	struct container *container;
+	struct seccomp *profile;
 	struct connection *first; /* init's */
 	struct host_watch listener;
 	bool started;
@@ -87,8 +90,8 @@ static void report_exit(void *connection, int wait_status)
 static int launch(struct connection *c, const struct control_process *process,
 		  enum control_blame *blame)
 {
-	struct program program = { root.container, process, c->pending, report_exit,
-				   connection_get(c) };
+	struct program program = { root.container, root.profile, process,
+				   c->pending,     report_exit,  connection_get(c) };
 	int result = program_launch(&program, &c->process);
 
 	*blame = program.blame;
@@ -245,11 +248,21 @@ static int make_container(const struct control_settings *settings)
 	return TRY_AS(container_create(&config, &root.container), "make the container");
 }
 
+static int make_profile(void)
+{
+	SCOPED(heap) struct sock_filter *program = heap_buffer(BPF_MAXINSNS * sizeof(*program));
+	int count = TRY(program ? profile_compile(&root.boot, program) : -ENOMEM);
+
+	return seccomp_create(program, (size_t)count, &root.profile);
+}
+
 static int set_up(enum control_blame *blame)
 {
 	TRY(make_container(&root.boot.settings));
 	root.listener = (struct host_watch){ SENTRY_FD_LISTENER, EPOLLIN | EPOLLET, on_connect };
 	heap_charge_to(&root.container->heap);
+	if (root.boot.settings.seccomp)
+		TRY_AS(make_profile(), "linux.seccomp: compile it");
 	TRY(rootfs_build(root.container, root.gofer, &root.boot));
 	TRY(launch(root.first, &root.boot.process, blame));
 	return root.boot.settings.listens ? TRY_AS(host_watch_set(&root.listener), "listen") : 0;

@@ -1,0 +1,303 @@
+#include "sentry/kernel/seccomp.h"
+
+#include <linux/audit.h>
+#include <sys/syscall.h>
+
+#include "lib/log.h"
+#include "sentry/kernel/copy.h"
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/cred.h"
+
+enum {
+	REMEMBERED_CALLS = 512,
+	CHAIN_MAX_INSTRUCTIONS = 32768,
+	FILTER_OVERHEAD = 4, /* instructions, for each filter but the newest */
+	ERRNO_MAX = 4095,
+	SI_SECCOMP = 1,
+	FILTER_FLAGS = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_LOG |
+		       SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_TSYNC_ESRCH,
+};
+
+struct abi_sock_fprog {
+	uint16_t count, pad[3];
+	uint64_t program;
+};
+
+struct seccomp {
+	struct ref ref;
+	struct seccomp *older;
+	bool strict, logs;
+	/* These three are of the whole chain. */
+	unsigned depth;
+	size_t instructions;
+	bool always_allowed[REMEMBERED_CALLS];
+	struct sock_filter program[];
+};
+
+struct verdict {
+	uint32_t action, data;
+	bool logs;
+};
+
+struct seccomp *seccomp_get(struct seccomp *s)
+{
+	if (s)
+		ref_get(&s->ref);
+	return s;
+}
+
+void seccomp_put(struct seccomp *s)
+{
+	while (s && ref_put(&s->ref)) {
+		struct seccomp *older = s->older;
+
+		heap_free(s);
+		s = older;
+	}
+}
+
+int seccomp_mode(const struct task *t)
+{
+	if (!t->seccomp)
+		return SECCOMP_MODE_DISABLED;
+	return t->seccomp->strict ? SECCOMP_MODE_STRICT : SECCOMP_MODE_FILTER;
+}
+
+unsigned seccomp_filter_count(const struct task *t)
+{
+	return seccomp_mode(t) == SECCOMP_MODE_FILTER ? t->seccomp->depth : 0;
+}
+
+static bool is_always_allowed(const struct seccomp *s, uint64_t nr)
+{
+	return nr < REMEMBERED_CALLS && s->always_allowed[nr % REMEMBERED_CALLS];
+}
+
+/* The most severe action wins, and among equals the newest filter's. */
+static struct verdict judge(struct seccomp *newest, const struct seccomp_data *call)
+{
+	struct verdict worst = { SECCOMP_RET_ALLOW };
+	bool varies = false;
+
+	for (const struct seccomp *s = newest; s; s = s->older) {
+		uint32_t result = bpf_run(s->program, call, &varies);
+		uint32_t action = result & SECCOMP_RET_ACTION_FULL;
+
+		if ((int32_t)action < (int32_t)worst.action)
+			worst = (struct verdict){ action, result & SECCOMP_RET_DATA, s->logs };
+	}
+	if (worst.action == SECCOMP_RET_ALLOW && !varies && (uint32_t)call->nr < REMEMBERED_CALLS)
+		newest->always_allowed[call->nr] = true;
+	return worst;
+}
+
+static uint32_t shortcuts_to_deny(struct seccomp *s)
+{
+	static const struct {
+		int nr;
+		uint32_t shortcut;
+	} calls[] = {
+		{ SYS_getpid, SHORTCUT_IDS },        { SYS_gettid, SHORTCUT_IDS },
+		{ SYS_getuid, SHORTCUT_IDS },        { SYS_geteuid, SHORTCUT_IDS },
+		{ SYS_getgid, SHORTCUT_IDS },        { SYS_getegid, SHORTCUT_IDS },
+		{ SYS_sched_yield, SHORTCUT_YIELD }, { SYS_rt_sigprocmask, SHORTCUT_SIGMASK },
+		{ SYS_futex, SHORTCUT_FUTEX },       { SYS_clock_gettime, SHORTCUT_CLOCKS },
+	};
+	uint32_t denied = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		judge(s, &(struct seccomp_data){ calls[i].nr, AUDIT_ARCH_X86_64 });
+		denied |= s->always_allowed[calls[i].nr] ? 0 : calls[i].shortcut;
+	}
+	return denied;
+}
+
+static void give(struct task *t, struct seccomp *s, uint32_t shortcuts_denied)
+{
+	SCOPED(seccomp) struct seccomp *replaced = t->seccomp;
+
+	t->seccomp = seccomp_get(s);
+	task_deny_shortcuts(t, shortcuts_denied);
+}
+
+void seccomp_attach(struct task *t, struct seccomp *s)
+{
+	give(t, s, shortcuts_to_deny(s));
+}
+
+int seccomp_create(const struct sock_filter *program, size_t count, struct seccomp **ret)
+{
+	TRY(count && count <= BPF_MAXINSNS ? bpf_check(program, count) : -EINVAL);
+	struct seccomp *s = heap_alloc(sizeof(*s) + count * sizeof(*program));
+
+	if (!s)
+		return -ENOMEM;
+	ref_init(&s->ref);
+	s->depth = 1;
+	s->instructions = count;
+	memcpy(s->program, program, count * sizeof(*program));
+	*ret = s;
+	return 0;
+}
+
+int seccomp_set_strict(struct task *t)
+{
+	static const struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_read, 4, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 3, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigreturn, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	SCOPED(seccomp) struct seccomp *s = NULL;
+
+	TRY(t->seccomp ? -EINVAL : seccomp_create(program, ARRAY_SIZE(program), &s));
+	s->strict = true;
+	seccomp_attach(t, s);
+	return 0;
+}
+
+static int filter_in(struct task *t, gptr address, struct seccomp **ret)
+{
+	struct abi_sock_fprog header;
+
+	TRY(COPY_IN(t, &header, address));
+	if (!header.count || header.count > BPF_MAXINSNS)
+		return -EINVAL;
+	if (!t->no_new_privs && !cred_ns_capable(t->cred, t->cred->user_ns, CAP_SYS_ADMIN))
+		return -EACCES;
+	if (!header.program)
+		return -EINVAL;
+	SCOPED(heap) struct sock_filter *program = heap_array(header.count, sizeof(*program));
+
+	if (!program)
+		return -ENOMEM;
+	TRY(copy_in(t, program, GPTR(header.program), header.count * sizeof(*program)));
+	return seccomp_create(program, header.count, ret);
+}
+
+static int extend_chain(struct seccomp *s, struct seccomp *older)
+{
+	if (!older)
+		return 0;
+	s->instructions += older->instructions + FILTER_OVERHEAD;
+	s->depth += older->depth;
+	s->older = seccomp_get(older);
+	return s->instructions > CHAIN_MAX_INSTRUCTIONS ? -ENOMEM : 0;
+}
+
+static bool chain_contains(const struct seccomp *chain, const struct seccomp *s)
+{
+	while (chain && chain != s)
+		chain = chain->older;
+	return chain == s;
+}
+
+/* Gives the filter to every thread, or returns the id of one whose own chain has branched off. */
+static long synchronise(struct task *t, struct seccomp *s, unsigned flags)
+{
+	uint32_t denied = shortcuts_to_deny(s);
+	struct task *other;
+
+	TAILQ_FOREACH(other, &t->process->tasks, in_process) {
+		if (other->state == TASK_ALIVE && !chain_contains(s, other->seccomp))
+			return flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH
+								       : task_sees(t, other->pid);
+	}
+	TAILQ_FOREACH(other, &t->process->tasks, in_process) {
+		if (other->state != TASK_ALIVE)
+			continue;
+		other->no_new_privs |= t->no_new_privs;
+		give(other, s, denied);
+	}
+	return 0;
+}
+
+long seccomp_set_filter(struct task *t, unsigned flags, gptr program)
+{
+	SCOPED(seccomp) struct seccomp *s = NULL;
+
+	if (flags & SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		log_unsupported("seccomp user notification");
+	if (flags & ~(unsigned)FILTER_FLAGS)
+		return -EINVAL;
+	TRY(filter_in(t, program, &s));
+	s->logs = flags & SECCOMP_FILTER_FLAG_LOG;
+	TRY(extend_chain(s, t->seccomp));
+	if (flags & SECCOMP_FILTER_FLAG_TSYNC)
+		return synchronise(t, s, flags);
+	seccomp_attach(t, s);
+	return 0;
+}
+
+long seccomp_prctl_set(struct task *t, uint64_t mode, gptr program)
+{
+	if (mode == SECCOMP_MODE_STRICT)
+		return seccomp_set_strict(t);
+	return mode == SECCOMP_MODE_FILTER ? seccomp_set_filter(t, 0, program) : -EINVAL;
+}
+
+/* The value is the guest's choice, so it must not be taken for a request to restart. */
+static long skip_call(struct task *t, int64_t result)
+{
+	context_regs(t->context)->rax = (uint64_t)result;
+	t->regs_replaced = true;
+	return result;
+}
+
+static long raise_trap(struct task *t, const struct seccomp_data *call, uint32_t data)
+{
+	struct abi_siginfo info = { SIGSYS, (int32_t)data, SI_SECCOMP,
+				    .call = { call->instruction_pointer, call->nr, call->arch } };
+
+	signal_force(t, &info);
+	return skip_call(t, call->nr);
+}
+
+static long kill_caller(struct task *t, uint32_t action)
+{
+	int signal = t->seccomp->strict ? SIGKILL : SIGSYS;
+
+	if (action == SECCOMP_RET_KILL_THREAD && t->process->live_count > 1)
+		task_exit(t, signal);
+	else
+		signal_force_fatal(t, signal);
+	return -ENOSYS;
+}
+
+static struct seccomp_data describe_call(struct task *t, const struct sys_args *call)
+{
+	struct seccomp_data data = { (int)call->nr, AUDIT_ARCH_X86_64,
+				     context_regs(t->context)->rip };
+
+	memcpy(data.args, call->arg, sizeof(data.args));
+	return data;
+}
+
+long seccomp_dispatch(struct task *t, const struct sys_args *call)
+{
+	if (is_always_allowed(t->seccomp, call->nr))
+		return t->container->dispatch(t, call);
+	struct seccomp_data data = describe_call(t, call);
+	struct verdict verdict = judge(t->seccomp, &data);
+
+	/* At this level only, since the guest decides how often. */
+	if (verdict.logs || verdict.action == SECCOMP_RET_LOG)
+		log_debug("seccomp: %s made call %d: action %#x", t->comm, data.nr, verdict.action);
+	switch (verdict.action) {
+	case SECCOMP_RET_ALLOW:
+	case SECCOMP_RET_LOG:
+		return t->container->dispatch(t, call);
+	case SECCOMP_RET_ERRNO:
+		return skip_call(t, -(int64_t)MIN(verdict.data, (uint32_t)ERRNO_MAX));
+	case SECCOMP_RET_TRAP:
+		return raise_trap(t, &data, verdict.data);
+	case SECCOMP_RET_TRACE:
+	case SECCOMP_RET_USER_NOTIF:
+		return -ENOSYS;
+	default:
+		return kill_caller(t, verdict.action);
+	}
+}
