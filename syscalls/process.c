@@ -83,7 +83,8 @@ SYSCALL(clone3)
 		.wanted_pid_count = a.set_tid_size,
 	};
 	if (a.set_tid)
-		TRY(copy_in(t, request.wanted_pids, GPTR(a.set_tid), a.set_tid_size * sizeof(pid_t)));
+		TRY(copy_in(t, request.wanted_pids, GPTR(a.set_tid),
+			    a.set_tid_size * sizeof(pid_t)));
 	return task_clone(t, &request);
 }
 

@@ -95,7 +95,7 @@ static int set_policy(struct task *t, pid_t nr, int policy, int priority)
 
 	if (policy >= 0) {
 		new.policy = policy & ~SCHED_RESET_ON_FORK;
-		new.reset_on_fork = policy & SCHED_RESET_ON_FORK;
+		new.reset_on_fork = policy &SCHED_RESET_ON_FORK;
 	}
 	new.priority = priority;
 	return set_sched(t, target, &new);
@@ -181,7 +181,7 @@ static int set_attr(struct task *t, pid_t nr, const struct abi_sched_attr *attr)
 
 	if (!(attr->flags & SCHED_FLAG_KEEP_POLICY)) {
 		new.policy = attr->policy;
-		new.reset_on_fork = attr->flags & SCHED_FLAG_RESET_ON_FORK;
+		new.reset_on_fork = attr->flags &SCHED_FLAG_RESET_ON_FORK;
 	}
 	if (!(attr->flags & SCHED_FLAG_KEEP_PARAMS)) {
 		new.priority = attr->priority;

@@ -109,7 +109,8 @@ static void note_thread(struct core *c, const struct abi_siginfo *info)
 		add_note(c, NT_FPREGSET, fpu.bytes, FPU_LEGACY_SIZE);
 }
 
-/* What a loader has relocated and then protected cannot be told from constants, so both are kept. */
+/* What a loader has relocated and then protected cannot be told from constants, so both are kept.
+ */
 static uint64_t bytes_kept(const struct mapping *m)
 {
 	if (!(m->prot & PROT_READ) || (m->flags & MAPPING_DONTDUMP))
@@ -148,8 +149,8 @@ static int plan_segments(struct core *c)
 	if (!c->segments || count >= PN_XNUM)
 		return -ENOMEM;
 	offset = sizeof(Elf64_Ehdr) + count * sizeof(*c->segments);
-	c->segments[c->segment_count++] = (Elf64_Phdr){ PT_NOTE, .p_offset = offset,
-							.p_filesz = writer_length(&c->notes) };
+	c->segments[c->segment_count++] =
+		(Elf64_Phdr){ PT_NOTE, .p_offset = offset, .p_filesz = writer_length(&c->notes) };
 	offset = ALIGN_UP(offset + writer_length(&c->notes), PAGE_SIZE);
 	for (const struct mapping *m = mm_next(mm, 0); m; m = mm_next(mm, m->range.end)) {
 		c->segments[c->segment_count++] = segment_of(m, offset);
@@ -171,7 +172,8 @@ static int emit(struct core *c, const void *bytes, size_t len, uint64_t offset)
 static int emit_headers(struct core *c)
 {
 	const Elf64_Ehdr header = {
-		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
+		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+			     EV_CURRENT },
 		.e_type = ET_CORE,
 		.e_machine = EM_X86_64,
 		.e_version = EV_CURRENT,
@@ -213,9 +215,10 @@ static int emit_memory(struct core *c)
 
 	for (const Elf64_Phdr *s = c->segments + 1; s <= last; s++)
 		for (uint64_t done = 0; done < s->p_filesz; done += RESIDENCY_BATCH * PAGE_SIZE)
-			TRY(emit_batch(c, s->p_vaddr + done,
-				       MIN((s->p_filesz - done) / PAGE_SIZE, (uint64_t)RESIDENCY_BATCH),
-				       s->p_offset + done));
+			TRY(emit_batch(
+				c, s->p_vaddr + done,
+				MIN((s->p_filesz - done) / PAGE_SIZE, (uint64_t)RESIDENCY_BATCH),
+				s->p_offset + done));
 	return file_truncate(c->file, (int64_t)(last->p_offset + last->p_filesz), c->task->cred);
 }
 

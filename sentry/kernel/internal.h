@@ -46,7 +46,7 @@ void task_finish(struct task *t); /* drops the thread's reference */
 void task_release_vfork_parent(struct task *t);
 void task_reap(struct task *t);
 void process_reap(struct process *p);
-void process_mark_exiting(struct process *p, int status); /* the first status stands */
+void process_mark_exiting(struct process *p, int status);              /* the first status stands */
 void process_kill_tasks(struct process *p, const struct task *spared); /* once the stub is still */
 
 /* core.c. The dump yields, and ends the process. */

@@ -67,7 +67,8 @@ static bool kills_at_once(const struct task *t, int signal)
 	const uint64_t spared = SIGNALS_STOP | SIGNALS_HARMLESS | signal_mask(t);
 
 	return signal_action(t->process, signal)->handler == ABI_SIG_DFL &&
-	       !(SIGNAL_BIT(signal) & spared) && !t->process->unkillable && !t->ptrace && !signal_dumps_core(t, signal);
+	       !(SIGNAL_BIT(signal) & spared) && !t->process->unkillable && !t->ptrace &&
+	       !signal_dumps_core(t, signal);
 }
 
 static void announce(const struct sending *s)

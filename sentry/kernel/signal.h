@@ -71,7 +71,8 @@ void signal_self(struct task *t, int signal);
  */
 void signal_force(struct task *t, const struct abi_siginfo *info);
 
-/* Ends the process by this signal, whatever its handlers. Yields. The caller returns to its run loop. */
+/* Ends the process by this signal, whatever its handlers. Yields. The caller returns to its run
+ * loop. */
 void signal_force_fatal(struct task *t, int signal);
 
 /* 0 or -EPERM, by the rules of kill(2). */

@@ -1,4 +1,5 @@
-/* Queues of pending signals. A signal may be pending with no entry, if there was no room for one. */
+/* Queues of pending signals. A signal may be pending with no entry, if there was no room for one.
+ */
 #include "sentry/kernel/internal.h"
 
 #include "sentry/sync/heap.h"

@@ -438,7 +438,8 @@ TEST(a_crash_leaves_a_core_if_the_limit_allows)
 	struct rlimit limit;
 
 	OK(getrlimit(RLIMIT_CORE, &limit));
-	if (limit.rlim_max < MIB(64) || strcmp(read_file("/proc/sys/kernel/core_pattern"), "core\n"))
+	if (limit.rlim_max < MIB(64) ||
+	    strcmp(read_file("/proc/sys/kernel/core_pattern"), "core\n"))
 		SKIP("the host does not write plain core files");
 	CHECK_EQ(status_of_crash(0), SIGABRT);
 	FAILS(access("core", F_OK), ENOENT);
