@@ -1,6 +1,7 @@
 /* Open directories. Each reads from a listing, which it takes anew at the start. */
 #include <dirent.h>
 
+#include "lib/sort.h"
 #include "sentry/fs/gofer/internal.h"
 #include "sentry/sync/heap.h"
 
@@ -114,7 +115,7 @@ static int fetch_listing(struct inode *dir, struct listing **ret)
 	if (!l->entries)
 		return -ENOMEM;
 	TRY(read_records(reader_of(l->records, size), l->entries, &offset));
-	qsort(l->entries, l->count, sizeof(*l->entries), compare_listed);
+	sort(l->entries, l->count, sizeof(*l->entries), compare_listed);
 	*ret = MOVE(l);
 	return 0;
 }
