@@ -56,13 +56,25 @@ static void shared_put(struct mappable *m)
 	heap_free(memory);
 }
 
+int shared_memory_grant(struct mappable *m, bool writable, struct map_grant *ret)
+{
+	int fd = TRY(store_file_fd(memory_of(m)->file, writable));
+
+	*ret = (struct map_grant){ .fd = fd, .max_prot = PROT_ALL & ~(writable ? 0 : PROT_WRITE) };
+	return 0;
+}
+
+uint64_t shared_memory_resident(struct mappable *m)
+{
+	struct stat status;
+
+	return host_stat(memory_of(m)->file->fd, &status) < 0 ? 0 : status.st_blocks * S_BLKSIZE;
+}
+
 static int shared_grant(struct mappable *m, const struct map_request *request,
 			struct map_grant *ret)
 {
-	int fd = TRY(store_file_fd(memory_of(m)->file, request->shared));
-
-	*ret = (struct map_grant){ .fd = fd, .max_prot = PROT_ALL };
-	return 0;
+	return shared_memory_grant(m, true, ret);
 }
 
 static void shared_identify(struct mappable *m, struct mappable_identity *ret)

@@ -18,6 +18,11 @@ bool memory_fault_grows_stack(struct task *t, uint64_t address);
 /* Zeroed memory that several address spaces can map: that of MAP_SHARED | MAP_ANONYMOUS. */
 MUST_USE int shared_memory_create(uint64_t size, struct mappable **ret);
 
+/* For such memory: a grant, perhaps of reading only, which may yield; and the bytes that it takes.
+ */
+MUST_USE int shared_memory_grant(struct mappable *m, bool writable, struct map_grant *ret);
+uint64_t shared_memory_resident(struct mappable *m);
+
 /* mincore(), for a range of whole pages. Yields. */
 MUST_USE int memory_report_residency(struct task *t, struct grange range, gptr vector);
 

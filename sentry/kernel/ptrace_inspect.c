@@ -11,7 +11,8 @@
 /* Offsets in Linux's struct user, and in the XSAVE area. */
 enum {
 	USER_DEBUG_REGISTERS = 848,
-	USER_SIZE = 912,
+	USER_DEBUG_END = 912,
+	USER_SIZE = 928,
 	FPU_FEATURES_OFFSET = 464,
 	FPU_LEGACY_FEATURES = 3,
 };
@@ -58,7 +59,7 @@ static int poke_user(struct ptrace *p, uint64_t offset, uint64_t value)
 {
 	struct regs regs = p->regs;
 
-	if (offset % sizeof(value) || offset >= USER_SIZE)
+	if (offset % sizeof(value) || offset >= USER_DEBUG_END)
 		return -EIO;
 	if (offset < sizeof(regs)) {
 		memcpy((char *)&regs + offset, &value, sizeof(value));
