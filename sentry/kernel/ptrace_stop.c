@@ -23,11 +23,17 @@ static void hide_trap_flag(struct task *t, struct ptrace *p)
 	p->own_trap_flag = false;
 }
 
-/* Asking the stub for the FPU also has it store the results that it still holds. */
+/* Any order has the results stored that still wait, and the prefetched arguments forgotten. */
+static void settle_memory(struct task *t)
+{
+	IGNORE(context_order(t->context, &(struct map_order){ MEMORY_TOUCH }, 1, NULL));
+}
+
 static void show_state(struct task *t, struct ptrace *p)
 {
 	struct fpu_state fpu;
 
+	settle_memory(t);
 	mm_end_patching(t->mm);
 	if (context_get_fpu(t->context, &fpu) < 0)
 		fpu_reset(&fpu);
@@ -113,8 +119,6 @@ static void reread_call(struct task *t, const struct ptrace *p)
 {
 	if (p->regs_changed)
 		t->call = regs_call(&p->regs);
-	/* Any batch of orders drops the prefetched arguments, which may have been changed too. */
-	IGNORE(context_order(t->context, NULL, 0, NULL));
 }
 
 /* Whether the call is to be made. */
