@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mount.h>
@@ -28,6 +29,7 @@ enum {
 
 struct channel {
 	int socket;
+	uint32_t cpu; /* where its thread has asked to run */
 	char request[GOFER_MAX_MESSAGE], reply[GOFER_MAX_MESSAGE];
 };
 
@@ -37,6 +39,7 @@ static const struct gofer_config *config;
 static _Atomic int sandbox_proc = -1;
 static struct channel channels[GOFER_MAX_CHANNELS];
 static size_t channel_count;
+static cpu_set_t allowed_cpus;
 
 int gofer_open_own_fds(void)
 {
@@ -77,6 +80,18 @@ static int send_reply(int socket, const struct request *r)
 	return message_send(socket, r->results.bytes, r->results.wanted, fds, count);
 }
 
+/* Waking an idle processor costs more than most requests do, so we take the sender's. */
+static void follow_sender(struct channel *c, uint32_t cpu)
+{
+	cpu_set_t one = { 0 };
+
+	if (cpu == c->cpu || !CPU_ISSET(cpu, &allowed_cpus))
+		return;
+	c->cpu = cpu;
+	CPU_SET(cpu, &one);
+	sched_setaffinity(0, sizeof(one), &one);
+}
+
 static int serve_one(struct channel *c)
 {
 	SCOPED(request)
@@ -92,7 +107,9 @@ static int serve_one(struct channel *c)
 	r.args = reader_of(c->request, len);
 	r.proc = sandbox_proc;
 	TRY(request_serve(&r));
-	return send_reply(c->socket, &r);
+	TRY(send_reply(c->socket, &r));
+	follow_sender(c, r.cpu);
+	return 0;
 }
 
 static void *serve_channel(void *channel)
@@ -130,6 +147,7 @@ static int open_channel(void)
 	SCOPED(fd) int theirs = ends[1];
 
 	channels[channel_count].socket = ours;
+	channels[channel_count].cpu = UINT32_MAX;
 	TRY(start_thread(&channels[channel_count]));
 	fd_move(&ours);
 	channel_count++;
@@ -244,6 +262,7 @@ static int settle(void)
 	TRY(errno_result(sigprocmask(SIG_SETMASK, &all, NULL)));
 	TRY(errno_result(prctl(PR_SET_NAME, "redoubt-gofer")));
 	umask(0);
+	sched_getaffinity(0, sizeof(allowed_cpus), &allowed_cpus);
 	return (int)errno_result(fchdir(config->own_fds));
 }
 

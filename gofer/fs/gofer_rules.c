@@ -49,6 +49,7 @@ static const struct host_rule rows[] = {
 	{ SYS_mprotect, "a thread's stack", { ARG_MASKED(2, PROT_EXEC, 0) } },
 	{ SYS_munmap, "the stack of a thread that could not start" },
 	{ SYS_brk, "the C library's record of a thread" },
+	{ SYS_sched_setaffinity, "run where the waiting Sentry thread ran", { INT_IS(0, 0) } },
 	{ SYS_futex, "wait for the table of handles" },
 	{ SYS_write, "log why we stop" },
 	{ SYS_clock_gettime, "date that line, where the vDSO cannot" },

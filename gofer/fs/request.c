@@ -71,6 +71,7 @@ static int dispatch(struct request *r)
 	if (!!(op->needs & TAKES_FD) != (r->received_fd >= 0))
 		return -EBADMSG;
 	r->index = header.subject;
+	r->cpu = header.cpu;
 	if (op->needs & ON_HANDLE) {
 		TRY(node_get(header.subject, &r->subject));
 		TRY(check_subject(r->subject, op->needs));

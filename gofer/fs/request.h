@@ -13,6 +13,7 @@ struct request {
 
 	uint32_t index;       /* the subject as it was sent */
 	struct node *subject; /* for operations on a handle */
+	uint32_t cpu;
 	struct reader args;
 	int received_fd;
 	bool well_formed; /* request_parsed() has succeeded */

@@ -70,6 +70,7 @@ struct gofer_request {
 	uint16_t op;
 	uint16_t release_count;
 	uint32_t subject;
+	uint32_t cpu; /* the processor that the sender leaves idle while it waits */
 };
 
 enum gofer_node_flag {

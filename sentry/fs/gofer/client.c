@@ -2,6 +2,7 @@
 
 #include "lib/list.h"
 #include "lib/log.h"
+#include "sentry/arch/cpu.h"
 #include "sentry/fs/gofer/call.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
@@ -15,6 +16,7 @@
 struct channel {
 	SLIST_ENTRY(channel) link;
 	int socket;
+	uint32_t cpu; /* of its last request, which is where the gofer's thread now waits */
 	char request[GOFER_MAX_MESSAGE], reply[GOFER_MAX_MESSAGE];
 };
 
@@ -105,6 +107,7 @@ static int open_channel(struct gofer *g)
 
 	if (!channel)
 		return -ENOMEM;
+	channel->cpu = UINT32_MAX;
 	g->opening = true;
 	channel->socket = receive_channel(g);
 	g->opening = false;
@@ -134,6 +137,20 @@ static int wait_for_channel(struct gofer *g)
 	return SLIST_EMPTY(&g->idle) ? sleep_killable(FOREVER) : 0;
 }
 
+static struct channel *take_channel(struct gofer *g, uint32_t cpu)
+{
+	struct channel *channel;
+
+	SLIST_FOREACH(channel, &g->idle, link) {
+		if (channel->cpu == cpu)
+			break;
+	}
+	channel = channel ?: SLIST_FIRST(&g->idle);
+	SLIST_REMOVE(&g->idle, channel, channel, link);
+	channel->cpu = cpu;
+	return channel;
+}
+
 int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subject)
 {
 	while (!g->broken && SLIST_EMPTY(&g->idle))
@@ -141,9 +158,8 @@ int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subje
 	if (g->broken)
 		return -EIO;
 	c->gofer = g;
-	c->channel = SLIST_FIRST(&g->idle);
-	SLIST_REMOVE_HEAD(&g->idle, link);
-	c->header = (struct gofer_request){ .op = op, .subject = subject };
+	c->header = (struct gofer_request){ .op = op, .subject = subject, .cpu = cpu_number() };
+	c->channel = take_channel(g, c->header.cpu);
 	c->args = writer_of(c->channel->request + ARGS_OFFSET, GOFER_MAX_MESSAGE - ARGS_OFFSET);
 	c->sent_fd = -1;
 	return 0;
