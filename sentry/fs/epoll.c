@@ -20,6 +20,7 @@ struct watch {
 	uint32_t events; /* only MODE_BITS once a one-shot watch has fired */
 	uint64_t data;
 	bool queued;
+	bool woke_thread; /* with the last event that it was told of */
 	RB_ENTRY(watch) in_tree;
 	TAILQ_ENTRY(watch) in_ready;
 	struct waiter on_event, on_close;
@@ -105,7 +106,7 @@ static bool has_sleeper(const struct epoll *ep)
 	return false;
 }
 
-/* Whether an exclusive watch ahead of this one has a thread that the events will wake. */
+/* Whether an exclusive watch ahead of this one has just woken a thread with these events. */
 static bool taken_by_another(struct watch *w, uint32_t events)
 {
 	struct waiter *waiter = LIST_FIRST(&w->on_event.queue->waiters);
@@ -113,8 +114,7 @@ static bool taken_by_another(struct watch *w, uint32_t events)
 	for (; waiter != &w->on_event; waiter = LIST_NEXT(waiter, link)) {
 		const struct watch *other = watch_of(waiter);
 
-		if (other && other->events & EPOLLEXCLUSIVE && other->events & events &&
-		    has_sleeper(other->ep))
+		if (other && other->on_event.events & events && other->woke_thread)
 			return true;
 	}
 	return false;
@@ -124,10 +124,14 @@ static void on_event(struct waiter *waiter, uint32_t events)
 {
 	struct watch *w = watch_of(waiter);
 
+	w->woke_thread = false;
 	if (!(w->events & events & ~MODE_BITS))
 		return;
-	if (w->events & EPOLLEXCLUSIVE && !(events & ALWAYS_WATCHED) && taken_by_another(w, events))
-		return;
+	if (w->events & EPOLLEXCLUSIVE && !(events & ALWAYS_WATCHED)) {
+		if (taken_by_another(w, events))
+			return;
+		w->woke_thread = has_sleeper(w->ep);
+	}
 	announce(w);
 }
 
