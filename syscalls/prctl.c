@@ -3,6 +3,7 @@
 #include <linux/prctl.h>
 
 #include "lib/log.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/mm/mm.h"
 #include "syscalls/process.h"
 
@@ -55,6 +56,8 @@ static long get_option(struct task *t, const struct sys_args *args)
 		return mm_program(t->mm)->dumpable;
 	case PR_GET_NAME:
 		return COPY_OUT(t, ARG_PTR(1), &t->comm);
+	case PR_GET_SECCOMP:
+		return seccomp_mode(t);
 	case PR_GET_TIMING:
 		return PR_TIMING_STATISTICAL;
 	case PR_GET_TSC:
@@ -93,6 +96,10 @@ static long set_option(struct task *t, const struct sys_args *args)
 		return 0;
 	case PR_SET_NAME:
 		return set_name(t, ARG_PTR(1));
+	case PR_SET_SECCOMP:
+		return seccomp_prctl_set(t, value, ARG_PTR(2));
+	case PR_SET_TSC:
+		return value == PR_TSC_ENABLE ? 0 : -ENOSYS;
 	case PR_SET_TIMING:
 		return value == PR_TIMING_STATISTICAL ? 0 : -EINVAL;
 	case PR_SET_TIMERSLACK:

@@ -9,6 +9,7 @@
 #include "sentry/kernel/ipc/sem.h"
 #include "sentry/kernel/pidfd.h"
 #include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/thread.h"
@@ -79,11 +80,9 @@ static void inherit_task(const struct task *t, struct task *child,
 			 const struct clone_request *request)
 {
 	memcpy(child->comm, t->comm, sizeof(t->comm));
-	child->no_new_privs = t->no_new_privs;
 	child->personality = t->personality;
 	child->mempolicy = t->mempolicy;
 	child->sched = inherit_sched(t->sched);
-	child->shortcuts_denied = t->shortcuts_denied;
 	child->resting_mask = signal_mask(t);
 	if ((request->flags & (CLONE_VM | CLONE_VFORK)) != CLONE_VM)
 		child->altstack = t->altstack;
@@ -205,7 +204,8 @@ static int start_child(struct task *t, struct task *child, const struct clone_re
 	if (!can_enter_namespaces(child))
 		return -ENOMEM;
 	TRY(thread_start(child_main, child));
-	/* These may have changed while we yielded, and did not reach a child that nobody saw. */
+	/* Only now, since another thread may have changed these while we yielded. */
+	child->seccomp = seccomp_get(t->seccomp);
 	child->no_new_privs = t->no_new_privs;
 	task_deny_shortcuts(child, t->shortcuts_denied);
 	task_publish(child);

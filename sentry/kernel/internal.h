@@ -33,6 +33,9 @@ static inline void unborn_drop(struct task **t)
 void task_enter(struct task *t);
 void task_run(struct task *t);
 
+/* Serves `t->call`, if the task's filters let it. */
+long task_dispatch(struct task *t);
+
 /* Whether a result is -ERESTARTSYS or its kin; and setting the guest back to make the call again.
  */
 bool call_wants_restart(long result);

@@ -8,6 +8,7 @@
 
 #include "sentry/kernel/memory.h"
 #include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/heap.h"
@@ -119,14 +120,14 @@ static bool conclude_call(struct task *t, long result)
 	return again;
 }
 
-static long dispatch(struct task *t)
+long task_dispatch(struct task *t)
 {
-	return t->ptrace ? ptrace_dispatch(t) : t->container->dispatch(t, &t->call);
+	return t->seccomp ? seccomp_dispatch(t, &t->call) : t->container->dispatch(t, &t->call);
 }
 
 static void serve_call(struct task *t)
 {
-	while (conclude_call(t, dispatch(t)))
+	while (conclude_call(t, t->ptrace ? ptrace_dispatch(t) : task_dispatch(t)))
 		continue;
 	t->restart = (struct restart){ 0 };
 }

@@ -3,6 +3,7 @@
 
 #include "sentry/kernel/ipc/sem.h"
 #include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
@@ -131,6 +132,7 @@ void task_put(struct task *t)
 		return;
 	if (t->process)
 		process_put(t->process);
+	seccomp_put(t->seccomp);
 	cred_drop(&t->cred);
 	pid_put(t->pid);
 	heap_free(t);
