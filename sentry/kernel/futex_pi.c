@@ -18,8 +18,8 @@ static uint32_t own_tid(const struct task *t)
 static bool has_waiters(const struct futex_key *key, const struct futex_waiter *except)
 {
 	FOR_EACH_FUTEX_WAITER(w, key)
-	if (w != except)
-		return true;
+		if (w != except)
+			return true;
 	return false;
 }
 
@@ -27,13 +27,12 @@ static void note_owner(const struct futex_key *key, struct task *owner)
 {
 	owner->futex.awaited = true;
 	FOR_EACH_FUTEX_WAITER(w, key)
-	w->owner = owner;
+		w->owner = owner;
 }
 
 static void wake_first(const struct futex_key *key)
 {
-	FOR_EACH_FUTEX_WAITER(w, key)
-	{
+	FOR_EACH_FUTEX_WAITER(w, key) {
 		if (futex_waiter_claim(w)) {
 			futex_waiter_wake(w);
 			return;
@@ -163,8 +162,7 @@ int futex_wait_requeue_pi(struct task *t, struct futex_word word, struct futex_w
 
 void futex_abandon_locks(const struct task *t)
 {
-	FOR_EACH_FUTEX_WAITER(w, NULL)
-	{
+	FOR_EACH_FUTEX_WAITER(w, NULL) {
 		if (w->owner != t)
 			continue;
 		w->owner = NULL;

@@ -82,8 +82,6 @@ static const struct advice advices[] = {
 	[MADV_RANDOM] = { take_as_hint },
 	[MADV_SEQUENTIAL] = { take_as_hint },
 	[MADV_WILLNEED] = { take_as_hint },
-	[MADV_MERGEABLE] = { take_as_hint },
-	[MADV_UNMERGEABLE] = { take_as_hint },
 	[MADV_COLD] = { take_as_hint, .refused_by = MAPPING_LOCKED },
 	[MADV_PAGEOUT] = { take_as_hint, .refused_by = MAPPING_LOCKED },
 	[MADV_DONTNEED] = { discard, .refused_by = MAPPING_LOCKED, .discards = true },
