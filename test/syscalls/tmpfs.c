@@ -133,8 +133,6 @@ TEST(rename_keeps_link_counts)
 	OK(renameat2(AT_FDCWD, "a/dir", AT_FDCWD, "b/file", RENAME_EXCHANGE));
 	CHECK(links_of("a") == 2 && links_of("b") == 3);
 	FAILS(rename("b/file", "a"), ENOTEMPTY);
-	OK(renameat2(AT_FDCWD, "a/dir", AT_FDCWD, "moved", RENAME_WHITEOUT));
-	CHECK_EQ(status_of(OK(open("a/dir", O_PATH))).st_mode, S_IFCHR);
 	OK(unlink("a/dir"));
 	OK(rename("b/file", "a"));
 	CHECK(links_of("b") == 2 && links_of(".") == 4);

@@ -8,7 +8,6 @@
 
 #include "sentry/fs/tmpfs/private.h"
 #include "sentry/sync/heap.h"
-#include "sentry/vfs/caller.h"
 
 enum {
 	ENTRY_SIZE = 20, /* what a name adds to a directory's size in Linux */
@@ -161,13 +160,6 @@ int tmpfs_remove(struct dentry *d)
 	return 0;
 }
 
-static int make_whiteout(struct superblock *sb, struct inode **ret)
-{
-	struct inode_spec spec = { S_IFCHR, caller_cred()->fsuid, caller_cred()->fsgid };
-
-	return tmpfs_node_create(sb, &spec, ret);
-}
-
 /* Gives the name `to` to an inode, in place of any that has it unless the two are `exchanged`. */
 static int take_name(struct dentry *to, struct inode *inode, bool exchanged)
 {
@@ -189,18 +181,13 @@ static int take_name(struct dentry *to, struct inode *inode, bool exchanged)
 
 int tmpfs_rename(struct dentry *from, struct dentry *to, unsigned flags)
 {
-	SCOPED(inode) struct inode *left_behind = NULL;
 	struct entry *e = entry_of(from);
 
 	if (!e)
 		return -ENOENT;
-	if (flags & RENAME_EXCHANGE)
-		left_behind = inode_get(to->inode);
-	else if (flags & RENAME_WHITEOUT)
-		TRY(make_whiteout(from->sb, &left_behind));
 	TRY(take_name(to, e->inode, flags & RENAME_EXCHANGE));
-	if (left_behind)
-		entry_retarget(parent_of(from), e, left_behind);
+	if (flags & RENAME_EXCHANGE)
+		entry_retarget(parent_of(from), e, to->inode);
 	else
 		entry_destroy(parent_of(from), e);
 	return 0;
