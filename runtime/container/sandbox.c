@@ -59,23 +59,22 @@ static int save_record(struct sandbox *s, const struct sandbox_request *request,
 	return record_save(s->arena, &s->dir, record);
 }
 
-/* Returns the gofer's socket. */
 static int spawn_both(struct sandbox *s, struct spawn *spawn)
 {
 	TRY(channel_pair(spawn->link));
 	SCOPED(fd) int gofer_end = spawn->link[0];
 	SCOPED(fd) int sentry_end = spawn->link[1];
-	SCOPED(fd) int gofer = TRY(spawn_gofer(spawn, &s->gofer));
 
+	s->gofer_socket = TRY(spawn_gofer(spawn, &s->gofer));
 	s->control = TRY(spawn_sentry(spawn, &s->sentry));
-	return fd_move(&gofer);
+	return 0;
 }
 
-static int run_create_hooks(struct sandbox *s, const struct oci_hooks *hooks, int gofer)
+static int run_create_hooks(struct sandbox *s, const struct oci_hooks *hooks)
 {
 	struct hook_run run = { oci_state_of(&s->record, OCI_CREATING) };
 
-	TRY(channel_await(gofer, NULL));
+	TRY(channel_await(s->gofer_socket, NULL));
 	/* The hooks must find the Sentry in its namespaces. */
 	TRY(channel_await(s->control, NULL));
 	TRY(hooks_run(s->arena, &hooks->prestart, "prestart", &run));
@@ -83,7 +82,7 @@ static int run_create_hooks(struct sandbox *s, const struct oci_hooks *hooks, in
 	run.sentry = &s->sentry;
 	run.gofer = &s->gofer;
 	TRY(hooks_run(s->arena, &hooks->create_container, "createContainer", &run));
-	return channel_request(gofer, CONTROL_START, 0);
+	return channel_request(s->gofer_socket, CONTROL_START, 0);
 }
 
 /* Explains why the Sentry has stopped talking. Returns its status as wait(2) gives it, or -1. */
@@ -100,9 +99,9 @@ static int note_sentry_death(struct sandbox *s)
 }
 
 /* When either process fails the other does too, so the gofer's reason comes first. */
-static int await_boot(struct sandbox *s, int gofer)
+static int await_boot(struct sandbox *s)
 {
-	int result = channel_await(gofer, NULL);
+	int result = channel_await(s->gofer_socket, NULL);
 
 	if (result != -EPIPE)
 		return result;
@@ -122,7 +121,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, const 
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
 		      hooks->create_container.count;
 	TRY(make_cgroup(s, request, &cgroup));
-	SCOPED(fd) int gofer = TRY(spawn_both(s, &spawn));
+	TRY(spawn_both(s, &spawn));
 	int sent = channel_send_boot(s->arena, s->control, &plan->boot, &request->fds);
 
 	/* A Sentry that is gone already has left its reason. */
@@ -131,8 +130,8 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, const 
 	if (s->dir.path)
 		TRY(save_record(s, request, plan->rootfs));
 	if (spawn.pause)
-		TRY(run_create_hooks(s, hooks, gofer));
-	return await_boot(s, gofer);
+		TRY(run_create_hooks(s, hooks));
+	return await_boot(s);
 }
 
 int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
@@ -207,7 +206,8 @@ int sandbox_destroy(struct sandbox *s)
 	child_signal(&s->sentry, SIGKILL);
 	child_signal(&s->gofer, SIGKILL);
 	fd_drop(&s->control);
-	s->control = -1;
+	fd_drop(&s->gofer_socket);
+	s->control = s->gofer_socket = -1;
 	TRY(reap(&s->sentry));
 	TRY(reap(&s->gofer));
 	TRY(cgroup_remove(&s->record.cgroups_made));

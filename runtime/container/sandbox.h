@@ -13,12 +13,13 @@ struct sandbox {
 	struct oci_record record;
 	struct child sentry, gofer;
 	int control;              /* the sandbox dies if this closes before CONTROL_DETACH */
+	int gofer_socket;         /* while it is set up */
 	enum control_blame blame; /* for a failure to create it */
 };
 
 #define SANDBOX_INIT(a)                                                                            \
 	{                                                                                          \
-		.arena = (a), .control = -1                                                        \
+		.arena = (a), .control = -1, .gofer_socket = -1                                    \
 	}
 
 /* Leaves the program loaded and waiting. */

@@ -171,7 +171,10 @@ static int spawn(const struct spawn *s, bool sentry, struct child *ret)
 	int error = sentry ? become_sentry(s, &theirs) : become_gofer(s, theirs);
 	struct control_message report = control_done(error, BLAME_NONE);
 
-	IGNORE(channel_send(theirs, &report));
+	/* The runtime ends both together, so that neither complains of having lost the other. */
+	if (channel_send(theirs, &report) == 0)
+		while (channel_receive(theirs, &report) == 0)
+			continue;
 	_exit(EXIT_FAILURE);
 }
 

@@ -2,6 +2,7 @@
 
 #include <seccomp.h>
 
+#include "lib/sort.h"
 #include "syscalls/dispatch.h"
 
 #define LOAD(offset) ((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(offset)))
@@ -43,7 +44,7 @@ static void index_names(struct compiler *c)
 		if (syscall_table[nr].name)
 			c->by_name[c->name_count++] = (uint16_t)nr;
 	}
-	qsort(c->by_name, c->name_count, sizeof(*c->by_name), compare_names);
+	sort(c->by_name, c->name_count, sizeof(*c->by_name), compare_names);
 }
 
 /* -1 if x86-64 has no such call. */

@@ -1,0 +1,62 @@
+redoubt-config(5)
+
+# NAME
+
+redoubt-config - how a bundle's config.json is honoured
+
+# DESCRIPTION
+
+The format is that of the OCI runtime specification, version 1. Unknown keys are
+skipped and null is the same as absent. A file may hold 16 MiB and nest 64 deep.
+An error is one line that names the file and the field, and leaves no process,
+mount, cgroup or state behind.
+
+# MOUNTS
+
+Writes to the root and to bind mounts reach the host. tmpfs, proc, sysfs, devpts,
+mqueue and cgroup mounts are the sandbox's own; any other type is refused. Missing
+mount points are made. A read-only bind mount is read-only all the way down.
+Without a mount at /dev, a tmpfs is put there.
+
+# NAMESPACES
+
+The guest's processes, mounts and IPC objects are always its own kernel's. The
+network, UTS and IPC namespaces that are listed are made or joined on the host too,
+where hooks and pods look for them.
+
+# LIMITS
+
+linux.resources.memory, cpu, pids and unified are set on a host cgroup, v1 or v2,
+that holds the whole sandbox, so the memory limit covers its kernel too. When memory
+runs out, one guest process is killed. pids.limit counts the guest's threads; the
+host's pids.max is twice that plus 64. linux.resources.devices needs no enforcing,
+since no host device can be opened.
+
+# SECCOMP
+
+linux.seccomp is enforced by the sandbox's kernel on every process, those of
+*exec* included. As under runc, if the default action refuses, a call that is newer
+than all those named fails with ENOSYS. Only x86-64 calls exist, whatever
+architectures are listed.
+
+# HOOKS
+
+prestart, createRuntime, poststart and poststop run on the host. createContainer
+runs on the host too, in the container's namespaces before its root is changed.
+startContainer runs in the guest. A failure of poststart or poststop is a warning.
+
+# REFUSED
+
+process.terminal, user namespaces, id-mapped mounts, joining a mount namespace, the
+LINUX32 personality and SCMP_ACT_NOTIFY.
+
+# IGNORED WITH A WARNING
+
+AppArmor and SELinux labels; sharing a pid or IPC namespace; shared propagation;
+tmpcopyup; host devices in linux.devices; sysctls that the guest's kernel lacks;
+block I/O, huge page, network class, real-time and Intel RDT limits; and a swap limit
+on a host that does not count swap.
+
+# SEE ALSO
+
+*redoubt*(1)

@@ -1,0 +1,107 @@
+redoubt(1)
+
+# NAME
+
+redoubt - run programs on a Linux kernel of their own, in user space
+
+# SYNOPSIS
+
+*redoubt* [_global flags_] _command_ [_flags_] [_arguments_]
+
+# DESCRIPTION
+
+Redoubt serves a program's system calls itself, so the program does not talk to
+the host's kernel. *redoubt-do*(1) runs one command that way with no image. The
+other commands make it an OCI runtime with the command line of *runc*(8), for
+Docker, containerd and podman.
+
+A flag's value follows a space or an equals sign.
+
+# GLOBAL FLAGS
+
+*--root* _dir_
+	Where state is kept. It may be shared with other runtimes. The default is
+	/run/redoubt, or redoubt in *XDG_RUNTIME_DIR* for a user who is not the
+	host's root.
+
+*--log* _file_
+	Append the log to _file_. It then also names each unsupported feature that
+	the guest asks for. Without it, warnings and errors go to standard error.
+
+*--log-format* text|json
+	The log's format.
+
+*--debug*
+	Log more.
+
+*--platform* trap|ptrace
+	How system calls are intercepted. The default is the fastest that works.
+
+*--strace*
+	Write each of the guest's system calls to the log.
+
+*--systemd-cgroup*
+	Read linux.cgroupsPath as _slice_:_prefix_:_name_. The cgroup is made
+	directly; systemd is not told.
+
+*--rootless* true|false|auto
+	Do without a cgroup if there is no permission to make one and no limit is
+	asked for.
+
+*-v*, *--version*, *-h*, *--help*
+	Print the version, or a summary. Each command takes *--help* too.
+
+# COMMANDS
+
+*do* [_flags_] -- _command_...
+	See *redoubt-do*(1).
+
+*create* [*-b* _bundle_] [*--pid-file* _file_] [*--preserve-fds* _n_] _id_
+	Set the container up and load its program, which then waits. It inherits
+	the standard streams and the next _n_ descriptors. The process in the pid
+	file lives as long as the container, passes signals on to its init, and
+	exits with its status.
+
+*start* _id_
+	Let the program run.
+
+*run* [*-d*] [*--keep*] [_flags of create_] _id_
+	Create and start a container, pass signals on, delete it and exit with its
+	status. If *run* is killed, so is the container. *-d* returns once it has
+	started; *--keep* does not delete it.
+
+*state* _id_
+	Print its state as JSON.
+
+*kill* [*-a*] _id_ [_signal_]
+	Signal its init, or with *-a* every process. The default is SIGTERM. As on
+	Linux, init ignores signals that it has no handler for.
+
+*delete* [*-f*] _id_
+	Remove a container that is not running; *-f* kills it first, and accepts an
+	unknown _id_.
+
+*exec* [_flags_] _id_ [_command_...]
+	Run another process in it. *-p* _file_ gives the whole process as JSON.
+	Otherwise it is like the container's own, changed by *--cwd*, *-e*
+	_name_=_value_, *-u* _uid_[:_gid_], *-g* _gid_, *-c* _capability_ and
+	*--no-new-privs*. With *-d*, a stand-in stays on the host, whose pid goes to
+	*--pid-file*; killing it kills the process.
+
+*list* [*-q*] [*-f* table|json]
+	List Redoubt's containers under *--root*.
+
+*spec* [*-b* _bundle_]
+	Write a config.json to start from.
+
+*syscalls* [*--json*]
+	List the system calls; see *redoubt-syscalls*(7).
+
+# EXIT STATUS
+
+*run* and *exec* exit with the guest's status, which is 128 plus the number of a
+signal that killed it. Our own failure is 1, or 255 for *exec*.
+
+# SEE ALSO
+
+*redoubt-do*(1), *redoubt-config*(5), *redoubt-syscalls*(7)

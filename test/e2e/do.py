@@ -1,0 +1,135 @@
+"""`redoubt do`: what it shows, what it hides, and how it ends."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import host
+from harness.checks import Skip, check_contains, check_equal, wait_until
+from harness.host import Word
+from harness.oci import PATH, Runtime
+
+
+def sh(redoubt: Runtime, script: str, *flags: Word) -> str:
+    return redoubt("do", *flags, "--", "sh", "-ec", script).ok()
+
+
+def test_streams_and_status_are_the_commands(redoubt: Runtime) -> None:
+    result = redoubt("do", "--", "sh", "-c", "cat; echo err >&2; exit 3", stdin="in")
+    check_equal(result, host.Completed(3, "in", "err\n"))
+    check_equal(redoubt("do", "sh", "-c", "kill $$; sleep 100"), host.Completed(143, "", ""))
+
+
+def test_failures_have_statuses_of_their_own(redoubt: Runtime) -> None:
+    check_equal(redoubt("do", "--", "nonesuch").status, 127)
+    check_equal(redoubt("do", "--", "/etc/passwd").status, 126)
+    for flags in (("--ro", "/nonesuch"), ("--cwd", "/nonesuch"), ("--rootfs", "/nonesuch")):
+        result = redoubt("do", *flags, "--", "true")
+        check_equal((result.status, result.stderr.count("\n")), (125, 1))
+        check_contains(result.stderr, "/nonesuch")
+    check_equal(redoubt("do", "--bogus", "--", "true").status, 125)
+    check_equal(redoubt("do").status, 125)
+
+
+def test_the_host_is_hidden(redoubt: Runtime) -> None:
+    check_equal(sh(redoubt, "find /root /home /tmp /run /var/tmp -mindepth 1; pwd"), "/root\n")
+    hidden = "/etc/shadow /etc/ssh /etc/ssl/private /etc/machine-id /etc/resolv.conf /var/lib"
+    check_equal(sh(redoubt, f"for p in {hidden}; do test ! -e $p || echo $p; done; id -un"), "root\n")
+
+
+def test_the_environment_is_only_what_is_named(redoubt: Runtime) -> None:
+    flags = ("--env", "PASSED", "--env", "SET=a=b", "--env", "ABSENT")
+    result = host.run([*redoubt.argv, "do", *flags, "env"], env={"PASSED": "1", "SECRET": "2"})
+    check_equal(result.ok().split(), [f"PATH={PATH}", "PASSED=1", "SET=a=b", "HOME=/root"])
+
+
+def test_changes_are_thrown_away(redoubt: Runtime) -> None:
+    script = "test ! -e /usr/redoubt-test; echo x >/usr/redoubt-test; rm /etc/hosts; cat /usr/redoubt-test"
+    for _ in range(2):
+        check_equal(sh(redoubt, script), "x\n")
+    assert not os.path.exists("/usr/redoubt-test")
+    assert 0 < int(sh(redoubt, "stat -fc '%b' /")) * 4096 <= 2 << 30
+
+
+def test_paths_are_shown(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        (folder / "sub").mkdir()
+        (folder / "file").write_text("seen\n")
+        script = f"cat file /f; echo >made; echo >sub/no || echo refused; ls {folder.parent}"
+        flags = ("--ro", folder / "sub", "--rw", folder, "--ro", f"{folder}/file:/f")
+        output = sh(redoubt, script, *flags, "--cwd", folder)
+        check_equal(output.split(), ["seen", "seen", "refused", folder.name])
+        check_equal(sorted(path.name for path in folder.rglob("*")), ["file", "made", "sub"])
+        here = ("env", "-C", folder / "sub", *redoubt.argv, "do", "--ro", "..:/at", "pwd")
+        check_equal(host.run(here).ok(), "/at/sub\n")
+
+
+def test_a_root_of_ones_own_is_not_changed(redoubt: Runtime) -> None:
+    root = host.debian_root()
+    flags = ("--rootfs", root, "--ro", "/usr/bin:/new/point")
+    script = "echo >/made; test -d /new/point; cat /etc/passwd"
+    check_equal(sh(redoubt, script, *flags), (root / "etc/passwd").read_text())
+    assert not (root / "made").exists() and not (root / "new").exists()
+
+
+def test_git_cannot_be_made_to_run_code_later(redoubt: Runtime) -> None:
+    script = """echo >.git/HEAD
+        for attempt in 'touch .git/hooks/pre-commit' 'tee .git/config' 'rm .git/config' \
+            'mv .git/hooks .git/old' 'mv .git old'; do $attempt && echo "$attempt"; done; true"""
+    with host.scratch() as folder:
+        (folder / ".git").mkdir()
+        (folder / ".git/config").write_text("[core]\n")
+        check_equal(sh(redoubt, script, "--rw", f"{folder}:/p", "--cwd", "/p"), "")
+        sh(redoubt, "touch /p/.git/hooks/x", "--rw", f"{folder}:/p", "--rw", f"{folder}/.git/hooks:/p/.git/hooks")
+        assert (folder / ".git/hooks/x").exists() and (folder / ".git/HEAD").exists()
+
+
+def test_a_link_named_hooks_shows_nothing_hidden(redoubt: Runtime) -> None:
+    with host.scratch() as folder, host.scratch() as hidden:
+        (hidden / "secret").touch()
+        (folder / ".git").mkdir()
+        (folder / ".git/hooks").symlink_to(hidden)
+        sh(redoubt, "test ! -e /p/.git/hooks/secret; ! rm /p/.git/hooks", "--rw", f"{folder}:/p")
+
+
+def test_a_hidden_command_gets_a_hint(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        (folder / "bin").mkdir()
+        shutil.copy("/bin/true", folder / "bin/tool")
+        result = host.run([*redoubt.argv, "do", "tool"], env={"PATH": f"{folder}/bin"})
+        check_equal(result.status, 127)
+        check_contains(result.stderr, f"--ro {folder} ")
+        redoubt("do", "--ro", folder, folder / "bin/tool").ok()
+
+
+def is_alive(pid: str) -> bool:
+    try:
+        return "State:\tZ" not in Path("/proc", pid, "status").read_text()
+    except OSError:
+        return False
+
+
+def test_the_sandbox_ends_with_its_caller(redoubt: Runtime) -> None:
+    argv = [*redoubt.argv, "do", "sh", "-c", "echo; exec sleep 100"]
+    for number, status in ((signal.SIGTERM, 143), (signal.SIGKILL, -9)):
+        with subprocess.Popen(argv, stdout=subprocess.PIPE) as caller:
+            assert caller.stdout and caller.stdout.readline()
+            children = Path(f"/proc/{caller.pid}/task/{caller.pid}/children").read_text().split()
+            caller.send_signal(number)
+        check_equal((caller.returncode, len(children)), (status, 2))
+        wait_until(lambda: not any(map(is_alive, children)), "the sandbox has gone")
+
+
+def test_it_needs_no_root(redoubt: Runtime) -> None:
+    as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+    if host.run([*as_nobody, "unshare", "-Urm", "true"]).status != 0:
+        raise Skip("this host has no unprivileged user namespaces")
+    with host.scratch() as folder:
+        program = shutil.copy(redoubt.argv[0], folder)
+        os.chown(folder, 65534, 65534)
+        script = f"id -u; touch {folder}/made; stat -c %u {folder}"
+        argv = [*as_nobody, program, *redoubt.argv[1:], "do", "--rw", folder, "sh", "-ec", script]
+        check_equal(host.run(argv).ok(), "0\n0\n")
+        check_equal((folder / "made").stat().st_uid, 65534)
