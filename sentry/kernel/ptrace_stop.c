@@ -180,7 +180,7 @@ long ptrace_dispatch(struct task *t)
 	SCOPED(ptrace) struct ptrace *p = ptrace_get(t->ptrace);
 
 	if (enter_call(t, p)) {
-		long result = t->container->dispatch(t, &t->call);
+		long result = task_dispatch(t);
 
 		report_events(t, p);
 		if (!t->regs_replaced)

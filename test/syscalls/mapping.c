@@ -263,6 +263,48 @@ TEST(limits_bound_the_address_space)
 	OK(mmap(reserved, MIB(32), PROT_READ, ANONYMOUS | MAP_FIXED, -1, 0));
 }
 
+TEST(the_number_of_mappings_is_bounded)
+{
+	long most = strtol(read_file("/proc/sys/vm/max_map_count"), NULL, 10), page = 1;
+
+	if (most > 100000)
+		SKIP("this machine allows too many mappings");
+	char *pages = OK(mmap(NULL, 2 * most * PAGE, PROT_NONE, ANONYMOUS, -1, 0));
+
+	while (mprotect(pages + page * PAGE, PAGE, PROT_READ) == 0)
+		page += 2;
+	CHECK_EQ(errno, ENOMEM);
+	CHECK(page > most - 200 && page < most);
+	OK(munmap(pages, 2 * most * PAGE));
+	map_pages(1);
+}
+
+static void *churn(void *unused)
+{
+	for (size_t size = PAGE; size < 200 * PAGE; size += PAGE) {
+		char *pages = OK(mmap(NULL, size, READ_WRITE, ANONYMOUS, -1, 0));
+
+		pages[size - 1] = 'x';
+		pages = OK(mremap(pages, size, 2 * size, MREMAP_MAYMOVE));
+		OK(mprotect(pages, size, PROT_READ));
+		if (size % (16 * PAGE) == 0)
+			EXITS_WITH(0)
+				CHECK(pages[size - 1] == 'x' && is_mapped(pages + size));
+		OK(munmap(pages, 2 * size));
+	}
+	return NULL;
+}
+
+TEST(threads_map_and_fork_at_once)
+{
+	pthread_t threads[4];
+
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		threads[i] = start_thread(churn, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		join_thread(threads[i]);
+}
+
 TEST(a_mapping_can_grow_down)
 {
 	char *room = OK(mmap(NULL, MIB(8), PROT_NONE, ANONYMOUS, -1, 0)), *top = room + MIB(7);

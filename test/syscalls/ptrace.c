@@ -1,5 +1,8 @@
 /* ptrace. */
 #include <elf.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -174,6 +177,37 @@ TEST(a_call_sees_what_was_poked_and_shows_what_it_wrote)
 	run_to(pid, PTRACE_SYSCALL, SIGTRAP);
 	CHECK_EQ(ptrace(PTRACE_PEEKDATA, pid, target, 0), *(long *)(char[8]){ "1234567" });
 	FAILS(ptrace(PTRACE_PEEKDATA, pid, BAD_POINTER, 0), EIO);
+	run_to_exit(pid, 0);
+}
+
+static void filter_call(unsigned nr, unsigned action)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, nr, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, action),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		 &(struct sock_fprog){ ARRAY_SIZE(code), code }));
+}
+
+TEST(a_filter_binds_the_call_that_the_tracer_chose)
+{
+	pid_t pid;
+
+	TRACEE(pid, PTRACE_O_TRACESECCOMP)
+	{
+		filter_call(SYS_mkdir, SECCOMP_RET_ERRNO | EDOM);
+		filter_call(SYS_rmdir, SECCOMP_RET_TRACE | 7);
+		FAILS(mkdir("name", 0700), EDOM);
+		FAILS(rmdir("name"), EDOM);
+	}
+	run_to(pid, PTRACE_CONT, EVENT(PTRACE_EVENT_SECCOMP));
+	CHECK_EQ(message_of(pid), 7);
+	OK(ptrace(PTRACE_POKEUSER, pid, offsetof(struct user, regs.orig_rax), SYS_mkdir));
 	run_to_exit(pid, 0);
 }
 
