@@ -19,6 +19,7 @@ enum {
 	YIELD_BAN_TICKS = 300000000,
 	PATIENCE_LEAST = 16,
 	PATIENCE_MOST = 4096,
+	SPINS_THAT_PAY = 8,
 	NOWHERE = -1,
 };
 
@@ -72,7 +73,7 @@ void handoff_send(struct trap_context *t, const struct command *command)
 static enum manner choose_manner(const struct trap_context *t)
 {
 	const struct handoff *h = &t->handoff;
-	unsigned busy = sleepers_awake(), cpus = host_cpu_count();
+	unsigned busy = h->load, cpus = host_cpu_count();
 
 	if (h->quick_calls >= MAX(h->patience, PATIENCE_LEAST) && 2 * busy <= cpus &&
 	    !platform_settings.cpu_limited)
@@ -107,6 +108,20 @@ static bool sleep_for_turn(struct trap_context *t)
 	return true;
 }
 
+/* Moving to another processor and back costs as much as several calls do without spinning. */
+static void judge_spinning(struct handoff *h)
+{
+	unsigned patience = MAX(h->patience, PATIENCE_LEAST);
+
+	if (h->manner == MANNER_SPIN) {
+		h->spun_calls++;
+	} else if (h->spun_calls) {
+		patience = h->spun_calls < SPINS_THAT_PAY ? patience * 2 : patience / 2;
+		h->patience = (uint16_t)MIN(patience, (unsigned)PATIENCE_MOST);
+		h->spun_calls = 0;
+	}
+}
+
 static void learn(struct handoff *h, const struct report *report, uint64_t sent)
 {
 	uint64_t now = cpu_ticks();
@@ -121,6 +136,7 @@ static void learn(struct handoff *h, const struct report *report, uint64_t sent)
 		if (h->manner == MANNER_YIELD)
 			h->yield_after = now + YIELD_BAN_TICKS;
 	}
+	judge_spinning(h);
 	h->received = now;
 	h->blocked = false;
 }
@@ -140,6 +156,10 @@ bool handoff_exchange(struct trap_context *t, struct command *command, struct re
 		move_off(t->context.cpu);
 	if (h->manner != MANNER_SPIN || !spin(t->box, cpu_ticks())) {
 		move_onto(t->context.cpu);
+		/* If the report will come soon, staying awake saves the guest a futex call. */
+		if (h->manner == MANNER_YIELD &&
+		    (h->quick_calls || command->kind == COMMAND_ORDERS) && !our_turn(t->box))
+			host_yield();
 		if (!sleep_for_turn(t))
 			return false;
 	}

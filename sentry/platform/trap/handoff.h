@@ -10,8 +10,10 @@ struct trap_context;
 
 struct handoff {
 	uint8_t manner;
+	unsigned load;        /* load_now(), set by the caller */
 	uint16_t quick_calls; /* in a row, each soon after the last */
 	uint16_t patience;    /* how many it takes before we spin; grows when spinning fails */
+	uint32_t spun_calls;  /* since we began to spin */
 	uint64_t yield_after; /* no yielding before this tick */
 	uint64_t received;    /* when the last report came */
 	bool blocked;         /* since then */

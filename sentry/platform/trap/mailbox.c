@@ -89,6 +89,7 @@ int trap_context_create(struct space *space, struct trap_context **ret)
 	t->box = t->slot->box;
 	t->context.page = &t->box->page;
 	t->context.window.bytes = t->box->window;
+	load_add(t);
 	*ret = MOVE(t);
 	return 0;
 }
@@ -97,5 +98,6 @@ void trap_context_free(struct trap_context *t, struct space *s, bool reusable)
 {
 	if (reusable)
 		TAILQ_INSERT_TAIL(&trap_space(s)->retired, t->slot, retired);
+	load_remove(t);
 	heap_free(t);
 }

@@ -39,6 +39,7 @@ static int exchange(struct trap_context *t, struct command command, struct repor
 	command.results_end = c->window.results_end;
 	t->fpu_changed = false;
 	window_results_sent(&c->window);
+	t->handoff.load = load_now();
 	if (!UNLOCKED(handoff_exchange(t, &command, ret)))
 		return -ESRCH;
 	if (t->permit)

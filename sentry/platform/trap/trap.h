@@ -6,6 +6,7 @@
  *   run.c      commands and reports                     gate.c     approving held calls
  *   birth.c    forks and threads                        start.c    the template
  *   patch.c    rewriting hot call sites                 sites.c    their machine code
+ *   load.c     how busy the sandbox is
  */
 #pragma once
 
@@ -32,6 +33,7 @@ struct trap_space {
 
 struct trap_context {
 	struct context context;
+	TAILQ_ENTRY(trap_context) in_load;
 	struct slot *slot;
 	struct mailbox *box;
 	struct handoff handoff;
@@ -60,6 +62,11 @@ void trap_context_free(struct trap_context *t, struct space *s, bool reusable);
 /* run.c. Sends a command, whose orders are in the window, and gives the answer. Yields. */
 MUST_USE int trap_command(struct trap_context *t, enum command_kind kind, size_t order_count,
 			  struct report *ret);
+
+/* load.c */
+void load_add(struct trap_context *t);
+void load_remove(struct trap_context *t);
+unsigned load_now(void);
 
 /* birth.c */
 MUST_USE int trap_clone(struct context *parent, enum clone_kind kind, struct context **ret);
