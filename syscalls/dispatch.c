@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/log.h"
+#include "sentry/arch/sigframe.h"
 
 static long unserved(uint64_t nr)
 {
@@ -45,6 +46,10 @@ static struct prefetch describe_argument(uint8_t index, uint32_t kind)
 		return (struct prefetch){ PREFETCH_COUNTED, index, size };
 	case A_STRUCT_IN:
 		return (struct prefetch){ PREFETCH_FIXED, index, size };
+	case A_SIGNAL_FRAME:
+		size = (uint16_t)(sigframe_fpu_address(sizeof(uint64_t)) - sizeof(uint64_t) +
+				  sigframe_fpu_size());
+		return (struct prefetch){ PREFETCH_STACK, index, size };
 	default:
 		return (struct prefetch){ PREFETCH_NONE };
 	}

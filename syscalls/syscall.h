@@ -47,10 +47,11 @@ enum arg_kind {
 	A_MAP_FLAGS,
 	A_CLONE_FLAGS,
 	A_SIGNAL,
-	A_STRING,    /* read */
-	A_STRINGS,   /* argv */
-	A_BYTES_IN,  /* read; the next argument is its length */
-	A_BYTES_OUT, /* written; the result is its length */
+	A_STRING,       /* read */
+	A_STRINGS,      /* argv */
+	A_BYTES_IN,     /* read; the next argument is its length */
+	A_BYTES_OUT,    /* written; the result is its length */
+	A_SIGNAL_FRAME, /* no argument: the call reads one from the stack */
 	A_STRUCT_IN,
 	A_ARRAY_IN,
 	A_KIND_MASK = 0xff,

@@ -231,7 +231,9 @@ static void print_call(const struct trace *trace, struct task *t, const struct s
 		writer_printf(&w, "[%d] %s(", trace->tid, syscall_table[args->nr].name);
 	else
 		writer_printf(&w, "[%d] syscall_%" PRIu64 "(", trace->tid, args->nr);
-	for (size_t i = 0; i < SYSCALL_ARGS && trace->kinds[i] != A_VOID; i++) {
+	for (size_t i = 0;
+	     i < SYSCALL_ARGS && trace->kinds[i] != A_VOID && trace->kinds[i] != A_SIGNAL_FRAME;
+	     i++) {
 		writer_text(&w, i ? ", " : "");
 		if (trace->kinds[i] == A_BYTES_OUT && result && *result >= 0)
 			show_bytes(&w, t, args->arg[i], (uint64_t)*result);

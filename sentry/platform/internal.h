@@ -36,7 +36,7 @@ struct stub {
 		pins; /* host calls in flight that name its pid; it is not reaped before they end */
 	bool killed, dead, reaped, threaded;
 	bool sampled_dead; /* its times were read after it was killed */
-	struct waitq gone;
+	struct waitq gone, casualty;
 	struct usage usage;
 };
 

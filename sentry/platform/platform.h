@@ -20,6 +20,7 @@
 #include "sentry/arch/regs.h"
 
 struct sock_fprog;
+struct waitq;
 struct space;
 struct stub;
 struct context;
@@ -119,7 +120,8 @@ enum prefetch_kind {
 	PREFETCH_NONE,
 	PREFETCH_STRING,
 	PREFETCH_FIXED,
-	PREFETCH_COUNTED
+	PREFETCH_COUNTED,
+	PREFETCH_STACK, /* no argument: from the word below the stack pointer */
 };
 
 struct prefetch {
@@ -245,6 +247,9 @@ void stub_put(struct stub *s);
 /* Neither depends on the stub obeying. After stub_halt() no guest code runs but memory remains. */
 void stub_kill(struct stub *s);
 void stub_halt(struct stub *s);
+
+/* Woken when the stub dies other than by stub_kill(). */
+struct waitq *stub_casualty(struct stub *s);
 
 /* CPU time so far. The other figures are known only once stub_wait() has returned. */
 void stub_usage(struct stub *s, struct usage *ret);

@@ -86,6 +86,11 @@ void stub_halt(struct stub *s)
 		host_kill(s->pid, SIGSTOP);
 }
 
+struct waitq *stub_casualty(struct stub *s)
+{
+	return &s->casualty;
+}
+
 void stub_wait(struct stub *s)
 {
 	SCOPED(waiter) struct waiter w = { 0 };
@@ -174,10 +179,13 @@ void stub_reap_now(struct stub *s)
 static void mark_dead(struct stub *s)
 {
 	struct context *c;
+	bool unexpected = !s->dead && !s->killed;
 
 	s->dead = true;
 	LIST_FOREACH(c, &s->contexts, link)
 		context_abandon(c);
+	if (unexpected)
+		waitq_wake(&s->casualty, ALL_EVENTS);
 }
 
 static void reap_dead_children(struct timer *unused);

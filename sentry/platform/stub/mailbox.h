@@ -150,6 +150,14 @@ static inline uint64_t slot_address(size_t index)
 	return SLOTS_BASE + index * SLOT_SIZE;
 }
 
+static inline uint64_t prefetch_address(struct prefetch what, const struct sys_args *call,
+					const struct mailbox *box)
+{
+	return what.kind == PREFETCH_STACK
+		       ? *(const volatile uint64_t *)&box->regs.rsp - sizeof(uint64_t)
+		       : call->arg[what.arg];
+}
+
 /* The second prefetched argument follows the first in the window, and results follow both. */
 static inline size_t window_after(size_t used)
 {

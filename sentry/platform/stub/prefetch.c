@@ -1,10 +1,10 @@
 /* Copies what a call reads into the data window, which spares the Sentry a host call for it. */
 #include "sentry/platform/stub/stub.h"
 
-static size_t prefetch_one(uint8_t *dst, size_t room, struct prefetch what,
-			   const struct sys_args *call)
+static size_t prefetch_one(const struct mailbox *box, uint8_t *dst, size_t room,
+			   struct prefetch what, const struct sys_args *call)
 {
-	const void *src = (const void *)call->arg[what.arg];
+	const void *src = (const void *)prefetch_address(what, call, box);
 	size_t len = what.size;
 
 	/* The null pointer is common, and a fault is dear. */
@@ -23,9 +23,9 @@ void prefetch_arguments(struct mailbox *box, const struct sys_args *call, struct
 	if (call->nr >= ARRAY_SIZE(STUB_CONFIG_PAGE->prefetch))
 		return;
 	const struct prefetch *what = STUB_CONFIG_PAGE->prefetch[call->nr];
-	size_t first = prefetch_one(box->window, PREFETCH_MAX, what[0], call);
+	size_t first = prefetch_one(box, box->window, PREFETCH_MAX, what[0], call);
 
 	report->first_prefetched = (uint32_t)first;
-	report->second_prefetched = (uint16_t)prefetch_one(box->window + window_after(first),
+	report->second_prefetched = (uint16_t)prefetch_one(box, box->window + window_after(first),
 							   STRING_PREFETCH_MAX, what[1], call);
 }

@@ -125,9 +125,9 @@ static void accept_call(struct trap_context *t, const struct report *report, str
 	if (report->nr < PREFETCH_CALLS) {
 		const struct prefetch *what = prefetches[report->nr];
 
-		fetched[0].address = ret->call.arg[what[0].arg];
+		fetched[0].address = prefetch_address(what[0], &ret->call, t->box);
 		fetched[0].length = MIN(report->first_prefetched, (uint32_t)PREFETCH_MAX);
-		fetched[1].address = ret->call.arg[what[1].arg];
+		fetched[1].address = prefetch_address(what[1], &ret->call, t->box);
 		fetched[1].offset = (uint32_t)window_after(fetched[0].length);
 		fetched[1].length = (uint32_t)MIN(report->second_prefetched, STRING_PREFETCH_MAX);
 	}
