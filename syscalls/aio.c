@@ -262,7 +262,9 @@ SYSCALL(io_getevents)
 	int64_t timeout;
 
 	TRY(lenient_timeout_in(t, ARG_PTR(4), &timeout));
-	return get_events(t, args, timeout);
+	long result = get_events(t, args, timeout);
+
+	return result == -ERESTARTNOHAND ? interrupted_for_good(t) : result;
 }
 
 SYSCALL(io_pgetevents)

@@ -60,7 +60,7 @@ static int events_out(struct task *t, struct epoll *ep, gptr dst, size_t room)
 }
 
 /* Returns how many events there may be, or 0 at the deadline. */
-static long await_events(struct file *instance, int64_t deadline)
+static long await_events(struct task *t, struct file *instance, int64_t deadline)
 {
 	SCOPED(waiter) struct waiter w = { 0 };
 	size_t ready;
@@ -69,7 +69,7 @@ static long await_events(struct file *instance, int64_t deadline)
 	waiter_subscribe(&w, instance->waitq, POLLIN);
 	while (!(ready = epoll_ready_bound(epoll_of(instance))) && !slept)
 		slept = sleep_interruptible(deadline);
-	return ready || slept == -ETIMEDOUT ? (long)ready : -ERESTARTNOHAND;
+	return ready || slept == -ETIMEDOUT ? (long)ready : interrupted_for_good(t);
 }
 
 static int wait_epoll(struct task *t, const struct sys_args *args, int64_t timeout)
@@ -83,7 +83,7 @@ static int wait_epoll(struct task *t, const struct sys_args *args, int64_t timeo
 	TRY(grange_of(ARG_PTR(1), room, EVENT_SIZE, &range));
 	if (!epoll_of(instance))
 		return -EINVAL;
-	long ready = TRY(await_events(instance, timeout_deadline(t, timeout)));
+	long ready = TRY(await_events(t, instance, timeout_deadline(t, timeout)));
 
 	return ready ? events_out(t, epoll_of(instance), ARG_PTR(1), MIN(ready, room)) : 0;
 }

@@ -60,12 +60,11 @@ SYSCALL(pipe2)
 static int check_memfd_flags(unsigned flags)
 {
 	const unsigned either = MFD_EXEC | MFD_NOEXEC_SEAL;
+	unsigned known = MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_HUGETLB | either;
 
 	if (flags & MFD_HUGETLB)
-		log_unsupported("memfd_create with huge pages");
-	if (flags & ~(MFD_CLOEXEC | MFD_ALLOW_SEALING | either) || (flags & either) == either)
-		return -EINVAL;
-	return 0;
+		known |= (unsigned)MFD_HUGE_MASK << MFD_HUGE_SHIFT;
+	return flags & ~known || (flags & either) == either ? -EINVAL : 0;
 }
 
 SYSCALL(memfd_create)
@@ -77,6 +76,10 @@ SYSCALL(memfd_create)
 	ssize_t len = copy_string_in(t, name, sizeof(name), ARG_PTR(0));
 
 	TRY(len == -ENAMETOOLONG ? -EINVAL : len);
+	if (ARG_UINT(1) & MFD_HUGETLB) {
+		log_unsupported("memfd_create with huge pages");
+		return -ENODEV;
+	}
 	TRY(memfd_open(name, ARG_UINT(1), t->cred, &f));
 	return file_out(t, f, ARG_UINT(1) & MFD_CLOEXEC);
 }

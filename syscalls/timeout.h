@@ -23,3 +23,14 @@ static inline int64_t timeout_deadline(struct task *t, int64_t timeout)
 {
 	return timeout && timeout != FOREVER ? task_deadline(t, timeout) : timeout;
 }
+
+/*
+ * The result of a wait that Linux never restarts, not even after a stop, once it is interrupted.
+ * Being brought to rest is no signal, and must go unnoticed.
+ */
+static inline int interrupted_for_good(const struct task *t)
+{
+	bool signalled = signal_pending(t) & ~signal_mask(t) || t->process->stop_signal;
+
+	return signalled ? -EINTR : -ERESTARTNOHAND;
+}

@@ -172,6 +172,18 @@ TEST(getevents_errors_lose_nothing)
 	CHECK_EQ(next_event(context).res, POLLIN);
 }
 
+TEST(stop_ends_getevents)
+{
+	struct io_event event;
+	pid_t child;
+
+	SPAWN(child) {
+		FAILS(syscall(SYS_io_getevents, make_context(), 1, 1, &event, NULL), EINTR);
+	}
+	stop_and_continue(child);
+	WAIT_EXIT(child, 0);
+}
+
 TEST(pgetevents_swaps_the_mask)
 {
 	sigset_t none = no_signals();

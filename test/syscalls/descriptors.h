@@ -66,6 +66,14 @@ static inline void signal_once_asleep(int signal)
 	}
 }
 
+static inline void stop_and_continue(pid_t sleeper)
+{
+	wait_for_state(sleeper, 'S');
+	OK(kill(sleeper, SIGSTOP));
+	wait_for_state(sleeper, 'T');
+	OK(kill(sleeper, SIGCONT));
+}
+
 static inline sigset_t no_signals(void)
 {
 	sigset_t set;

@@ -187,6 +187,18 @@ TEST(pwait_swaps_the_mask)
 	CHECK(is_blocked(SIGUSR1));
 }
 
+TEST(stop_ends_a_wait)
+{
+	struct epoll_event event;
+	pid_t child;
+
+	SPAWN(child) {
+		FAILS(epoll_wait(OK(epoll_create1(0)), &event, 1, -1), EINTR);
+	}
+	stop_and_continue(child);
+	WAIT_EXIT(child, 0);
+}
+
 TEST(pwait2_takes_nanoseconds)
 {
 	int ep = OK(epoll_create1(0));

@@ -63,10 +63,7 @@ TEST(poll_goes_on_after_a_stop)
 	SPAWN(child) {
 		CHECK_EQ(poll(&(struct pollfd){ p.in, POLLIN }, 1, LONG_WAIT * 1000), 1);
 	}
-	wait_for_state(child, 'S');
-	OK(kill(child, SIGSTOP));
-	wait_for_state(child, 'T');
-	OK(kill(child, SIGCONT));
+	stop_and_continue(child);
 	wait_for_state(child, 'S');
 	write_text(p.out, "x");
 	WAIT_EXIT(child, 0);

@@ -238,6 +238,7 @@ TEST(memfd_errors)
 	OK(memfd_create(memset(bytes, 'x', 249), 0));
 	FAILS(memfd_create(memset(bytes, 'x', 250), 0), EINVAL);
 	FAILS(memfd_create("name", 0x100), EINVAL);
+	FAILS(memfd_create("name", MFD_HUGETLB | 1 << MAP_HUGE_SHIFT), ENODEV);
 	FAILS(memfd_create(BAD_POINTER, 0), EFAULT);
 	FAILS(fcntl(make_pipe(0).out, F_GET_SEALS), EINVAL);
 }
