@@ -363,8 +363,7 @@ static void put_unsigned(yajl_gen out, uint64_t value)
 static void put_map(yajl_gen out, const json_map *map)
 {
 	yajl_gen_map_open(out);
-	FOR_EACH(pair, *map)
-	{
+	FOR_EACH(pair, *map) {
 		put_string(out, pair->key);
 		put_string(out, pair->value);
 	}

@@ -25,14 +25,13 @@ static int check_absolute(const char *path)
 static int check_paths(const string_list *paths, const char *field)
 {
 	FOR_EACH(path, *paths)
-	TRY_IN(check_absolute(*path), "%s[%td]", field, path - paths->at);
+		TRY_IN(check_absolute(*path), "%s[%td]", field, path - paths->at);
 	return 0;
 }
 
 static int check_env(const string_list *env)
 {
-	FOR_EACH(entry, *env)
-	{
+	FOR_EACH(entry, *env) {
 		if (**entry == '=' || !strchr(*entry, '='))
 			return INVALID("process.env[%td]: expected NAME=VALUE", entry - env->at);
 	}
@@ -55,8 +54,7 @@ int oci_process_check(const struct oci_process *p)
 	if (!p->args.count || !*p->args.at[0])
 		return INVALID("process.args: must name a program");
 	TRY_IN(check_absolute(p->cwd), "process.cwd");
-	FOR_EACH(limit, p->rlimits)
-	{
+	FOR_EACH(limit, p->rlimits) {
 		if (limit->soft > limit->hard)
 			return INVALID("process.rlimits[%td]: soft exceeds hard",
 				       limit - p->rlimits.at);
@@ -69,8 +67,7 @@ int oci_process_check(const struct oci_process *p)
 
 static int check_hook_list(const oci_hook_list *hooks, const char *field)
 {
-	FOR_EACH(hook, *hooks)
-	{
+	FOR_EACH(hook, *hooks) {
 		ptrdiff_t index = hook - hooks->at;
 
 		TRY_IN(check_absolute(hook->path), "hooks.%s[%td].path", field, index);
@@ -90,8 +87,7 @@ static int check_hooks(const struct oci_hooks *hooks)
 
 static int check_namespaces(const struct oci_config *config)
 {
-	FOR_EACH(ns, config->platform.namespaces)
-	{
+	FOR_EACH(ns, config->platform.namespaces) {
 		ptrdiff_t index = ns - config->platform.namespaces.at;
 
 		if (oci_namespace_of(config, ns->type) != ns)
@@ -115,10 +111,8 @@ static int check_name(const struct oci_config *config, const char *name, const c
 
 static int check_seccomp(const struct oci_seccomp *seccomp)
 {
-	FOR_EACH(rule, seccomp->syscalls)
-	{
-		FOR_EACH(arg, rule->args)
-		{
+	FOR_EACH(rule, seccomp->syscalls) {
+		FOR_EACH(arg, rule->args) {
 			if (arg->index >= SECCOMP_ARGUMENTS)
 				return INVALID("linux.seccomp.syscalls[%td].args[%td].index: "
 					       "out of range",
@@ -143,8 +137,8 @@ static int check_resources(const struct oci_resources *resources)
 static int check_linux(const struct oci_linux *platform)
 {
 	FOR_EACH(device, platform->devices)
-	TRY_IN(check_absolute(device->path), "linux.devices[%td].path",
-	       device - platform->devices.at);
+		TRY_IN(check_absolute(device->path), "linux.devices[%td].path",
+		       device - platform->devices.at);
 	TRY(check_paths(&platform->masked_paths, "linux.maskedPaths"));
 	TRY(check_paths(&platform->readonly_paths, "linux.readonlyPaths"));
 	TRY(check_resources(&platform->resources));
@@ -157,8 +151,7 @@ int oci_config_check(const struct oci_config *config)
 		return INVALID("ociVersion: \"%s\" is not supported", config->version);
 	if (config->root.path && !*config->root.path)
 		return INVALID("root.path: must not be empty");
-	FOR_EACH(mount, config->mounts)
-	{
+	FOR_EACH(mount, config->mounts) {
 		if (!*mount->destination || strlen(mount->destination) >= PATH_MAX)
 			return INVALID("mounts[%td].destination: empty or too long",
 				       mount - config->mounts.at);
@@ -193,8 +186,7 @@ int oci_process_load(struct arena *a, const char *path, struct oci_process *ret)
 
 const struct oci_namespace *oci_namespace_of(const struct oci_config *config, uint32_t type)
 {
-	FOR_EACH(ns, config->platform.namespaces)
-	{
+	FOR_EACH(ns, config->platform.namespaces) {
 		if (ns->type == type)
 			return ns;
 	}

@@ -84,8 +84,7 @@ const char *path_clean(struct arena *a, const char *base, const char *path)
 	size_t size = strlen(whole) + 2;
 	struct writer w = writer_of(arena_array(a, size, 1), size);
 
-	FOR_EACH(name, names)
-	{
+	FOR_EACH(name, names) {
 		if (!strcmp(*name, "..")) {
 			const char *slash = memrchr(w.bytes, '/', w.wanted);
 

@@ -33,8 +33,7 @@ static bool lists_hierarchy(struct arena *a, const char *controllers, enum cgrou
 {
 	string_list names = arena_split(a, controllers, ',');
 
-	FOR_EACH(name, names)
-	{
+	FOR_EACH(name, names) {
 		if (!strcmp(*name, hierarchy_names[which]))
 			return true;
 	}
@@ -106,8 +105,7 @@ static int make_dirs(struct arena *a, struct cgroup *cg, enum cgroup_hierarchy w
 {
 	string_list names = arena_split(a, path, '/');
 
-	FOR_EACH(name, names)
-	{
+	FOR_EACH(name, names) {
 		if (cg->v2)
 			delegate_controllers(a, dir);
 		dir = arena_printf(a, "%s/%s", dir, *name);

@@ -105,7 +105,7 @@ static void collect(struct settings *s, const struct oci_resources *resources)
 	add(s, CGROUP_CPUSET, "cpu.mems", "cpuset.mems", resources->cpu.mems);
 	add_pids(s, resources->pids.limit);
 	FOR_EACH(pair, resources->unified)
-	add(s, CGROUP_UNIFIED, "unified", pair->key, pair->value);
+		add(s, CGROUP_UNIFIED, "unified", pair->key, pair->value);
 }
 
 bool cgroup_limits_wanted(const struct oci_resources *resources)
@@ -146,6 +146,6 @@ int cgroup_set_limits(struct arena *a, const struct cgroup *cg,
 
 	collect(&s, resources);
 	FOR_EACH(setting, s.list)
-	TRY_IN(apply(a, cg, setting), "linux.resources.%s", setting->field);
+		TRY_IN(apply(a, cg, setting), "linux.resources.%s", setting->field);
 	return 0;
 }

@@ -7,6 +7,7 @@
 
 #include "lib/jail.h"
 #include "runtime/container/channel.h"
+#include "runtime/container/child.h"
 #include "runtime/files.h"
 
 extern const struct sock_fprog standin_filter;
@@ -59,6 +60,7 @@ int attend_jail(int control, int signals)
 {
 	const int kept[] = { control, signals };
 
+	environment_forget();
 	TRY_LIBC(unshare(CLONE_NEWNS), "leave the host's mounts");
 	TRY_AS(jail_empty_root(), "leave the host's root");
 	TRY_AS(jail_keep_capabilities(0), "drop capabilities");

@@ -29,5 +29,8 @@ bool child_exits_within(const struct child *c, int milliseconds);
 /* Lets go of it. If it is our own and has exited, this is its status as wait(2) gives it, or -1. */
 int child_release(struct child *c);
 
+/* For a fork that will face the guest: wipes the caller's environment out of its memory. */
+void environment_forget(void);
+
 /* For a new process: no signal is blocked or ignored. */
 void signals_reset(void);

@@ -143,7 +143,7 @@ static int plan_mount(struct arena *a, const char *bundle, struct plan *plan,
 	if (mount->uid_mappings.count || mount->gid_mappings.count)
 		return error_set(-EOPNOTSUPP, "uidMappings: id-mapped mounts are not supported");
 	FOR_EACH(option, mount->options)
-	apply_option(a, *option, &guest, &host);
+		apply_option(a, *option, &guest, &host);
 	if (guest.backing.flags & MS_SHARED)
 		log_warning("mounts[%zu].options: the guest's mounts never reach the host", index);
 	TRY(plan_backing(a, bundle, plan, &guest, &host));
@@ -191,8 +191,7 @@ static int list_destinations(struct arena *a, const struct oci_config *config, s
 {
 	if (config->mounts.count >= GOFER_MAX_EXPORTS - 1)
 		return error_set(-E2BIG, "mounts: more than %d", GOFER_MAX_EXPORTS - 2);
-	FOR_EACH(mount, config->mounts)
-	{
+	FOR_EACH(mount, config->mounts) {
 		const char *destination = path_clean(a, "/", mount->destination);
 
 		if (!strcmp(destination, "/"))

@@ -55,6 +55,7 @@ static int become_gofer(const struct spawn *s, int socket)
 	close_other_fds(STDERR_FILENO + 1, kept, ARRAY_SIZE(kept));
 	TRY(leave_caller(s));
 	prctl(PR_SET_NAME, "redoubt-gofer");
+	environment_forget();
 	umask(0);
 	config.own_fds = TRY_AS(gofer_open_own_fds(), "mount the gofer's /proc/self/fd");
 	TRY(host_tree_build(s->arena, s->request, s->plan, &tree));

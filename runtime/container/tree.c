@@ -108,8 +108,7 @@ static int mask(int target)
 /* Most of these paths are in /proc or /sys, and so are not in this tree. */
 static int protect(int root, const string_list *paths, int open_flags, int (*how)(int target))
 {
-	FOR_EACH(path, *paths)
-	{
+	FOR_EACH(path, *paths) {
 		SCOPED(fd) int target = open_in_root(root, *path, open_flags);
 
 		if (target != -ENOENT && target != -ENOTDIR)

@@ -1,5 +1,6 @@
 #include "sentry/boot/server.h"
 
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 

@@ -5,6 +5,7 @@
 
 #include "lib/log.h"
 #include "sentry/kernel/copy.h"
+#include "sentry/kernel/ptrace.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
 
@@ -276,6 +277,42 @@ static struct seccomp_data describe_call(struct task *t, const struct sys_args *
 	return data;
 }
 
+static long enforce(struct task *t, struct verdict verdict, const struct seccomp_data *data)
+{
+	/* At this level only, since the guest decides how often. */
+	if (verdict.logs || verdict.action == SECCOMP_RET_LOG)
+		log_debug("seccomp: %s made call %d: action %#x", t->comm, data->nr,
+			  verdict.action);
+	switch (verdict.action) {
+	case SECCOMP_RET_ALLOW:
+	case SECCOMP_RET_LOG:
+		return t->container->dispatch(t, &t->call);
+	case SECCOMP_RET_ERRNO:
+		return skip_call(t, -(int64_t)MIN(verdict.data, (uint32_t)ERRNO_MAX));
+	case SECCOMP_RET_TRAP:
+		return raise_trap(t, data, verdict.data);
+	case SECCOMP_RET_TRACE:
+	case SECCOMP_RET_USER_NOTIF:
+		return -ENOSYS;
+	default:
+		return kill_caller(t, verdict.action);
+	}
+}
+
+/* The call that a tracer leaves is judged afresh, so no tracer gets round a filter. */
+static long enforce_after_tracer(struct task *t)
+{
+	struct seccomp_data data = describe_call(t, &t->call);
+
+	if (data.nr < 0 || t->killed)
+		return skip_call(t, (int64_t)context_regs(t->context)->rax);
+	struct verdict verdict = judge(t->seccomp, &data);
+
+	if (verdict.action == SECCOMP_RET_TRACE)
+		verdict.action = SECCOMP_RET_ALLOW;
+	return enforce(t, verdict, &data);
+}
+
 long seccomp_dispatch(struct task *t, const struct sys_args *call)
 {
 	if (is_always_allowed(t->seccomp, call->nr))
@@ -283,21 +320,7 @@ long seccomp_dispatch(struct task *t, const struct sys_args *call)
 	struct seccomp_data data = describe_call(t, call);
 	struct verdict verdict = judge(t->seccomp, &data);
 
-	/* At this level only, since the guest decides how often. */
-	if (verdict.logs || verdict.action == SECCOMP_RET_LOG)
-		log_debug("seccomp: %s made call %d: action %#x", t->comm, data.nr, verdict.action);
-	switch (verdict.action) {
-	case SECCOMP_RET_ALLOW:
-	case SECCOMP_RET_LOG:
-		return t->container->dispatch(t, call);
-	case SECCOMP_RET_ERRNO:
-		return skip_call(t, -(int64_t)MIN(verdict.data, (uint32_t)ERRNO_MAX));
-	case SECCOMP_RET_TRAP:
-		return raise_trap(t, &data, verdict.data);
-	case SECCOMP_RET_TRACE:
-	case SECCOMP_RET_USER_NOTIF:
-		return -ENOSYS;
-	default:
-		return kill_caller(t, verdict.action);
-	}
+	if (verdict.action == SECCOMP_RET_TRACE && ptrace_seccomp_stop(t, (uint16_t)verdict.data))
+		return enforce_after_tracer(t);
+	return enforce(t, verdict, &data);
 }

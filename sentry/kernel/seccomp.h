@@ -15,7 +15,7 @@ struct seccomp *seccomp_get(struct seccomp *s); /* NULL passes through both */
 void seccomp_put(struct seccomp *s);
 DEFINE_DROP(seccomp, seccomp_put)
 
-/* For the run loop, in place of the container's dispatch, when `t->seccomp` is not NULL. Yields. */
+/* In place of the container's dispatch, when `t->seccomp` is set. `call` is `t->call`. Yields. */
 long seccomp_dispatch(struct task *t, const struct sys_args *call);
 
 /* A SECCOMP_MODE_ value, and how many filters there are. */

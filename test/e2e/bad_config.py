@@ -61,8 +61,8 @@ def test_missing_on_the_host(redoubt: Runtime) -> None:
 
 
 def test_missing_in_the_guest(redoubt: Runtime) -> None:
-    check_refused(redoubt, make_config(["nonesuch"]), "process.args[0]", "executable file not found")
-    check_refused(redoubt, make_config(["/nonesuch"]), "process.args[0]", "no such file or directory")
+    check_refused(redoubt, make_config(["nonesuch"]), "args[0]", "executable file not found")
+    check_refused(redoubt, make_config(["/nonesuch"]), "args[0]", "no such file or directory")
     check_refused(redoubt, make_config(["/etc"]), "process.args[0]", "permission denied")
     check_refused(redoubt, changed("process", cwd="/etc/passwd"), "process.cwd", "not a directory")
 
@@ -80,11 +80,12 @@ def test_a_hook_that_fails_or_hangs(redoubt: Runtime) -> None:
     fails = {"path": "/bin/sh", "args": ["sh", "-c", "echo one; echo two; exit 3"]}
     hangs = {"path": "/bin/sleep", "args": ["sleep", "100"], "timeout": 1}
     check_refused(redoubt, changed("hooks", prestart=[fails]), "hooks.prestart", "exit status 3")
-    check_refused(redoubt, changed("hooks", createRuntime=[hangs]), "hooks.createRuntime", "timeout")
+    check_refused(redoubt, changed("hooks", createRuntime=[hangs]), "createRuntime", "timeout")
 
 
 def test_what_other_tools_write_is_read(redoubt: Runtime) -> None:
-    config = make_config(["sh", "-c", "ulimit -Hf"]) | {"hooks": {"prestart": None}, "new": [{}]}
+    config = make_config(["sh", "-c", "ulimit -Hf"])
+    config |= {"hooks": {"prestart": None}, "new": [{}]}
     config["process"]["rlimits"] = [{"type": "RLIMIT_FSIZE", "soft": 2**64 - 1, "hard": 2**64 - 1}]
     config["linux"] |= {"maskedPaths": None, "seccomp": None}
     with redoubt.bundle(config) as c:

@@ -112,7 +112,8 @@ def test_spec_is_runnable(redoubt: Runtime) -> None:
 
 
 def test_the_process_is_as_configured(redoubt: Runtime) -> None:
-    script = "id -u; id -G; umask; pwd; echo $HOME; ulimit -n; grep -E 'CapBnd|NoNew' /proc/1/status"
+    script = """id -u; id -G; umask; pwd; echo $HOME; ulimit -n
+        grep -E 'CapBnd|NoNew' /proc/1/status"""
     config = make_config(shell(script))
     config["process"] |= {
         "user": {"uid": 8, "gid": 9, "additionalGids": [12], "umask": 0o27},
@@ -120,7 +121,8 @@ def test_the_process_is_as_configured(redoubt: Runtime) -> None:
         "noNewPrivileges": True,
         "capabilities": {"bounding": ["CAP_KILL"]},
     }
-    expected = "8 9 12 0027 /tmp/made/on/demand /var/mail 4096 CapBnd: 0000000000000020 NoNewPrivs: 1"
+    expected = """8 9 12 0027 /tmp/made/on/demand /var/mail 4096
+        CapBnd: 0000000000000020 NoNewPrivs: 1"""
     check_equal(redoubt.run(config).ok().split(), expected.split())
 
 
@@ -161,7 +163,7 @@ def test_a_detached_exec_has_a_jailed_stand_in(redoubt: Runtime) -> None:
 
 def test_only_the_descriptors_asked_for_are_passed(redoubt: Runtime) -> None:
     with redoubt.bundle(make_config(shell("cat <&3; ls /proc/1/fd; true"))) as c:
-        run = (*redoubt.argv, "run", "--preserve-fds", "1", "-b", c.bundle, c.id)
+        run = (*redoubt.argv, "run", "--preserve-fds", "1", "-b", str(c.bundle), c.id)
         output = host.run(["bash", "-c", '"$@" 3<<<three 4</', "bash", *run]).ok()
         check_equal(output.split(), ["three", "0", "1", "2", "3"])
 
@@ -237,7 +239,8 @@ def test_limits_reach_the_cgroup(redoubt: Runtime) -> None:
 def test_namespaces_are_joined(redoubt: Runtime) -> None:
     with redoubt.started(make_config(IDLE) | {"hostname": "pod"}) as pause:
         links = Path(f"/proc/{redoubt.state(pause)['pid']}/ns")
-        member = make_config(IDLE) | {"hostname": ""}
+        member = make_config(IDLE)
+        del member["hostname"]
         member["linux"]["namespaces"] = [
             *({"type": kind} for kind in ("pid", "mount", "ipc")),
             {"type": "network", "path": str(links / "net")},

@@ -3,6 +3,8 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
 #include <ucontext.h>
 
 #include "test/syscalls/harness.h"
@@ -173,6 +175,45 @@ TEST(a_trap_lets_a_handler_emulate_the_call)
 		block_signal(SIGSYS);
 		syscall(SYS_getppid, 0);
 	}
+}
+
+static void replace_call(pid_t pid, long nr, long result)
+{
+	struct user_regs_struct regs;
+	unsigned long data;
+	int status;
+
+	OK(ptrace(PTRACE_CONT, pid, 0, 0));
+	OK(waitpid(pid, &status, 0));
+	CHECK_EQ(status >> 8, SIGTRAP | PTRACE_EVENT_SECCOMP << 8);
+	OK(ptrace(PTRACE_GETEVENTMSG, pid, 0, &data));
+	CHECK_EQ(data, 9);
+	OK(ptrace(PTRACE_GETREGS, pid, 0, &regs));
+	regs.orig_rax = nr;
+	regs.rax = result;
+	OK(ptrace(PTRACE_SETREGS, pid, 0, &regs));
+}
+
+TEST(a_tracer_may_change_a_call_but_not_pass_the_filter)
+{
+	pid_t parent = getpid(), pid;
+
+	SPAWN(pid) {
+		OK(ptrace(PTRACE_TRACEME, 0, 0, 0));
+		raise(SIGSTOP);
+		on_call(SYS_getppid, SECCOMP_RET_TRACE | 9);
+		on_call(SYS_getuid, SECCOMP_RET_ERRNO | EIO);
+		CHECK_EQ(syscall(SYS_getppid), parent);
+		CHECK_EQ(syscall(SYS_getppid), 1234);
+		FAILS(syscall(SYS_getppid), EIO);
+	}
+	OK(waitpid(pid, NULL, 0));
+	OK(ptrace(PTRACE_SETOPTIONS, pid, 0, PTRACE_O_TRACESECCOMP));
+	replace_call(pid, SYS_getppid, 0);
+	replace_call(pid, -1, 1234);
+	replace_call(pid, SYS_getuid, 0);
+	OK(ptrace(PTRACE_CONT, pid, 0, 0));
+	WAIT_EXIT(pid, 0);
 }
 
 static void *call_getppid(void *survived)
