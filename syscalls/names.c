@@ -93,8 +93,7 @@ SYSCALL(linkat)
 		return -EINVAL;
 	if ((flags & AT_EMPTY_PATH) && !may_link_through(t, ARG_INT(0)))
 		return -ENOENT;
-	FOUND_ARG(existing, ARG_INT(0), ARG_PTR(1),
-		  lookup_flags_of(flags & AT_SYMLINK_FOLLOW ? flags : flags | AT_SYMLINK_NOFOLLOW));
+	FOUND_ARG(existing, ARG_INT(0), ARG_PTR(1), lookup_flags_of_follow(flags));
 	return link_to(t, &existing, ARG_INT(2), ARG_PTR(3));
 }
 

@@ -3,7 +3,6 @@
 #include <linux/openat2.h>
 
 #include "sentry/abi/file.h"
-#include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
 #include "syscalls/path.h"
 
@@ -64,11 +63,7 @@ SYSCALL(openat2)
 {
 	struct abi_open_how how;
 
-	if (ARG_ULONG(3) < sizeof(how))
-		return -EINVAL;
-	if (ARG_ULONG(3) > PAGE_SIZE)
-		return -E2BIG;
-	TRY(copy_struct_in(t, &how, sizeof(how), ARG_PTR(2), ARG_ULONG(3)));
+	TRY(versioned_in(t, &how, sizeof(how), sizeof(how), ARG_PTR(2), ARG_ULONG(3)));
 	unsigned lookup = TRY(lookup_flags_of_resolve(how.resolve));
 
 	if ((how.flags & ~(uint64_t)(how.flags & O_PATH ? OPEN_PATH_FLAGS : OPEN_FLAGS)) ||

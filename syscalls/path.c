@@ -63,6 +63,11 @@ unsigned lookup_flags_of(unsigned at_flags)
 	       (at_flags & AT_EMPTY_PATH ? LOOKUP_EMPTY : 0);
 }
 
+unsigned lookup_flags_of_follow(unsigned at_flags)
+{
+	return lookup_flags_of(at_flags | (at_flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW));
+}
+
 int file_in(struct task *t, int fd, struct file **ret)
 {
 	return fd_lookup(t->files, fd, ret);
@@ -71,4 +76,11 @@ int file_in(struct task *t, int fd, struct file **ret)
 int file_out(struct task *t, struct file *f, bool cloexec)
 {
 	return fd_add(t->files, f, cloexec, task_rlimit(t, RLIMIT_NOFILE));
+}
+
+int versioned_in(struct task *t, void *dst, size_t size, size_t least, gptr src, size_t guest_size)
+{
+	if (guest_size < least)
+		return -EINVAL;
+	return guest_size > PAGE_SIZE ? -E2BIG : copy_struct_in(t, dst, size, src, guest_size);
 }

@@ -30,6 +30,9 @@ MUST_USE int dirfd_in(struct task *t, int dirfd, struct path *ret);
 /* The LOOKUP_ bits for AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 unsigned lookup_flags_of(unsigned at_flags);
 
+/* The same for the calls that take AT_SYMLINK_FOLLOW instead. */
+unsigned lookup_flags_of_follow(unsigned at_flags);
+
 /* A reference to the file behind a descriptor that is not O_PATH, or -EBADF. */
 MUST_USE int file_in(struct task *t, int fd, struct file **ret);
 
@@ -45,3 +48,7 @@ MUST_USE int file_out(struct task *t, struct file *f, bool cloexec);
 #define FOUND_ARG(variable, dirfd, text, flags)                                                    \
 	SCOPED(path) struct path variable = { 0 };                                                 \
 	TRY(path_in(t, dirfd, text, flags, &variable))
+
+/* copy_struct_in(), for a size that must be from `least` (or -EINVAL) to a page (or -E2BIG). */
+MUST_USE int versioned_in(struct task *t, void *dst, size_t size, size_t least, gptr src,
+			  size_t guest_size);

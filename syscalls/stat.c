@@ -130,6 +130,39 @@ SYSCALL(statx)
 	return COPY_OUT(t, ARG_PTR(4), &stat);
 }
 
+static int mount_id_out(struct task *t, gptr dst, const struct mount *m, bool unique)
+{
+	return unique ? COPY_OUT(t, dst, &m->id) : COPY_OUT(t, dst, &(int){ mount_short_id(m) });
+}
+
+/* The handle is the inode's number and, since a host may use that again, when it was born. */
+SYSCALL(name_to_handle_at)
+{
+	unsigned flags = ARG_UINT(4);
+	struct abi_handle_head head;
+	struct attr attr;
+
+	if (flags &
+	    ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH | ABI_AT_HANDLE_FID | ABI_AT_HANDLE_MNT_ID_UNIQUE))
+		return -EINVAL;
+	FOUND_ARG(path, ARG_INT(0), ARG_PTR(1), lookup_flags_of_follow(flags));
+	if (!(flags & ABI_AT_HANDLE_FID) && !path.mount->root)
+		return -EOPNOTSUPP;
+	TRY(COPY_IN(t, &head, ARG_PTR(2)));
+	if (head.size > MAX_HANDLE_SZ)
+		return -EINVAL;
+	TRY(vfs_getattr(&path, &attr));
+	uint32_t id[] = { (uint32_t)attr.ino, (uint32_t)(attr.ino >> 32),
+			  (uint32_t)attr.btime.nsec };
+	bool fits = head.size >= sizeof(id);
+
+	head = (struct abi_handle_head){ sizeof(id),
+					 fits ? ABI_FILEID_INO64_GEN : ABI_FILEID_INVALID };
+	TRY(mount_id_out(t, ARG_PTR(3), path.mount, flags & ABI_AT_HANDLE_MNT_ID_UNIQUE));
+	TRY(COPY_OUT(t, ARG_PTR(2), &head));
+	return fits ? COPY_OUT(t, gptr_add(ARG_PTR(2), sizeof(head)), &id) : -EOVERFLOW;
+}
+
 static uint64_t statfs_flags(const struct mount *m)
 {
 	unsigned flags = m->flags;

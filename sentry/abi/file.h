@@ -79,8 +79,28 @@ struct abi_cachestat {
 	uint64_t cached, dirty, writeback, evicted, recently_evicted;
 };
 
+struct abi_handle_head {
+	uint32_t size;
+	int32_t type;
+};
+
+struct abi_landlock_path_rule {
+	uint64_t access;
+	int32_t fd;
+} __attribute__((packed));
+
+struct abi_landlock_port_rule {
+	uint64_t access, port;
+};
+
 enum {
-	ABI_F_GETOWNER_UIDS = 17,
+	ABI_AT_HANDLE_MNT_ID_UNIQUE = 0x1,
+	ABI_AT_HANDLE_FID = 0x200,
+	ABI_FILEID_INO64_GEN = 0x81,
+	ABI_FILEID_INVALID = 0xff,
+	ABI_LANDLOCK_ASK_VERSION = 1,
+	ABI_LANDLOCK_RULE_PATH = 1,
+	ABI_LANDLOCK_RULE_PORT = 2,
 	ABI_F_DUPFD_QUERY = 1027,
 	ABI_RWF_NOAPPEND = 0x20,
 	ABI_STATX_MNT_ID_UNIQUE = 0x4000,

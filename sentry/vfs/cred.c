@@ -1,5 +1,6 @@
 #include "sentry/vfs/cred.h"
 
+#include "lib/sort.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/landlock.h"
 
@@ -81,7 +82,7 @@ int cred_set_groups(struct cred *cred, const gid_t *gids, size_t count)
 		ref_init(&groups->ref);
 		groups->count = count;
 		memcpy(groups->gid, gids, count * sizeof(gid_t));
-		qsort(groups->gid, count, sizeof(gid_t), compare_gids);
+		sort(groups->gid, count, sizeof(gid_t), compare_gids);
 	}
 	groups_put(cred->groups);
 	cred->groups = groups;

@@ -23,7 +23,8 @@ enum mount_flags {
 	MOUNT_NOSYMFOLLOW = 1 << 7,
 };
 
-#define MOUNT_ATIME_FLAGS (MOUNT_NOATIME | MOUNT_STRICTATIME | MOUNT_NODIRATIME)
+#define MOUNT_ATIME_MODES (MOUNT_NOATIME | MOUNT_STRICTATIME)
+#define MOUNT_ATIME_FLAGS (MOUNT_ATIME_MODES | MOUNT_NODIRATIME)
 
 /* Ids lie above it, so that they cannot be mistaken for short ones. */
 #define MOUNT_ID_BASE (UINT64_C(1) << 31)
@@ -148,6 +149,9 @@ MUST_USE ssize_t path_to_string(const struct path *path, const struct path *root
 /* The same with a suffix of the caller's in place of " (deleted)". */
 MUST_USE ssize_t path_to_text(const struct path *path, const struct path *root, const char *suffix,
 			      char *buffer, size_t size);
+
+/* Moves a path onto the topmost mount on it. True if there was one. */
+bool path_cross_mounts(struct path *path);
 
 /* Whether `path` is `ancestor` or lies below it. */
 bool path_is_under(const struct path *path, const struct path *ancestor);

@@ -1,49 +1,46 @@
 #include <sys/mount.h>
 
+#include "sentry/vfs/fs_setup.h"
 #include "sentry/vfs/landlock.h"
 #include "sentry/vfs/mount_tree.h"
 #include "sentry/vfs/private.h"
 
-#define SHOWN_SB_FLAGS (MS_SYNCHRONOUS | MS_MANDLOCK | MS_DIRSYNC | MS_LAZYTIME)
+static const struct {
+	uint64_t attr;
+	unsigned flag;
+} attr_flags[] = {
+	{ MOUNT_ATTR_RDONLY, MOUNT_RDONLY },         { MOUNT_ATTR_NOSUID, MOUNT_NOSUID },
+	{ MOUNT_ATTR_NODEV, MOUNT_NODEV },           { MOUNT_ATTR_NOEXEC, MOUNT_NOEXEC },
+	{ MOUNT_ATTR_NOATIME, MOUNT_NOATIME },       { MOUNT_ATTR_STRICTATIME, MOUNT_STRICTATIME },
+	{ MOUNT_ATTR_NODIRATIME, MOUNT_NODIRATIME }, { MOUNT_ATTR_NOSYMFOLLOW, MOUNT_NOSYMFOLLOW },
+};
 
 int mount_permitted(const struct mount_ns *ns, const struct cred *cred)
 {
 	return cred_ns_capable(cred, ns->user_ns, CAP_SYS_ADMIN) ? 0 : -EPERM;
 }
 
-int superblock_create(const struct fs_type *type, const struct fs_request *request, unsigned flags,
-		      struct superblock **ret)
+int mount_flags_of_attr(uint64_t attr)
 {
-	const struct cred *cred = request->cred;
+	unsigned flags = 0;
 
-	if (!cred_ns_capable(cred, type->flags & FS_USER_NS ? cred->user_ns : user_ns_first(),
-			     CAP_SYS_ADMIN))
-		return -EPERM;
-	TRY(type->create(request, ret));
-	struct superblock *sb = *ret;
-
-	/* One that others use already stays as it is. */
-	if (sb->active > 1)
-		return 0;
-	user_ns_put(sb->user_ns);
-	sb->user_ns = user_ns_get(cred->user_ns);
-	sb->read_only = flags & MS_RDONLY;
-	sb->flags = flags & SHOWN_SB_FLAGS;
-	return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(attr_flags); i++)
+		flags |= attr & attr_flags[i].attr ? attr_flags[i].flag : 0;
+	return mount_attr_of_flags(flags) == attr ? (int)flags : -EINVAL;
 }
 
-int superblock_reconfigure(struct superblock *sb, const struct cred *cred, unsigned flags,
-			   const char *options)
+uint64_t mount_attr_of_flags(unsigned flags)
 {
-	if (!cred_ns_capable(cred, sb->user_ns, CAP_SYS_ADMIN))
-		return -EPERM;
-	if ((flags & MS_RDONLY) && sb->writers)
-		return -EBUSY;
-	if (*options && sb->ops->remount)
-		TRY(sb->ops->remount(sb, options));
-	sb->read_only = flags & MS_RDONLY;
-	sb->flags = flags & SHOWN_SB_FLAGS;
-	return 0;
+	uint64_t attr = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(attr_flags); i++)
+		attr |= flags & attr_flags[i].flag ? attr_flags[i].attr : 0;
+	return attr;
+}
+
+unsigned superblock_ms_flags(const struct superblock *sb)
+{
+	return sb->flags | (sb->read_only ? MS_RDONLY : 0);
 }
 
 static bool is_mount_root(const struct path *path)
@@ -105,6 +102,16 @@ static bool has_locked_children(const struct path *path)
 	return false;
 }
 
+/* Files of namespaces may be bound too, but for those of mounts, which could hold themselves. */
+int mount_may_clone(const struct mount_ns *ns, const struct path *from)
+{
+	const struct dentry *d = from->dentry;
+
+	if (d->sb == superblock_pseudo(PSEUDO_NAMESPACE))
+		return strncmp(d->name, "mnt:", strlen("mnt:")) ? 0 : -EINVAL;
+	return from->mount->ns == ns ? 0 : -EINVAL;
+}
+
 int mount_clone(const struct path *from, bool recursive, struct mount **ret)
 {
 	if (from->mount->unbindable || (!recursive && has_locked_children(from)))
@@ -118,15 +125,15 @@ int mount_bind(const struct path *from, const struct path *where, bool recursive
 
 	TRY(mount_clone(from, recursive, &tree));
 	MOUNT_FOREACH(m, tree)
-	m->flags |= flags;
+		m->flags |= flags;
 	return mount_attach(tree, where);
 }
 
 static bool has_unbindable(struct mount *top)
 {
 	MOUNT_FOREACH(m, top)
-	if (m->unbindable)
-		return true;
+		if (m->unbindable)
+			return true;
 	return false;
 }
 
@@ -178,13 +185,16 @@ int mount_move(const struct mount_ns *ns, const struct path *from, const struct 
 	return 0;
 }
 
-int mount_set_group(const struct path *from, const struct path *to)
+int mount_set_group(const struct cred *cred, const struct path *from, const struct path *to)
 {
 	struct mount *model = from->mount, *m = to->mount;
 
-	if (!model->ns || !m->ns || !is_mount_root(from) || !is_mount_root(to) ||
-	    !dentry_within(m->root, model->root) || m->peers || m->master ||
-	    (!model->peers && !model->master) ||
+	if (!model->ns || !m->ns)
+		return -EINVAL;
+	TRY(mount_permitted(model->ns, cred));
+	TRY(mount_permitted(m->ns, cred));
+	if (!is_mount_root(from) || !is_mount_root(to) || !dentry_within(m->root, model->root) ||
+	    m->peers || m->master || (!model->peers && !model->master) ||
 	    has_locked_children(&(struct path){ model, m->root }))
 		return -EINVAL;
 	propagation_inherit(m, model, false);
@@ -252,7 +262,7 @@ static bool is_busy(struct mount *m)
 static void unmount_tree(struct mount *top)
 {
 	MOUNT_FOREACH(m, top)
-	m->leaving = true;
+		m->leaving = true;
 	for (struct mount *m = mount_last(top); m != top; m = mount_previous(m))
 		propagate_unmount(m);
 	propagate_unmount(top);
@@ -284,7 +294,8 @@ int mount_remove(const struct mount_ns *ns, const struct path *path, const struc
 	if (flags & MNT_EXPIRE)
 		TRY(expire(m, fs, flags));
 	if (m == fs->root.mount && !(flags & MNT_DETACH))
-		return superblock_reconfigure(m->sb, cred, m->sb->flags | MS_RDONLY, "");
+		return fs_setup_reconfigure(&(struct fs_setup){ .flags = m->sb->flags | MS_RDONLY },
+					    m->sb, cred);
 	if (!m->parent)
 		return -EINVAL;
 	if (!(flags & MNT_DETACH) && (is_busy(m) || propagated_mount_is_busy(m)))

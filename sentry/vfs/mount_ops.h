@@ -1,6 +1,6 @@
 /*
  * What the guest can do to mounts. The caller has checked mount_permitted(); `ns` is its namespace,
- * outside which nothing can be changed. Only the functions about file systems yield.
+ * outside which nothing can be changed. Nothing here yields.
  */
 #pragma once
 
@@ -9,15 +9,15 @@
 
 MUST_USE int mount_permitted(const struct mount_ns *ns, const struct cred *cred);
 
-/* An active superblock, if the guest may make one of this type. `flags` are MS_ bits. */
-MUST_USE int superblock_create(const struct fs_type *type, const struct fs_request *request,
-			       unsigned flags, struct superblock **ret);
-MUST_USE int superblock_reconfigure(struct superblock *sb, const struct cred *cred, unsigned flags,
-				    const char *options);
+/* Between MOUNT_ATTR_ bits and ours. -EINVAL for one that is unknown. */
+MUST_USE int mount_flags_of_attr(uint64_t attr);
+uint64_t mount_attr_of_flags(unsigned flags);
+unsigned superblock_ms_flags(const struct superblock *sb);
 
 MUST_USE int mount_add(const struct mount_ns *ns, struct mount *m, const struct path *where);
 
-/* What a bind mount of `from` would be. */
+/* What a bind mount of `from` would be, and whether the guest may make one. */
+MUST_USE int mount_may_clone(const struct mount_ns *ns, const struct path *from);
 MUST_USE int mount_clone(const struct path *from, bool recursive, struct mount **ret);
 
 /* A mount of the namespace, or a tree that mount_open_detached() holds. */
@@ -25,7 +25,8 @@ MUST_USE int mount_move(const struct mount_ns *ns, const struct path *from, cons
 			bool beneath);
 
 /* MOVE_MOUNT_SET_GROUP: gives a private mount the propagation of another. */
-MUST_USE int mount_set_group(const struct path *from, const struct path *to);
+MUST_USE int mount_set_group(const struct cred *cred, const struct path *from,
+			     const struct path *to);
 
 struct mount_change {
 	unsigned clear, set;  /* MOUNT_ bits */
@@ -51,6 +52,9 @@ MUST_USE int mount_open_detached(struct mount *tree, const struct cred *cred, st
 /* The id of the peer group that a mount is in, and of the one that it is a slave of; or 0. */
 int mount_peer_id(const struct mount *m);
 int mount_master_id(const struct mount *m);
+
+/* The nearest group that propagates to a slave and has a member under `root`; or 0. */
+int mount_dominant_id(const struct mount *m, const struct path *root);
 
 /* The part of its file system that it shows, and its place as seen from `root` (or -ENOENT). */
 MUST_USE ssize_t mount_root_text(struct mount *m, char *buffer, size_t size);

@@ -34,6 +34,18 @@ int mount_master_id(const struct mount *m)
 	return m->master ? m->master->id : 0;
 }
 
+int mount_dominant_id(const struct mount *m, const struct path *root)
+{
+	struct mount *peer;
+
+	for (const struct peer_group *g = m->master; g; g = LIST_FIRST(&g->members)->master)
+		LIST_FOREACH(peer, &g->members, as_peer)
+			if (peer->ns == m->ns &&
+			    path_is_under(&(struct path){ peer, peer->root }, root))
+				return g->id;
+	return 0;
+}
+
 ssize_t mount_root_text(struct mount *m, char *buffer, size_t size)
 {
 	struct mount whole = { .root = m->sb->root };

@@ -50,9 +50,6 @@ static inline int mount_check_writable(const struct mount *m)
 /* The mount on exactly this place, borrowed; or NULL. */
 struct mount *mount_at(const struct mount *parent, const struct dentry *d);
 
-/* Moves a path onto the topmost mount on it. True if there was one. */
-bool path_cross_mounts(struct path *path);
-
 /* Replaces a path with references to another place. */
 void path_set(struct path *path, struct mount *m, struct dentry *d);
 
