@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import host
 from harness.checks import check_equal
-from harness.oci import Runtime
+from harness.oci import Runtime, bind, make_config, shell
 
 Ask = Callable[[str], str]
 
@@ -26,12 +26,12 @@ def guest_shell(redoubt: Runtime, *flags: host.Word) -> Iterator[Ask]:
     """Runs one command at a time in one sandbox, so that its caches stay warm between them."""
     loop = 'while read -r line; do echo $(eval "$line" 2>/dev/null || echo fails); done'
     argv = do(redoubt, *flags, "--", "bash", "-c", loop)
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as bash:
 
         def ask(command: str) -> str:
-            assert shell.stdin and shell.stdout
-            print(command, file=shell.stdin, flush=True)
-            return shell.stdout.readline().strip()
+            assert bash.stdin and bash.stdout
+            print(command, file=bash.stdin, flush=True)
+            return bash.stdout.readline().strip()
 
         yield ask
 
@@ -122,3 +122,33 @@ def test_a_closed_stream_raises_sigpipe(redoubt: Runtime) -> None:
     done = subprocess.run(argv, stdout=writer, stderr=subprocess.PIPE, timeout=host.TIME_LIMIT)
     os.close(writer)
     check_equal(done.stderr, b"141\n")
+
+
+def test_a_host_overlay_copies_up_the_right_file(redoubt: Runtime) -> None:
+    """An engine's root is one. Its lower files change identity when they are first written."""
+    mount = 'cd "$0"; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work x all; "$@"'
+    script = "./tool; cat one two; cp /bin/echo tool; ./tool new; echo more >>two; cat one two"
+    with host.scratch() as folder:
+        for name in ("lower", "upper", "work", "all"):
+            (folder / name).mkdir()
+        shutil.copy(host.debian_root() / "usr/bin/true", folder / "lower/tool")
+        (folder / "lower/one").write_text("old\n")
+        os.link(folder / "lower/one", folder / "lower/two")
+        argv = do(redoubt, "--rw", f"{folder}/all:/opt", "--cwd", "/opt", "--", "sh", "-ec", script)
+        output = host.run(["unshare", "--mount", "sh", "-ec", mount, folder, *argv]).ok()
+        check_equal(output.split(), ["old", "old", "new", "old", "old", "more"])
+
+
+def test_more_files_than_descriptors_can_be_visited(redoubt: Runtime) -> None:
+    script = "cd /opt; seq 30000 | xargs touch; ls -l | wc -l; cat $(ls); find . -type f -delete; ls"
+    with host.scratch() as folder:
+        argv = do(redoubt, "--rw", f"{folder}:/opt", "--", "sh", "-ec", script)
+        check_equal(host.run(argv).ok(), "30001\n")
+
+
+def test_a_device_made_on_a_mount_is_not_one_on_the_host(redoubt: Runtime) -> None:
+    script = "cd /opt/host; mknod zero c 1 5; mv zero moved; find . -type c; head -c 3 moved | wc -c"
+    with host.scratch() as folder:
+        config = make_config(shell(script), [bind(folder, "/opt/host", "rw")])
+        check_equal(redoubt.run(config).ok(), "./moved\n3\n")
+        assert not (folder / "moved").is_char_device()
