@@ -13,6 +13,11 @@ static int send_setattr(struct inode *inode, const struct gofer_setattr *set)
 	return call_run(&c);
 }
 
+mode_t gofer_mode_before_write(struct inode *inode)
+{
+	return (inode->attr.mode & SET_ID_BITS) && gofer_refresh(inode) == 0 ? inode->attr.mode : 0;
+}
+
 void gofer_keep_set_id(struct inode *inode, mode_t before)
 {
 	if (!(before & SET_ID_BITS) || !cred_capable(caller_cred(), CAP_FSETID))

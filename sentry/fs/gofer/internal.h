@@ -131,8 +131,9 @@ int gofer_removexattr(struct dentry *d, const char *name);
 
 /*
  * The host takes set-id bits away when the Sentry changes a file's bytes. Given the mode from
- * before, this puts them back if the caller has the right to keep them.
+ * before, the second puts them back if the caller has the right to keep them.
  */
+mode_t gofer_mode_before_write(struct inode *inode);
 void gofer_keep_set_id(struct inode *inode, mode_t before);
 
 /* directory.c */

@@ -59,7 +59,7 @@ static void writer_put(struct gofer_inode *gi)
 int gofer_truncate(struct inode *inode, int64_t size)
 {
 	struct gofer_inode *gi = gofer_inode(inode);
-	mode_t mode = inode->attr.mode;
+	mode_t mode = gofer_mode_before_write(inode);
 
 	TRY(writer_get(gi));
 	int result = UNLOCKED(host_truncate(gi->write_fd, size));
@@ -93,7 +93,7 @@ static ssize_t append(struct file *f, struct io *src)
 
 static ssize_t regular_write(struct file *f, struct io *src)
 {
-	mode_t mode = f->inode->attr.mode;
+	mode_t mode = gofer_mode_before_write(f->inode);
 	ssize_t len = TRY(src->flags & IO_APPEND ? append(f, src)
 						 : hostio_write(fd_of(f), src, src->pos, 0));
 
@@ -129,7 +129,7 @@ static int regular_sync(struct file *f, bool data_only)
 
 static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t len)
 {
-	mode_t before = f->inode->attr.mode;
+	mode_t before = gofer_mode_before_write(f->inode);
 
 	TRY(UNLOCKED(host_allocate(fd_of(f), mode, offset, len)));
 	gofer_keep_set_id(f->inode, before);
