@@ -27,7 +27,7 @@ def on_a_writable_root(redoubt: Runtime, script: str) -> str:
 def test_dpkg(redoubt: Runtime) -> None:
     script = r"""
         cd /tmp; mkdir -p tree/{DEBIAN,usr/bin}
-        printf '#!/bin/sh\nuseradd --system greeter 2>/dev/null || true\n' >tree/DEBIAN/postinst
+        printf '#!/bin/sh\nid greeter >&2 || useradd --system greeter\n' >tree/DEBIAN/postinst
         for version in 1 2; do
             printf '%s\n' 'Package: greet' "Version: $version" 'Architecture: all' \
                 'Maintainer: Nobody' 'Description: greets' >tree/DEBIAN/control
@@ -77,7 +77,7 @@ def test_strace(redoubt: Runtime) -> None:
         strace -qq -o /dev/null -e inject=mkdir:error=EDQUOT mkdir new 2>&1 || true
         sleep 100 & until grep -q 'sleep) S' /proc/$!/stat; do :; done
         sleeper=$!; strace -q -e none -o trace -p $sleeper &
-        until grep -q "TracerPid:.$!" /proc/$sleeper/status; do :; done
+        until grep -q "TracerPid:.$!" /proc/$sleeper/status; do kill -0 $!; done
         kill $sleeper; wait $! || true; tail -n 1 trace
     """
     check_same_as_linux(redoubt, script, "apps")

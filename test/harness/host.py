@@ -14,6 +14,10 @@ TIME_LIMIT = 120.0
 Word = str | Path
 
 
+def tail(text: str, lines: int = 25) -> str:
+    return "".join(text[-4000:].splitlines(keepends=True)[-lines:])
+
+
 @dataclass(frozen=True)
 class Completed:
     status: int
@@ -22,7 +26,7 @@ class Completed:
 
     def ok(self) -> str:
         """The output of a command that must have succeeded."""
-        assert self.status == 0, f"status {self.status}\n{self.stdout[-4000:]}{self.stderr[-4000:]}"
+        assert self.status == 0, f"status {self.status}\n{tail(self.stdout)}{tail(self.stderr)}"
         return self.stdout
 
 

@@ -7,7 +7,7 @@ import textwrap
 from harness import host, oci
 from harness.oci import RUNC, Runtime
 
-TIME_LIMIT = 300
+TIME_LIMIT = 180
 
 
 def run_script(runtime: Runtime, script: str, root: str) -> str:

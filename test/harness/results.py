@@ -5,7 +5,7 @@ import textwrap
 from collections import Counter
 from dataclasses import dataclass
 
-from harness.host import Completed
+from harness.host import Completed, tail
 
 PASS, FAIL, SKIP = "PASS", "FAIL", "SKIP"
 RESULT_LINE = re.compile(r"^(PASS|FAIL|SKIP) (\w+) ?(.*(?:\n(?!PASS |FAIL |SKIP ).+)*)", re.M)
@@ -25,7 +25,7 @@ def read_results(program: str, where: str, completed: Completed) -> list[Result]
         for verdict, test, detail in RESULT_LINE.findall(completed.stdout)
     ]
     failed = any(result.verdict == FAIL for result in results)
-    errors = completed.stderr[-3000:]
+    errors = tail(completed.stderr)
     if completed.status != int(failed):
         results.append(Result(FAIL, f"{program} [{where}]", f"status {completed.status}\n{errors}"))
     elif failed and errors:
