@@ -1,7 +1,7 @@
 #include "sentry/kernel/container.h"
 
 #include "sentry/host/system.h"
-#include "sentry/kernel/task.h"
+#include "sentry/kernel/ptrace.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
 
@@ -74,7 +74,7 @@ static bool at_rest(const struct container *c)
 	const struct task *t;
 
 	TAILQ_FOREACH(t, &c->tasks, in_container)
-		if (t->state < TASK_ZOMBIE && (!t->resting || t->killed))
+		if (t->state < TASK_ZOMBIE && (t->killed || !(t->resting || ptrace_is_stopped(t))))
 			return false;
 	return true;
 }

@@ -67,7 +67,8 @@ void container_signal_all(struct container *c, int signal);
 /*
  * Yields until every task is parked between two instructions or before a system call, with its
  * progress in `task->restart`. On -ETIMEDOUT (a stub does not obey) the tasks go on; otherwise
- * they do so after container_resume(). Not for a task's own thread.
+ * they do so after container_resume(). A tracee in a ptrace stop counts as parked, though it
+ * may be inside a call. Not for a task's own thread.
  */
 MUST_USE int container_rest(struct container *c, int64_t deadline);
 void container_resume(struct container *c);

@@ -108,8 +108,7 @@ void process_reap(struct process *p)
 	sigqueue_discard(&p->signals, p, UINT64_MAX);
 	if (pid_ns_of(p->pid)->init == p)
 		pid_ns_of(p->pid)->init = NULL;
-	if (p->stub)
-		stub_put(MOVE(p->stub));
+	process_detach_stub(p);
 	task_reap(MOVE(p->leader));
 }
 
@@ -242,7 +241,6 @@ int task_exec_begin(struct task *t)
 static void leave_old_program(struct task *t)
 {
 	struct process *p = t->process;
-	SCOPED(stub) struct stub *old = NULL;
 	struct usage used;
 
 	futex_release_task(t);
@@ -251,7 +249,7 @@ static void leave_old_program(struct task *t)
 	stub_usage(p->stub, &used);
 	usage_add(&p->past_usage, &used);
 	t->past_cpu_time = p->past_usage.user_time + p->past_usage.system_time;
-	old = MOVE(p->stub);
+	process_detach_stub(p);
 	task_detach_context(t);
 }
 

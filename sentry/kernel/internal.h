@@ -19,6 +19,7 @@ MUST_USE int process_create(struct task *leader);
 void task_publish(struct task *t);
 void task_attach_context(struct task *t, struct context *context, struct mm *mm);
 void task_detach_context(struct task *t);
+void process_detach_stub(struct process *p);
 void task_release_resources(struct task *t);
 void task_discard(struct task *t); /* one that was never published */
 

@@ -73,6 +73,25 @@ void task_publish(struct task *t)
 	}
 }
 
+/* The host has killed the stub, and the tasks may all be asleep here. */
+static void stub_was_killed(struct waiter *w, uint32_t events)
+{
+	process_exit(CONTAINER_OF(w, struct process, stub_watch), SIGKILL);
+}
+
+static void process_attach_stub(struct process *p, struct stub *stub)
+{
+	p->stub = stub_get(stub);
+	waiter_watch(&p->stub_watch, stub_casualty(stub), ALL_EVENTS, stub_was_killed);
+}
+
+void process_detach_stub(struct process *p)
+{
+	waiter_drop(&p->stub_watch);
+	if (p->stub)
+		stub_put(MOVE(p->stub));
+}
+
 void task_attach_context(struct task *t, struct context *context, struct mm *mm)
 {
 	t->context = context;
@@ -80,7 +99,7 @@ void task_attach_context(struct task *t, struct context *context, struct mm *mm)
 	t->page = context_page(context);
 	atomic_store(&t->page->sigmask, t->resting_mask);
 	if (!t->process->stub)
-		t->process->stub = stub_get(context_stub(context));
+		process_attach_stub(t->process, context_stub(context));
 	task_update_shortcuts(t);
 }
 
@@ -150,8 +169,7 @@ void process_put(struct process *p)
 		return;
 	if (p->sighand)
 		sighand_put(p->sighand);
-	if (p->stub)
-		stub_put(p->stub);
+	process_detach_stub(p);
 	if (p->unsettled)
 		stub_put(p->unsettled);
 	heap_free(p->launch);

@@ -110,6 +110,7 @@ struct process {
 	TAILQ_HEAD(, task) tasks; /* by `in_process`; a zombie leader too */
 	unsigned live_count;      /* tasks that are not yet zombies */
 	struct stub *stub;        /* a reference; NULL before the first program and once reaped */
+	struct waiter stub_watch;
 	struct process *parent;   /* NULL for one that the runtime started, and once reaped */
 	struct task *parent_task; /* the thread of `parent` that it belongs to */
 	TAILQ_HEAD(, process) children;

@@ -1,0 +1,42 @@
+"""What happens to guest processes from outside the sandbox."""
+
+import os
+import signal
+from pathlib import Path
+
+from harness import cgroup, oci
+from harness.checks import check_equal, wait_until
+from harness.oci import Runtime
+
+# The child is by far the largest process of the container, and sleeps in the Sentry.
+PARENT_OF_A_SLEEPER = """
+import os, signal
+if not os.fork():
+    ballast = b"x" * (128 << 20)
+    open("/tmp/ready", "w").close()
+    signal.pause()
+with open("/tmp/status.new", "w") as status:
+    status.write(str(os.wait()[1]))
+os.rename("/tmp/status.new", "/tmp/status")
+signal.pause()
+"""
+
+
+def resident_pages(pid: int) -> int:
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+
+
+def test_a_sleeper_that_the_host_kills_dies_of_sigkill(redoubt: Runtime) -> None:
+    """As the host does when memory runs out."""
+    with redoubt.started(oci.make_config(["python3", "-c", PARENT_OF_A_SLEEPER])) as made:
+
+        def exists(path: str) -> bool:
+            return redoubt("exec", made.id, "test", "-e", path).status == 0
+
+        wait_until(lambda: exists("/tmp/ready"), "the child sleeps")
+        os.kill(max(cgroup.processes("pids", f"/{made.id}"), key=resident_pages), signal.SIGKILL)
+        wait_until(lambda: exists("/tmp/status"), "the parent has waited")
+        check_equal(redoubt("exec", made.id, "cat", "/tmp/status").ok(), str(int(signal.SIGKILL)))
