@@ -6,6 +6,7 @@
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/context.h"
 #include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/locks.h"
 
 int show_jump(const struct view *v, struct writer *w)
 {
@@ -83,6 +84,7 @@ static int show_fdinfo(const struct view *v, struct writer *w)
 	writer_printf(w, "pos:\t%ld\nflags:\t0%o\nmnt_id:\t%d\nino:\t%lu\n", f->pos,
 		      f->flags | (v->task->files->slots[v->number].cloexec ? O_CLOEXEC : 0),
 		      f->path.mount ? mount_short_id(f->path.mount) : 0, f->inode->attr.ino);
+	locks_show_file(f, v->task->files, w);
 	if (f->ops && f->ops->fdinfo)
 		f->ops->fdinfo(f, w);
 	return 0;

@@ -22,3 +22,8 @@ struct container;
  * -EACCES if its value is fixed and is another, -EINVAL for a bad value.
  */
 MUST_USE int sysctl_set(struct container *c, const char *name, const char *value);
+
+struct file;
+
+/* Borrowed; NULL unless the file is a directory /proc/PID. */
+struct pid *procfs_directory_pid(const struct file *f);

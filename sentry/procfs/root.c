@@ -2,10 +2,14 @@
 #include <linux/magic.h>
 
 #include "sentry/arch/cpuid.h"
+#include "sentry/kernel/ipc/msg.h"
+#include "sentry/kernel/ipc/sem.h"
+#include "sentry/kernel/shm.h"
 #include "sentry/kernel/system.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/procfs/tables.h"
 #include "sentry/sync/clock.h"
+#include "sentry/vfs/locks.h"
 #include "sentry/vfs/registry.h"
 
 void write_kib(struct writer *w, const char *label, uint64_t bytes)
@@ -176,6 +180,30 @@ static int show_cgroups(const struct view *v, struct writer *w)
 	return 0;
 }
 
+static int show_locks(const struct view *v, struct writer *w)
+{
+	locks_show(w);
+	return 0;
+}
+
+static int show_message_queues(const struct view *v, struct writer *w)
+{
+	msg_show(v->reader, w);
+	return 0;
+}
+
+static int show_semaphores(const struct view *v, struct writer *w)
+{
+	sem_show(v->reader, w);
+	return 0;
+}
+
+static int show_segments(const struct view *v, struct writer *w)
+{
+	shm_show(v->reader, w);
+	return 0;
+}
+
 static int show_self(const struct view *v, struct writer *w)
 {
 	pid_t nr = pid_nr(v->reader->process->pid, v->pid_ns);
@@ -210,6 +238,13 @@ static bool has_task(const struct view *parent, int number)
 
 static const struct node_ops processes_ops = { .next = next_process, .has = has_task };
 
+static const struct node sysvipc_rows[] = {
+	SHOW("msg", show_message_queues),
+	SHOW("sem", show_semaphores),
+	SHOW("shm", show_segments),
+	{ 0 },
+};
+
 static const struct node root_rows[] = {
 	SHOW("cgroups", show_cgroups),
 	TEXT("cmdline", "quiet\n"),
@@ -218,6 +253,7 @@ static const struct node root_rows[] = {
 	TEXT("diskstats", ""),
 	SHOW("filesystems", show_filesystems),
 	SHOW("loadavg", show_loadavg),
+	SHOW("locks", show_locks),
 	SHOW("meminfo", show_meminfo),
 	TEXT("modules", ""),
 	LINK_TO("mounts", "self/mounts"),
@@ -227,6 +263,7 @@ static const struct node root_rows[] = {
 	SHOW("stat", show_system_stat),
 	TEXT("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"),
 	DIRECTORY("sys", sysctl_rows),
+	DIRECTORY("sysvipc", sysvipc_rows),
 	LINK("thread-self", show_thread_self),
 	SHOW("uptime", show_uptime),
 	TEXT("version", KERNEL_BANNER),

@@ -2,6 +2,8 @@
 #include <linux/sched.h>
 #include <sys/sysmacros.h>
 
+#include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/system.h"
 #include "sentry/mm/mm.h"
 #include "sentry/procfs/tables.h"
@@ -19,7 +21,7 @@ enum {
 
 /* What has to be asked of the host, gathered first since that yields. */
 struct figures {
-	struct usage usage;
+	struct usage usage, children;
 	struct resident resident;
 	struct mm_sizes sizes;
 };
@@ -40,6 +42,7 @@ static struct figures figures_of(const struct view *v)
 	struct figures f = memory_of(v->task);
 
 	process_usage(v->task->process, &f.usage);
+	process_children_usage(v->task->process, &f.children);
 	if (v->thread) {
 		f.usage.user_time = task_cpu_time(v->task);
 		f.usage.system_time = 0;
@@ -94,7 +97,7 @@ static void stat_relations(const struct view *v, struct writer *w)
 
 static void stat_usage(const struct task *t, const struct figures *f, struct writer *w)
 {
-	const struct usage *own = &f->usage, *children = &t->process->children_usage;
+	const struct usage *own = &f->usage, *children = &f->children;
 	bool realtime = t->sched.policy == SCHED_FIFO || t->sched.policy == SCHED_RR;
 
 	writer_printf(w, " %lu %lu %lu %lu", own->minor_faults, children->minor_faults,
@@ -251,7 +254,8 @@ static void status_security(const struct task *t, struct writer *w)
 	writer_printf(w, "CapInh:\t%016lx\nCapPrm:\t%016lx\nCapEff:\t%016lx\n", c->cap_inheritable,
 		      c->cap_permitted, c->cap_effective);
 	writer_printf(w, "CapBnd:\t%016lx\nCapAmb:\t%016lx\n", c->cap_bounding, c->cap_ambient);
-	writer_printf(w, "NoNewPrivs:\t%d\nSeccomp:\t%d\n", t->no_new_privs, t->seccomp ? 2 : 0);
+	writer_printf(w, "NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%u\n", t->no_new_privs,
+		      seccomp_mode(t), seccomp_filter_count(t));
 }
 
 static void status_placement(const struct task *t, struct writer *w)
@@ -268,10 +272,12 @@ int show_status(const struct view *v, struct writer *w)
 	struct figures f = figures_of(v);
 	const struct task *t = v->task;
 	const struct process *p = t->process;
+	const struct task *tracer = ptrace_tracer(t);
 
 	status_name(t, w);
 	writer_printf(w, "Tgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t%d\n",
-		      pid_nr(p->pid, v->pid_ns), pid_nr(t->pid, v->pid_ns), parent_nr(v), 0);
+		      pid_nr(p->pid, v->pid_ns), pid_nr(t->pid, v->pid_ns), parent_nr(v),
+		      tracer ? pid_nr(tracer->pid, v->pid_ns) : 0);
 	status_ids(v, w);
 	status_numbers(v, "NStgid", p->pid, w);
 	status_numbers(v, "NSpid", t->pid, w);

@@ -2,6 +2,10 @@
 #include <limits.h>
 
 #include "sentry/fs/pipe.h"
+#include "sentry/kernel/ipc/mqueue.h"
+#include "sentry/kernel/ipc/msg.h"
+#include "sentry/kernel/ipc/sem.h"
+#include "sentry/kernel/shm.h"
 #include "sentry/kernel/system.h"
 #include "sentry/mm/mm.h"
 #include "sentry/procfs/procfs.h"
@@ -67,6 +71,19 @@ static int show_threads_max(const struct view *v, struct writer *w)
 	return 0;
 }
 
+static int show_semaphore_limits(const struct view *v, struct writer *w)
+{
+	writer_printf(w, "%d\t%d\t%d\t%d\n", SEM_MAX_PER_SET, SEM_MAX_PER_SET * SEM_MAX_SETS,
+		      SEM_MAX_OPERATIONS, SEM_MAX_SETS);
+	return 0;
+}
+
+static int show_segment_limit(const struct view *v, struct writer *w)
+{
+	writer_printf(w, "%lu\n", SHM_MAX_SIZE);
+	return 0;
+}
+
 static const struct node_ops uts_name_ops = { .store = store_uts_name };
 
 #define UTS_NAME(field)                                                                            \
@@ -88,9 +105,9 @@ static const struct node kernel_rows[] = {
 	NUMBER("dmesg_restrict", 0),
 	UTS_NAME(domainname),
 	UTS_NAME(hostname),
-	NUMBER("msgmax", 8192),
-	NUMBER("msgmnb", 16384),
-	NUMBER("msgmni", 32000),
+	NUMBER("msgmax", MSG_MAX_SIZE),
+	NUMBER("msgmnb", MSG_QUEUE_BYTES),
+	NUMBER("msgmni", MSG_MAX_QUEUES),
 	NUMBER("ngroups_max", NGROUPS_MAX),
 	SHOW("ns_last_pid", show_last_pid),
 	TEXT("osrelease", KERNEL_RELEASE "\n"),
@@ -102,11 +119,11 @@ static const struct node kernel_rows[] = {
 	DIRECTORY("random", random_rows),
 	NUMBER("randomize_va_space", 2),
 	NUMBER("sched_rr_timeslice_ms", 100),
-	TEXT("sem", "32000\t1024000000\t500\t32000\n"),
+	SHOW("sem", show_semaphore_limits),
 	NUMBER("shm_rmid_forced", 0),
-	TEXT("shmall", "18446744073692774399\n"),
-	TEXT("shmmax", "18446744073692774399\n"),
-	NUMBER("shmmni", 4096),
+	SHOW("shmall", show_segment_limit),
+	SHOW("shmmax", show_segment_limit),
+	NUMBER("shmmni", SHM_MAX_SEGMENTS),
 	NUMBER("tainted", 0),
 	SHOW("threads-max", show_threads_max),
 	TEXT("version", KERNEL_VERSION "\n"),
@@ -121,8 +138,12 @@ static const struct node inotify_rows[] = {
 };
 
 static const struct node mqueue_rows[] = {
-	NUMBER("msg_default", 10),   NUMBER("msg_max", 10),     NUMBER("msgsize_default", 8192),
-	NUMBER("msgsize_max", 8192), NUMBER("queues_max", 256), { 0 },
+	NUMBER("msg_default", MQ_MAX_MESSAGES),
+	NUMBER("msg_max", MQ_MAX_MESSAGES),
+	NUMBER("msgsize_default", MQ_MAX_MESSAGE_SIZE),
+	NUMBER("msgsize_max", MQ_MAX_MESSAGE_SIZE),
+	NUMBER("queues_max", MQ_MAX_QUEUES),
+	{ 0 },
 };
 
 static const struct node fs_rows[] = {
@@ -140,7 +161,7 @@ static const struct node fs_rows[] = {
 	NUMBER("protected_fifos", 0),
 	NUMBER("protected_hardlinks", 1),
 	NUMBER("protected_regular", 0),
-	NUMBER("protected_symlinks", 1),
+	NUMBER("protected_symlinks", 0),
 	NUMBER("suid_dumpable", 0),
 	{ 0 },
 };
@@ -158,6 +179,7 @@ static const struct node vm_rows[] = {
 const struct node sysctl_rows[] = {
 	DIRECTORY("fs", fs_rows),
 	DIRECTORY("kernel", kernel_rows),
+	DIRECTORY("net", net_sysctl_rows),
 	DIRECTORY("vm", vm_rows),
 	{ 0 },
 };

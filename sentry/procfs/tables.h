@@ -5,6 +5,7 @@
 
 extern const struct node task_rows[];   /* /proc/PID */
 extern const struct node sysctl_rows[]; /* /proc/sys */
+extern const struct node net_rows[], net_sysctl_rows[];
 
 show_fn show_stat, show_statm, show_status, show_limits;
 show_fn show_maps, show_smaps, show_smaps_rollup, show_cmdline, show_environ, show_auxv;

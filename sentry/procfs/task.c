@@ -1,9 +1,14 @@
 /* The directory of a process or a thread, and the small files in it. */
 #include <linux/oom.h>
 
+#include "sentry/kernel/nsfs.h"
 #include "sentry/kernel/system.h"
 #include "sentry/kernel/timer_calls.h"
 #include "sentry/procfs/tables.h"
+
+enum {
+	FOR_CHILDREN = 1 << 8
+};
 
 static int show_comm(const struct view *v, struct writer *w)
 {
@@ -51,7 +56,7 @@ static int store_oom_score_adj(const struct view *v, char *text)
 	struct process *p = v->task->process;
 	int64_t value;
 
-	TRY(parse_number(text, OOM_SCORE_ADJ_MIN, OOM_SCORE_ADJ_MAX, &value));
+	TRY(parse_decimal(text, OOM_SCORE_ADJ_MIN, OOM_SCORE_ADJ_MAX, &value));
 	if (cred_capable(v->reader->cred, CAP_SYS_RESOURCE))
 		p->oom_score_adj_min = (int)value;
 	else if (value < p->oom_score_adj_min)
@@ -96,11 +101,34 @@ static int store_timer_slack(const struct view *v, char *text)
 {
 	int64_t slack;
 
-	TRY(parse_number(text, 0, INT64_MAX, &slack));
+	TRY(parse_decimal(text, 0, INT64_MAX, &slack));
 	if (!may_tune(v))
 		return -EPERM;
 	v->task->sched.timer_slack = (uint64_t)slack ?: v->task->sched.default_timer_slack;
 	return 0;
+}
+
+/* `value` is the kind, and says whether it is the one that children get. */
+static struct any_ns namespace_of(const struct view *v)
+{
+	enum ns_kind kind = v->node->value & ~FOR_CHILDREN;
+
+	return (v->node->value & FOR_CHILDREN ? task_ns_for_children : task_ns)(v->task, kind);
+}
+
+static int show_namespace(const struct view *v, struct writer *w)
+{
+	struct any_ns ns = namespace_of(v);
+
+	if (!ns.object)
+		return -ENOENT;
+	writer_printf(w, "%s:[%lu]", ns_kind_name(ns.kind), any_ns_inode(ns));
+	return 0;
+}
+
+static int namespace_jump(const struct view *v, struct path *ret)
+{
+	return nsfs_path(namespace_of(v), ret);
 }
 
 static int next_thread(const struct view *parent, int from)
@@ -128,6 +156,24 @@ static const struct node_ops comm_ops = { .store = store_comm };
 static const struct node_ops oom_score_adj_ops = { .store = store_oom_score_adj };
 static const struct node_ops timer_slack_ops = { .store = store_timer_slack };
 static const struct node_ops threads_ops = { .next = next_thread, .has = has_thread };
+static const struct node_ops namespace_ops = { .jump = namespace_jump };
+
+#define NAMESPACE(name, kind)                                                                      \
+	LINK(name, show_namespace, .flags = NODE_INSPECT, .value = (kind), .ops = &namespace_ops)
+
+static const struct node namespace_rows[] = {
+	NAMESPACE("cgroup", NS_CGROUP),
+	NAMESPACE("ipc", NS_IPC),
+	NAMESPACE("mnt", NS_MOUNT),
+	NAMESPACE("net", NS_NET),
+	NAMESPACE("pid", NS_PID),
+	NAMESPACE("pid_for_children", NS_PID | FOR_CHILDREN),
+	NAMESPACE("time", NS_TIME),
+	NAMESPACE("time_for_children", NS_TIME | FOR_CHILDREN),
+	NAMESPACE("user", NS_USER),
+	NAMESPACE("uts", NS_UTS),
+	{ 0 },
+};
 
 static const struct node thread_rows[] = {
 	DIRECTORY("", task_rows, .flags = NODE_THREAD, .ops = &threads_ops),
@@ -152,6 +198,8 @@ const struct node task_rows[] = {
 	FILE_OF("mem", 0600, NULL, .flags = NODE_INSPECT, .ops = &mem_ops),
 	SHOW("mountinfo", show_mountinfo, .ops = &mounts_ops),
 	SHOW("mounts", show_mounts, .ops = &mounts_ops),
+	DIRECTORY("net", net_rows),
+	{ "ns", S_IFDIR | 0511, .children = namespace_rows },
 	SHOW("oom_score", show_oom_score),
 	FILE_OF("oom_score_adj", 0644, show_oom_score_adj, .ops = &oom_score_adj_ops),
 	FILE_OF("pagemap", 0400, NULL, .flags = NODE_INSPECT, .ops = &pagemap_ops),

@@ -8,7 +8,7 @@ enum {
 	FIRST_GUESS = 4000
 };
 
-int parse_number(const char *text, int64_t least, int64_t most, int64_t *ret)
+int parse_decimal(const char *text, int64_t least, int64_t most, int64_t *ret)
 {
 	char *end;
 

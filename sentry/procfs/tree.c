@@ -5,6 +5,7 @@
 
 #include "sentry/mm/mm.h"
 #include "sentry/procfs/inode.h"
+#include "sentry/procfs/procfs.h"
 #include "sentry/sync/heap.h"
 
 /* A position in a directory is a row, counted from 1, and a number in that row's family. */
@@ -94,7 +95,7 @@ static int member_number(const struct node *family, const char *name)
 	int64_t number;
 
 	if (strncmp(name, family->name, prefix) || digits[strspn(digits, "0123456789")] ||
-	    (digits[0] == '0' && digits[1]) || parse_number(digits, 0, INT_MAX, &number) < 0)
+	    (digits[0] == '0' && digits[1]) || parse_decimal(digits, 0, INT_MAX, &number) < 0)
 		return -1;
 	return (int)number;
 }
@@ -249,6 +250,13 @@ static const struct file_ops directory_ops = {
 	.readdir = tree_readdir,
 	.seek = text_file_seek,
 };
+
+struct pid *procfs_directory_pid(const struct file *f)
+{
+	if (f->ops != &directory_ops || !(tree_inode(f->inode)->node->flags & NODE_PROCESS))
+		return NULL;
+	return tree_inode(f->inode)->pid;
+}
 
 static int tree_open(struct file *f)
 {

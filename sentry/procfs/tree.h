@@ -81,7 +81,7 @@ MUST_USE int tree_mount(const struct fs_type *type, const struct node *root,
 MUST_USE int node_show(const struct view *v, struct writer *w);
 
 /* A decimal number, with white space around it at most. */
-MUST_USE int parse_number(const char *text, int64_t least, int64_t most, int64_t *ret);
+MUST_USE int parse_decimal(const char *text, int64_t least, int64_t most, int64_t *ret);
 
 /* For `next`: the members are numbered from 0, and there are `count`. */
 static inline int next_below(int from, unsigned count)

@@ -1,0 +1,67 @@
+/*
+ * What a network namespace holds: a loopback interface, its sockets and their names. It is made
+ * when the first socket is. Nothing here yields.
+ */
+#pragma once
+
+#include "lib/list.h"
+#include "sentry/kernel/namespace.h"
+
+struct container;
+struct cred;
+
+#define LOOPBACK_NAME "lo"
+
+enum {
+	LOOPBACK_INDEX = 1,
+	LOOPBACK_MTU = 65536,
+	LOOPBACK_PREFIX = 8,
+	LOOPBACK_ADDRESS_SIZE = 6,
+	LOOPBACK_QUEUE = 1000,
+
+	SOCKET_BUFFER_DEFAULT = 212992, /* and the most that may be asked for */
+	DEFAULT_HOPS = 64,
+};
+
+/* Each has ports of its own. */
+enum transport {
+	TRANSPORT_TCP,
+	TRANSPORT_UDP,
+	TRANSPORT_UDPLITE,
+	TRANSPORTS
+};
+
+/* The sysctls that can be set. */
+struct network_settings {
+	int somaxconn, max_dgram_qlen, bindv6only, unprivileged_port_start;
+	int port_range[2], ping_group_range[2];
+};
+
+LIST_HEAD(socket_list, socket);
+
+struct network {
+	struct ns_part part;
+	struct namespace *ns; /* the one that holds it */
+	bool up;
+	uint64_t packets, bytes; /* through the loopback interface */
+	struct network_settings settings;
+
+	struct socket_list unix_sockets, inet_sockets, netlink_sockets;
+	RB_HEAD(abstract_names, unix_socket) abstract;
+	RB_HEAD(port_table, inet_socket) ports[TRANSPORTS];
+	uint32_t next_port;
+};
+
+/* Borrowed from `ns`. The interface is up in a container's own namespace, and down in others. */
+MUST_USE int network_of(const struct container *c, struct namespace *ns, struct network **ret);
+
+bool network_capable(const struct network *net, const struct cred *cred, int cap);
+
+/* The interface's IFF_ bits. Only IFF_UP can be changed. */
+unsigned loopback_flags(const struct network *net);
+
+static inline void loopback_count(struct network *net, size_t bytes)
+{
+	net->packets++;
+	net->bytes += bytes;
+}

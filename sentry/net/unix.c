@@ -1,0 +1,433 @@
+#include "sentry/net/unix.h"
+
+#include "sentry/kernel/task.h"
+#include "sentry/net/rights.h"
+#include "sentry/sync/heap.h"
+#include "sentry/vfs/landlock.h"
+#include "sentry/vfs/vfs.h"
+
+#define NAME_OFFSET offsetof(struct sockaddr_un, sun_path)
+
+enum {
+	AUTOMATIC_NAMES = 1 << 20,
+	AUTOMATIC_NAME_LEN = 6,
+};
+
+/* Few sockets ever wait for another's queue, and it may be in any namespace, so they share this. */
+static struct waitq room_gained;
+
+/* Each type has names of its own. */
+static int compare_names(const struct unix_socket *a, const struct unix_socket *b)
+{
+	if (a->socket.type != b->socket.type)
+		return COMPARE(a->socket.type, b->socket.type);
+	if (a->name->len != b->name->len)
+		return COMPARE(a->name->len, b->name->len);
+	return memcmp(a->name->bytes, b->name->bytes, a->name->len);
+}
+
+RB_DEFINE(abstract_names, unix_socket, by_name, compare_names)
+
+static void name_put(struct unix_name *name)
+{
+	if (ref_put(&name->ref))
+		heap_free(name);
+}
+
+DEFINE_DROP(unix_name, name_put)
+
+/* The bytes are followed by a NUL, which only a path counts in its length. */
+static int name_create(const char *bytes, size_t len, struct unix_name **ret)
+{
+	struct unix_name *name = heap_alloc(sizeof(*name) + len + 1);
+
+	if (!name)
+		return -ENOMEM;
+	ref_init(&name->ref);
+	memcpy(name->bytes, bytes, len);
+	name->len = bytes[0] ? strlen(name->bytes) + 1 : len;
+	*ret = name;
+	return 0;
+}
+
+static int name_parse(const struct address *address, struct unix_name **ret)
+{
+	if (address->len <= NAME_OFFSET || address->len > sizeof(address->un) ||
+	    address->family != AF_UNIX)
+		return -EINVAL;
+	return name_create(address->un.sun_path, address->len - NAME_OFFSET, ret);
+}
+
+void unix_address(const struct unix_socket *u, struct address *ret)
+{
+	ret->family = AF_UNIX;
+	ret->len = NAME_OFFSET;
+	if (!u->name)
+		return;
+	memcpy((char *)&ret->storage + NAME_OFFSET, u->name->bytes, u->name->len);
+	ret->len += (uint32_t)u->name->len;
+}
+
+static int bind_abstract(struct unix_socket *u, struct unix_name *name)
+{
+	if (u->name)
+		return -EINVAL;
+	u->name = name;
+	if (RB_INSERT(abstract_names, &u->socket.net->abstract, u)) {
+		u->name = NULL;
+		return -EADDRINUSE;
+	}
+	ref_get(&name->ref);
+	u->in_abstract = true;
+	return 0;
+}
+
+static int bind_automatic(struct unix_socket *u)
+{
+	char text[AUTOMATIC_NAME_LEN + 1] = "";
+
+	for (int tries = 0; !u->name && tries < AUTOMATIC_NAMES; tries++) {
+		SCOPED(unix_name) struct unix_name *name = NULL;
+
+		snprintf(text + 1, sizeof(text) - 1, "%05x",
+			 u->socket.net->next_port++ % AUTOMATIC_NAMES);
+		TRY(name_create(text, AUTOMATIC_NAME_LEN, &name));
+		IGNORE(bind_abstract(u, name));
+	}
+	return u->name ? 0 : -ENOSPC;
+}
+
+int unix_name_if_needed(struct unix_socket *u)
+{
+	return u->socket.options.pass_credentials || u->socket.options.pass_pidfd
+		       ? bind_automatic(u)
+		       : 0;
+}
+
+static int bind_path(struct unix_socket *u, struct task *t, struct unix_name *name)
+{
+	SCOPED(path) struct path path = { 0 };
+	const struct pathname *where = PATHNAME(t->cred, t->fs, name->bytes);
+	int result = vfs_mknod(where, u->socket.file->inode->attr.mode, 0, &path);
+
+	if (result < 0)
+		return result == -EEXIST ? -EADDRINUSE : result;
+	if (u->name || path_inode(&path)->attached) {
+		IGNORE(vfs_unlink(where));
+		return -EINVAL;
+	}
+	ref_get(&name->ref);
+	u->name = name;
+	u->path = path_move(&path);
+	path_inode(&u->path)->attached = u;
+	return 0;
+}
+
+static int unix_bind(struct socket *s, struct task *t, const struct address *address)
+{
+	SCOPED(unix_name) struct unix_name *name = NULL;
+
+	if (address->len == NAME_OFFSET && address->family == AF_UNIX)
+		return bind_automatic(unix_of(s));
+	TRY(name_parse(address, &name));
+	return name->bytes[0] ? bind_path(unix_of(s), t, name) : bind_abstract(unix_of(s), name);
+}
+
+static int find_path(const struct unix_socket *u, const char *text, struct socket **ret)
+{
+	SCOPED(path) struct path path = { 0 };
+	struct task *t = task_current();
+
+	TRY(vfs_lookup(PATHNAME(t->cred, t->fs, text), LOOKUP_FOLLOW, &path));
+
+	struct inode *inode = path_inode(&path);
+
+	TRY(inode_permission(inode, t->cred, MAY_WRITE));
+
+	struct unix_socket *found = S_ISSOCK(inode->attr.mode) ? inode->attached : NULL;
+
+	if (!found)
+		return -ECONNREFUSED;
+	if (found->socket.type != u->socket.type)
+		return -EPROTOTYPE;
+	*ret = socket_get(&found->socket);
+	return 0;
+}
+
+int unix_find(struct unix_socket *u, const struct address *address, struct socket **ret)
+{
+	SCOPED(unix_name) struct unix_name *name = NULL;
+
+	TRY(name_parse(address, &name));
+	TRY(unix_name_if_needed(u));
+	if (name->bytes[0])
+		return find_path(u, name->bytes, ret);
+
+	struct unix_socket key = { .socket.type = u->socket.type, .name = name };
+	struct unix_socket *found = RB_FIND(abstract_names, &u->socket.net->abstract, &key);
+
+	if (!found)
+		return -ECONNREFUSED;
+	if (!landlock_in_scope(task_current()->cred, found->socket.file->cred,
+			       LANDLOCK_ABSTRACT_UNIX))
+		return -EPERM;
+	*ret = socket_get(&found->socket);
+	return 0;
+}
+
+static void room_notify(struct waiter *w, uint32_t events)
+{
+	waiter_drop(w);
+	socket_wake(&CONTAINER_OF(w, struct unix_socket, for_room)->socket, POLL_ALL_WRITABLE);
+}
+
+int unix_wait_for_room(struct unix_socket *u)
+{
+	if (!u->for_room.queue)
+		waiter_watch(&u->for_room, &room_gained, POLLOUT, room_notify);
+	return -EAGAIN;
+}
+
+void unix_announce_room(void)
+{
+	waitq_wake(&room_gained, POLLOUT);
+}
+
+void unix_set_peer(struct unix_socket *u, struct unix_socket *peer)
+{
+	struct unix_socket *old = u->peer;
+
+	u->peer = peer ? unix_of(socket_get(&peer->socket)) : NULL;
+	if (old)
+		socket_put(&old->socket);
+}
+
+bool unix_may_send(const struct unix_socket *from, const struct unix_socket *to)
+{
+	return !to->peer || to->peer == from;
+}
+
+static void set_peer_credentials(struct socket *s, const struct task *t)
+{
+	credentials_drop(&s->peer);
+	s->peer = (struct credentials){ pid_get(t->process->pid), cred_get(t->cred), t->cred->euid,
+					t->cred->egid };
+}
+
+void unix_pair(struct socket *a, struct socket *b, struct task *t)
+{
+	unix_set_peer(unix_of(a), unix_of(b));
+	unix_set_peer(unix_of(b), unix_of(a));
+	set_peer_credentials(a, t);
+	set_peer_credentials(b, t);
+}
+
+static int unix_listen(struct socket *s, struct task *t, int backlog)
+{
+	struct unix_socket *u = unix_of(s);
+
+	if (!u->name || u->peer)
+		return -EINVAL;
+	u->backlog = backlog;
+	s->listening = true;
+	set_peer_credentials(s, t);
+	unix_announce_room();
+	return 0;
+}
+
+static int join(struct unix_socket *u, struct unix_socket *listener, struct task *t)
+{
+	struct socket *s;
+
+	TRY(unix_create(u->socket.net, u->socket.type, 0, &s));
+
+	struct unix_socket *connection = unix_of(s);
+	struct socket_options options = s->options;
+
+	socket_inherit(s, &listener->socket);
+	options.pass_credentials = s->options.pass_credentials;
+	options.pass_pidfd = s->options.pass_pidfd;
+	s->options = options;
+	ref_get(&listener->name->ref);
+	connection->name = listener->name;
+	unix_pair(&u->socket, s, t);
+	credentials_drop(&u->socket.peer);
+	u->socket.peer = credentials_get(&listener->socket.peer);
+	TAILQ_INSERT_TAIL(&listener->connections, connection, in_listener);
+	listener->connection_count++;
+	socket_wake(&listener->socket, POLL_READABLE);
+	return 0;
+}
+
+static int stream_connect(struct socket *s, struct task *t, const struct address *address,
+			  bool nonblock)
+{
+	SCOPED(socket) struct socket *found = NULL;
+	struct unix_socket *u = unix_of(s);
+
+	TRY(unix_find(u, address, &found));
+
+	struct unix_socket *listener = unix_of(found);
+
+	if (!found->listening || (found->shutdown & SHUTDOWN_RECEIVE))
+		return -ECONNREFUSED;
+	if (listener->connection_count > listener->backlog)
+		return unix_wait_for_room(u);
+	if (u->peer)
+		return -EISCONN;
+	return s->listening ? -EINVAL : join(u, listener, t);
+}
+
+/* What the old peer sent is lost, and it is told so if it is connected back. */
+static int datagram_connect(struct socket *s, struct task *t, const struct address *address,
+			    bool nonblock)
+{
+	SCOPED(socket) struct socket *found = NULL;
+	struct unix_socket *u = unix_of(s);
+
+	if (address->len < sizeof(address->family))
+		return -EINVAL;
+	if (address->family != AF_UNSPEC)
+		TRY(unix_find(u, address, &found));
+	if (found && !unix_may_send(u, unix_of(found)))
+		return -EPERM;
+	if (u->peer && &u->peer->socket != found && u->queue.count) {
+		if (u->peer->peer == u)
+			socket_fail(&u->peer->socket, ECONNRESET);
+		unix_purge(u);
+	}
+	unix_set_peer(u, found ? unix_of(found) : NULL);
+	socket_wake(s, POLL_ALL_WRITABLE);
+	return 0;
+}
+
+static struct unix_socket *take_connection(struct unix_socket *listener)
+{
+	struct unix_socket *connection = TAILQ_FIRST(&listener->connections);
+
+	if (!connection)
+		return NULL;
+	TAILQ_REMOVE(&listener->connections, connection, in_listener);
+	if (listener->connection_count-- > listener->backlog)
+		unix_announce_room();
+	return connection;
+}
+
+static int unix_accept(struct socket *s, struct socket **ret, struct address *peer)
+{
+	struct unix_socket *connection = take_connection(unix_of(s));
+
+	if (!connection)
+		return s->listening && !(s->shutdown & SHUTDOWN_RECEIVE) ? -EAGAIN : -EINVAL;
+	unix_address(connection->peer, peer);
+	*ret = &connection->socket;
+	return 0;
+}
+
+static int unix_name(struct socket *s, bool peer, struct address *ret)
+{
+	const struct unix_socket *u = peer ? unix_of(s)->peer : unix_of(s);
+
+	if (!u)
+		return -ENOTCONN;
+	unix_address(u, ret);
+	return 0;
+}
+
+static int unix_shutdown(struct socket *s, enum shutdown_bits how)
+{
+	struct unix_socket *peer = unix_of(s)->peer;
+
+	s->shutdown |= how;
+	socket_wake(s, ALL_EVENTS);
+	unix_announce_room();
+	if (!peer || s->type == SOCK_DGRAM)
+		return 0;
+	peer->socket.shutdown |= (how & SHUTDOWN_RECEIVE ? SHUTDOWN_SEND : 0) |
+				 (how & SHUTDOWN_SEND ? SHUTDOWN_RECEIVE : 0);
+	socket_wake(&peer->socket, ALL_EVENTS);
+	return 0;
+}
+
+static void unbind(struct unix_socket *u)
+{
+	if (u->in_abstract)
+		RB_REMOVE(abstract_names, &u->socket.net->abstract, u);
+	if (u->path.dentry)
+		path_inode(&u->path)->attached = NULL;
+	path_drop(&u->path);
+}
+
+static void unix_close(struct socket *s)
+{
+	struct unix_socket *u = unix_of(s);
+
+	unbind(u);
+	waiter_drop(&u->for_room);
+	if (u->peer && u->queue.count && s->type != SOCK_DGRAM)
+		u->peer->socket.error = ECONNRESET;
+	unix_shutdown(s, SHUTDOWN_BOTH);
+	for (struct unix_socket *connection; (connection = take_connection(u));) {
+		connection->peer->socket.error = ECONNRESET;
+		socket_close(&connection->socket);
+	}
+	unix_set_peer(u, NULL);
+	unix_purge(u);
+	rights_collect_soon();
+}
+
+static void unix_destroy(struct socket *s)
+{
+	unix_name_drop(&unix_of(s)->name);
+}
+
+#define UNIX_OPS                                                                                   \
+	.bind = unix_bind, .name = unix_name, .shutdown = unix_shutdown, .poll = unix_poll,        \
+	.close = unix_close, .count = unix_count, .destroy = unix_destroy
+
+static const struct socket_ops stream_ops = {
+	UNIX_OPS,
+	.connect = stream_connect,
+	.listen = unix_listen,
+	.accept = unix_accept,
+	.send = unix_stream_send,
+	.receive = unix_stream_receive,
+};
+
+static const struct socket_ops seqpacket_ops = {
+	UNIX_OPS,
+	.connect = stream_connect,
+	.listen = unix_listen,
+	.accept = unix_accept,
+	.send = unix_datagram_send,
+	.receive = unix_datagram_receive,
+};
+
+static const struct socket_ops datagram_ops = {
+	UNIX_OPS,
+	.connect = datagram_connect,
+	.send = unix_datagram_send,
+	.receive = unix_datagram_receive,
+};
+
+int unix_create(struct network *net, int type, int protocol, struct socket **ret)
+{
+	const struct socket_ops *ops = type == SOCK_STREAM      ? &stream_ops
+				       : type == SOCK_SEQPACKET ? &seqpacket_ops
+								: &datagram_ops;
+
+	if (protocol && protocol != AF_UNIX)
+		return -EPROTONOSUPPORT;
+	if (type != SOCK_STREAM && type != SOCK_SEQPACKET && type != SOCK_DGRAM)
+		return -ESOCKTNOSUPPORT;
+
+	struct unix_socket *u = socket_alloc(sizeof(*u), ops, net, &net->unix_sockets);
+
+	if (!u)
+		return -ENOMEM;
+	packet_queue_init(&u->queue);
+	TAILQ_INIT(&u->connections);
+	u->backlog = net->settings.max_dgram_qlen;
+	*ret = &u->socket;
+	return 0;
+}

@@ -1,0 +1,269 @@
+/* The network: /proc/PID/net and /proc/sys/net. */
+#include <limits.h>
+
+#include "sentry/net/netlink.h"
+#include "sentry/net/tcp.h"
+#include "sentry/net/unix.h"
+#include "sentry/procfs/tables.h"
+
+enum {
+	UNIX_ACCEPTING = 0x10000,
+	UNIX_UNCONNECTED = 1,
+	UNIX_CONNECTED = 3,
+	TABLE_V6 = 1 << 8, /* in `value`, beside the transport */
+};
+
+/* The task's under its directory, and the reader's elsewhere. */
+static int network_in_view(const struct view *v, struct network **ret)
+{
+	if (v->task && !v->task->ns)
+		return -ENOENT;
+	return v->task ? network_of(v->task->container, v->task->ns->net, ret)
+		       : network_of(v->container, v->ns->net, ret);
+}
+
+static uint64_t ino_of(const struct socket *s)
+{
+	return s->file ? s->file->inode->attr.ino : 0;
+}
+
+static void write_endpoint(struct writer *w, int family, const struct endpoint *e)
+{
+	writer_text(w, " ");
+	for (int i = family == AF_INET ? 3 : 0; i < 4; i++)
+		writer_printf(w, "%08X", e->address.s6_addr32[i]);
+	writer_printf(w, ":%04X", e->port);
+}
+
+static void write_inet(const struct view *v, struct inet_socket *s, unsigned slot, struct writer *w)
+{
+	bool tcp = s->transport == TRANSPORT_TCP;
+	struct inet_status status = tcp ? tcp_status(s) : udp_status(s);
+
+	writer_printf(w, "%4u:", slot);
+	write_endpoint(w, s->socket.family, &s->local);
+	write_endpoint(w, s->socket.family, &s->remote);
+	writer_printf(w, " %02X 00000000:%08zX 00:00000000 00000000 %5u        0 %lu", status.state,
+		      status.received, uid_to_guest(v->cred->user_ns, s->socket.uid),
+		      ino_of(&s->socket));
+	writer_printf(w, " 1 0000000000000000 %s\n", tcp ? "100 0 0 10 0" : "0");
+}
+
+static int show_inet(const struct view *v, struct writer *w)
+{
+	int family = v->node->value & TABLE_V6 ? AF_INET6 : AF_INET;
+	enum transport transport = v->node->value & ~TABLE_V6;
+	int width = family == AF_INET ? 13 : 37;
+	struct network *net;
+	struct socket *s;
+	unsigned slot = 0;
+
+	TRY(network_in_view(v, &net));
+	writer_printf(
+		w,
+		"  sl  %-*s %-*s st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode\n",
+		width, "local_address", width,
+		family == AF_INET ? "rem_address" : "remote_address");
+	LIST_FOREACH(s, &net->inet_sockets, in_network) {
+		struct inet_socket *inet = inet_of(s);
+
+		if (s->family == family && inet->transport == transport && inet->has_port &&
+		    (transport != TRANSPORT_TCP || tcp_status(inet).state != TCP_CLOSE))
+			write_inet(v, inet, slot++, w);
+	}
+	return 0;
+}
+
+static void write_unix_name(const struct unix_name *name, struct writer *w)
+{
+	writer_text(w, " ");
+	for (size_t i = 0; i < name->len - (name->bytes[0] != '\0'); i++)
+		writer_bytes(w, name->bytes[i] ? &name->bytes[i] : "@", 1);
+}
+
+static int show_unix(const struct view *v, struct writer *w)
+{
+	struct network *net;
+	struct socket *s;
+
+	TRY(network_in_view(v, &net));
+	writer_text(w, "Num       RefCount Protocol Flags    Type St Inode Path\n");
+	LIST_FOREACH(s, &net->unix_sockets, in_network) {
+		const struct unix_socket *u = unix_of(s);
+
+		writer_printf(w, "0000000000000000: %08lX 00000000 %08X %04X %02X %5lu",
+			      ref_count(&s->ref) + 1, s->listening ? UNIX_ACCEPTING : 0, s->type,
+			      u->peer ? UNIX_CONNECTED : UNIX_UNCONNECTED, ino_of(s));
+		if (u->name)
+			write_unix_name(u->name, w);
+		writer_text(w, "\n");
+	}
+	return 0;
+}
+
+static int show_netlink(const struct view *v, struct writer *w)
+{
+	struct network *net;
+	struct socket *s;
+
+	TRY(network_in_view(v, &net));
+	writer_text(w, "sk               Eth Pid        Groups   Rmem     Wmem     Dump  Locks    "
+		       "Drops    Inode\n");
+	LIST_FOREACH(s, &net->netlink_sockets, in_network)
+		writer_printf(w,
+			      "0000000000000000 %-3d %-10u %08x %-8zu 0        0     2        0    "
+			      "    %lu\n",
+			      s->protocol, netlink_of(s)->port, netlink_of(s)->groups,
+			      netlink_of(s)->queue.weight, ino_of(s));
+	return 0;
+}
+
+static int show_devices(const struct view *v, struct writer *w)
+{
+	struct network *net;
+
+	TRY(network_in_view(v, &net));
+	writer_text(w,
+		    "Inter-|   Receive                                                |  Transmit\n"
+		    " face |bytes    packets errs drop fifo frame compressed multicast"
+		    "|bytes    packets errs drop fifo colls carrier compressed\n");
+	writer_printf(w, "%6s: %7lu %7lu    0    0    0     0          0         0", LOOPBACK_NAME,
+		      net->bytes, net->packets);
+	writer_printf(w, " %8lu %7lu    0    0    0     0       0          0\n", net->bytes,
+		      net->packets);
+	return 0;
+}
+
+static int show_v6_addresses(const struct view *v, struct writer *w)
+{
+	struct network *net;
+
+	TRY(network_in_view(v, &net));
+	if (net->up)
+		writer_printf(w, "%032x %02x 80 10 80 %8s\n", 1, LOOPBACK_INDEX, LOOPBACK_NAME);
+	return 0;
+}
+
+const struct node net_rows[] = {
+	TEXT("arp",
+	     "IP address       HW type     Flags       HW address            Mask     Device\n"),
+	SHOW("dev", show_devices),
+	SHOW("if_inet6", show_v6_addresses),
+	TEXT("ipv6_route", ""),
+	SHOW("netlink", show_netlink),
+	TEXT("route", "Iface\tDestination\tGateway "
+		      "\tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"),
+	SHOW("tcp", show_inet, .value = TRANSPORT_TCP),
+	SHOW("tcp6", show_inet, .value = TRANSPORT_TCP | TABLE_V6),
+	SHOW("udp", show_inet, .value = TRANSPORT_UDP),
+	SHOW("udp6", show_inet, .value = TRANSPORT_UDP | TABLE_V6),
+	SHOW("unix", show_unix),
+	{ 0 },
+};
+
+/* A row's `value` is its place in this table. A range is two numbers. */
+enum setting_id {
+	SOMAXCONN_SETTING,
+	DGRAM_QLEN_SETTING,
+	V6_ONLY_SETTING,
+	PORT_START_SETTING,
+	PORT_RANGE_SETTING,
+	PING_RANGE_SETTING,
+};
+
+static const struct setting {
+	size_t offset;
+	int count, least, most;
+} settings[] = {
+	[SOMAXCONN_SETTING] = { offsetof(struct network_settings, somaxconn), 1, 0, INT_MAX },
+	[DGRAM_QLEN_SETTING] = { offsetof(struct network_settings, max_dgram_qlen), 1, 0, INT_MAX },
+	[V6_ONLY_SETTING] = { offsetof(struct network_settings, bindv6only), 1, 0, 1 },
+	[PORT_START_SETTING] = { offsetof(struct network_settings, unprivileged_port_start), 1, 0,
+				 UINT16_MAX },
+	[PORT_RANGE_SETTING] = { offsetof(struct network_settings, port_range), 2, 1, UINT16_MAX },
+	[PING_RANGE_SETTING] = { offsetof(struct network_settings, ping_group_range), 2, 0,
+				 INT_MAX },
+};
+
+static int *numbers_of(struct network_settings *all, const struct setting *setting)
+{
+	return (int *)((char *)all + setting->offset);
+}
+
+static int show_setting(const struct view *v, struct writer *w)
+{
+	const struct setting *setting = &settings[v->node->value];
+	struct network *net;
+
+	TRY(network_in_view(v, &net));
+	for (int i = 0; i < setting->count; i++)
+		writer_printf(w, "%d%c", numbers_of(&net->settings, setting)[i],
+			      i + 1 < setting->count ? '\t' : '\n');
+	return 0;
+}
+
+static int store_setting(const struct view *v, char *text)
+{
+	const struct setting *setting = &settings[v->node->value];
+	struct network *net;
+
+	TRY(network_in_view(v, &net));
+
+	struct network_settings changed = net->settings;
+
+	for (int i = 0; i < setting->count; i++) {
+		const char *word = strtok_r(text, " \t\n", &text);
+		int64_t number;
+
+		TRY(parse_decimal(word ?: "", setting->least, setting->most, &number));
+		numbers_of(&changed, setting)[i] = (int)number;
+	}
+	if (changed.port_range[0] > changed.port_range[1])
+		return -EINVAL;
+	net->settings = changed;
+	return 0;
+}
+
+static const struct node_ops setting_ops = { .store = store_setting };
+
+#define SETTING(name, id) FILE_OF(name, 0644, show_setting, .value = (id), .ops = &setting_ops)
+
+static const struct node core_rows[] = {
+	NUMBER("rmem_default", SOCKET_BUFFER_DEFAULT),
+	NUMBER("rmem_max", SOCKET_BUFFER_DEFAULT),
+	SETTING("somaxconn", SOMAXCONN_SETTING),
+	NUMBER("wmem_default", SOCKET_BUFFER_DEFAULT),
+	NUMBER("wmem_max", SOCKET_BUFFER_DEFAULT),
+	{ 0 },
+};
+
+static const struct node ipv4_rows[] = {
+	NUMBER("ip_default_ttl", DEFAULT_HOPS),
+	NUMBER("ip_forward", 0),
+	SETTING("ip_local_port_range", PORT_RANGE_SETTING),
+	SETTING("ip_unprivileged_port_start", PORT_START_SETTING),
+	SETTING("ping_group_range", PING_RANGE_SETTING),
+	NUMBER("tcp_fastopen", 0),
+	{ 0 },
+};
+
+static const struct node ipv6_interface_rows[] = {
+	NUMBER("disable_ipv6", 0),
+	{ 0 },
+};
+
+static const struct node ipv6_conf_rows[] = {
+	DIRECTORY("all", ipv6_interface_rows),
+	DIRECTORY("default", ipv6_interface_rows),
+	DIRECTORY(LOOPBACK_NAME, ipv6_interface_rows),
+	{ 0 },
+};
+
+const struct node net_sysctl_rows[] = {
+	DIRECTORY("core", core_rows),
+	DIRECTORY("ipv4", ipv4_rows),
+	DIRECTORY("ipv6",
+		  ROWS(SETTING("bindv6only", V6_ONLY_SETTING), DIRECTORY("conf", ipv6_conf_rows))),
+	DIRECTORY("unix", ROWS(SETTING("max_dgram_qlen", DGRAM_QLEN_SETTING))),
+	{ 0 },
+};
