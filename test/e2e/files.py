@@ -152,3 +152,40 @@ def test_a_device_made_on_a_mount_is_not_one_on_the_host(redoubt: Runtime) -> No
         config = make_config(shell(script), [bind(folder, "/opt/host", "rw")])
         check_equal(redoubt.run(config).ok(), "./moved\n3\n")
         assert not (folder / "moved").is_char_device()
+
+
+RANDOM_CHANGES = """
+import os, pathlib, random, stat, sys
+os.chdir(sys.argv[1])
+random.seed(1)
+name = lambda: pathlib.Path(*random.choices("abc", k=random.choice([1, 1, 2, 2, 3])))
+shape = lambda s: (s.st_mode, s.st_nlink, 0 if stat.S_ISDIR(s.st_mode) else s.st_size)
+actions = [
+    lambda p: p.mkdir(), lambda p: p.rmdir(), lambda p: p.unlink(), lambda p: p.read_text(),
+    lambda p: p.rename(name()), lambda p: os.link(p, name(), follow_symlinks=False),
+    lambda p: p.open(random.choice("wax")).write("text"), lambda p: shape(p.lstat()),
+    lambda p: sorted(os.listdir(p)), lambda p: p.symlink_to(random.choice("abc")),
+    lambda p: os.truncate(p, 3), lambda p: p.chmod(random.choice([0o755, 0o700])),
+]
+for _ in range(5000):
+    try:
+        print(random.choice(actions)(name()))
+    except OSError as error:
+        print(error)
+"""
+
+
+def test_random_changes_have_the_results_that_they_have_on_linux(redoubt: Runtime) -> None:
+    program = ["python3", "-c", RANDOM_CHANGES]
+    with host.scratch() as folder:
+        for tree in (folder / "linux", folder / "mount", folder / "lower/tree"):
+            (tree / "a/b").mkdir(parents=True)
+            for file in ("a/b/a", "a/c", "c"):
+                (tree / file).write_text(file)
+        expected = host.run([*program, folder / "linux"]).ok()
+        on_mount = do(redoubt, "--rw", f"{folder}/mount:/opt", "--", *program, "/opt")
+        check_equal(host.run(on_mount).ok(), expected)
+        # The tree is made part of the root, in a mount namespace of the test's own.
+        graft = ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" "$1/opt"; shift; "$@"']
+        on_layer = do(redoubt, "--", *program, "/opt/tree")
+        check_equal(host.run([*graft, folder / "lower", host.debian_root(), *on_layer]).ok(), expected)
