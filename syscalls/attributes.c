@@ -1,4 +1,7 @@
-/* Changing a file's mode, owner and times. */
+/* Changing a file's mode, owner, times and flags. */
+#include <linux/fs.h>
+
+#include "sentry/abi/file.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
 #include "syscalls/path.h"
@@ -167,4 +170,53 @@ SYSCALL(utime)
 		times = (struct times){ { .sec = seconds[0] }, { .sec = seconds[1] } };
 	}
 	return utimes_at(t, AT_FDCWD, ARG_PTR(0), &times, 0);
+}
+
+static const struct {
+	uint64_t xflag;
+	unsigned flag;
+} xflags[] = {
+	{ FS_XFLAG_IMMUTABLE, FS_IMMUTABLE_FL },
+	{ FS_XFLAG_APPEND, FS_APPEND_FL },
+	{ FS_XFLAG_NOATIME, FS_NOATIME_FL },
+	{ FS_XFLAG_NODUMP, FS_NODUMP_FL },
+};
+
+static int flags_owner_in(struct task *t, const struct sys_args *args, struct path *ret)
+{
+	if (!ARG_ULONG(1) && ARG_UINT(4) == AT_EMPTY_PATH)
+		TRY(dirfd_in(t, ARG_INT(0), ret));
+	else
+		TRY(path_at_in(t, ARG_INT(0), ARG_PTR(1), ARG_UINT(4), ret));
+	return vfs_get_flags(ret) < 0 ? -EOPNOTSUPP : 0;
+}
+
+SYSCALL(file_getattr)
+{
+	SCOPED(path) struct path path = { 0 };
+	struct abi_file_attr attr = { 0 };
+
+	TRY(versioned_check(sizeof(attr), ARG_ULONG(3)));
+	TRY(flags_owner_in(t, args, &path));
+	for (size_t i = 0; i < ARRAY_SIZE(xflags); i++)
+		attr.xflags |= vfs_get_flags(&path) & xflags[i].flag ? xflags[i].xflag : 0;
+	TRY(COPY_OUT(t, ARG_PTR(2), &attr));
+	return copy_zeroes_out(t, gptr_add(ARG_PTR(2), sizeof(attr)), ARG_ULONG(3) - sizeof(attr));
+}
+
+SYSCALL(file_setattr)
+{
+	SCOPED(path) struct path path = { 0 };
+	struct abi_file_attr attr;
+	unsigned flags = 0;
+
+	TRY(versioned_in(t, &attr, sizeof(attr), sizeof(attr), ARG_PTR(2), ARG_ULONG(3)));
+	TRY(flags_owner_in(t, args, &path));
+	for (size_t i = 0; i < ARRAY_SIZE(xflags); i++) {
+		flags |= attr.xflags & xflags[i].xflag ? xflags[i].flag : 0;
+		attr.xflags &= ~xflags[i].xflag;
+	}
+	if (attr.xflags || attr.extent_size || attr.project || attr.cow_extent_size)
+		return -EOPNOTSUPP;
+	return vfs_set_flags(&path, t->cred, flags);
 }

@@ -231,6 +231,8 @@ SYSCALL(fcntl)
 		return duplicate_from(t, f, ARG_UINT(2), command == F_DUPFD_CLOEXEC);
 	case ABI_F_DUPFD_QUERY:
 		return fd_peek(t->files, ARG_INT(2)) ? fd_peek(t->files, ARG_INT(2)) == f : -EBADF;
+	case ABI_F_CREATED_QUERY:
+		return f->created;
 	case F_GETFD:
 		return t->files->slots[fd].cloexec ? FD_CLOEXEC : 0;
 	case F_SETFD:
@@ -290,6 +292,16 @@ static long bytes_used(struct task *t, struct file *f, gptr arg)
 	return COPY_OUT(t, arg, &(int64_t){ f->inode->attr.blocks * S_BLKSIZE });
 }
 
+static long inode_flags(struct task *t, struct file *f, unsigned request, gptr arg)
+{
+	unsigned flags = TRY(vfs_get_flags(&f->path));
+
+	if (request == FS_IOC_GETFLAGS)
+		return COPY_OUT(t, arg, &flags);
+	TRY(COPY_IN(t, &flags, arg));
+	return vfs_set_flags(&f->path, t->cred, flags);
+}
+
 /* No file system here shares blocks between files. */
 static long clone_contents(struct task *t, const struct file *f, int source_fd)
 {
@@ -302,7 +314,7 @@ static long switch_flag(struct task *t, struct file *f, const struct sys_args *a
 	int on;
 
 	TRY(COPY_IN(t, &on, ARG_PTR(2)));
-	if (flag == O_ASYNC && on && !f->waitq)
+	if (flag == O_ASYNC && on && !file_can_signal(f))
 		return -ENOTTY;
 	return set_flags(t, f, ARG_INT(0), on ? f->flags | flag : f->flags & ~flag);
 }
@@ -340,6 +352,9 @@ SYSCALL(ioctl)
 		return bytes_used(t, f, ARG_PTR(2));
 	case FIGETBSZ:
 		return int_out(t, ARG_PTR(2), f->inode->attr.blksize);
+	case FS_IOC_GETFLAGS:
+	case FS_IOC_SETFLAGS:
+		return inode_flags(t, f, request, ARG_PTR(2));
 	case FICLONE:
 		return clone_contents(t, f, ARG_INT(2));
 	case FIOSETOWN:

@@ -78,9 +78,15 @@ int file_out(struct task *t, struct file *f, bool cloexec)
 	return fd_add(t->files, f, cloexec, task_rlimit(t, RLIMIT_NOFILE));
 }
 
-int versioned_in(struct task *t, void *dst, size_t size, size_t least, gptr src, size_t guest_size)
+int versioned_check(size_t least, size_t guest_size)
 {
 	if (guest_size < least)
 		return -EINVAL;
-	return guest_size > PAGE_SIZE ? -E2BIG : copy_struct_in(t, dst, size, src, guest_size);
+	return guest_size > PAGE_SIZE ? -E2BIG : 0;
+}
+
+int versioned_in(struct task *t, void *dst, size_t size, size_t least, gptr src, size_t guest_size)
+{
+	TRY(versioned_check(least, guest_size));
+	return copy_struct_in(t, dst, size, src, guest_size);
 }

@@ -50,5 +50,6 @@ MUST_USE int file_out(struct task *t, struct file *f, bool cloexec);
 	TRY(path_in(t, dirfd, text, flags, &variable))
 
 /* copy_struct_in(), for a size that must be from `least` (or -EINVAL) to a page (or -E2BIG). */
+MUST_USE int versioned_check(size_t least, size_t guest_size);
 MUST_USE int versioned_in(struct task *t, void *dst, size_t size, size_t least, gptr src,
 			  size_t guest_size);

@@ -12,6 +12,9 @@
 #include "syscalls/path.h"
 
 #define STAT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)
+#define HANDLE_FLAGS                                                                               \
+	(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH | ABI_AT_HANDLE_FID | ABI_AT_HANDLE_MNT_ID_UNIQUE |     \
+	 ABI_AT_HANDLE_CONNECTABLE)
 
 enum {
 	SYSFS_INDEX = 1,
@@ -99,7 +102,8 @@ static struct abi_statx statx_of(const struct attr *attr, const struct user_ns *
 		.ino = attr->ino,
 		.size = (uint64_t)attr->size,
 		.blocks = (uint64_t)attr->blocks,
-		.attributes_mask = STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT | STATX_ATTR_DAX,
+		.attributes_mask = STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT | STATX_ATTR_DAX |
+				   STATX_ATTR_NODUMP,
 		.atime = statx_time(attr->atime),
 		.btime = statx_time(attr->btime),
 		.ctime = statx_time(attr->ctime),
@@ -127,6 +131,7 @@ SYSCALL(statx)
 	stat.mask |= unique_id ? ABI_STATX_MNT_ID_UNIQUE : STATX_MNT_ID;
 	stat.mnt_id = unique_id ? path.mount->id : (uint64_t)mount_short_id(path.mount);
 	stat.attributes = path.dentry == path.mount->root ? STATX_ATTR_MOUNT_ROOT : 0;
+	stat.attributes |= path_inode(&path)->flags & STATX_ATTR_NODUMP;
 	return COPY_OUT(t, ARG_PTR(4), &stat);
 }
 
@@ -139,14 +144,15 @@ static int mount_id_out(struct task *t, gptr dst, const struct mount *m, bool un
 SYSCALL(name_to_handle_at)
 {
 	unsigned flags = ARG_UINT(4);
+	bool connectable = flags & ABI_AT_HANDLE_CONNECTABLE;
 	struct abi_handle_head head;
 	struct attr attr;
 
-	if (flags &
-	    ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH | ABI_AT_HANDLE_FID | ABI_AT_HANDLE_MNT_ID_UNIQUE))
+	if ((flags & ~HANDLE_FLAGS) ||
+	    (connectable && (flags & (ABI_AT_HANDLE_FID | AT_EMPTY_PATH))))
 		return -EINVAL;
 	FOUND_ARG(path, ARG_INT(0), ARG_PTR(1), lookup_flags_of_follow(flags));
-	if (!(flags & ABI_AT_HANDLE_FID) && !path.mount->root)
+	if (connectable || (!(flags & ABI_AT_HANDLE_FID) && !path.mount->root))
 		return -EOPNOTSUPP;
 	TRY(COPY_IN(t, &head, ARG_PTR(2)));
 	if (head.size > MAX_HANDLE_SZ)

@@ -79,6 +79,11 @@ struct abi_cachestat {
 	uint64_t cached, dirty, writeback, evicted, recently_evicted;
 };
 
+struct abi_file_attr {
+	uint64_t xflags;
+	uint32_t extent_size, extents, project, cow_extent_size;
+};
+
 struct abi_handle_head {
 	uint32_t size;
 	int32_t type;
@@ -95,6 +100,7 @@ struct abi_landlock_port_rule {
 
 enum {
 	ABI_AT_HANDLE_MNT_ID_UNIQUE = 0x1,
+	ABI_AT_HANDLE_CONNECTABLE = 0x2,
 	ABI_AT_HANDLE_FID = 0x200,
 	ABI_FILEID_INO64_GEN = 0x81,
 	ABI_FILEID_INVALID = 0xff,
@@ -102,6 +108,7 @@ enum {
 	ABI_LANDLOCK_RULE_PATH = 1,
 	ABI_LANDLOCK_RULE_PORT = 2,
 	ABI_F_DUPFD_QUERY = 1027,
+	ABI_F_CREATED_QUERY = 1028,
 	ABI_RWF_NOAPPEND = 0x20,
 	ABI_STATX_MNT_ID_UNIQUE = 0x4000,
 	ABI_ST_VALID = 0x20,

@@ -1,7 +1,10 @@
 /* Reading and changing what a path's inode says of itself. */
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "lib/log.h"
 #include "sentry/vfs/caller.h"
 #include "sentry/vfs/landlock.h"
 #include "sentry/vfs/locks.h"
@@ -46,7 +49,8 @@ void path_touch_accessed(const struct path *path)
 	unsigned flags = path->mount->flags;
 
 	if (inode_keeps_own_attrs(inode) || mount_is_read_only(path->mount) ||
-	    (flags & MOUNT_NOATIME) || ((flags & MOUNT_NODIRATIME) && inode_is_dir(inode)))
+	    (inode->flags & FS_NOATIME_FL) || (flags & MOUNT_NOATIME) ||
+	    ((flags & MOUNT_NODIRATIME) && inode_is_dir(inode)))
 		return;
 	struct abi_timespec now = inode_now();
 
@@ -180,6 +184,36 @@ int vfs_chown(const struct path *path, const struct cred *cred, uid_t uid, gid_t
 		clear_mode_bits(inode, set_id_bits(inode, cred), &change);
 	TRY(apply_change(path->dentry, cred, &change));
 	remove_capabilities(path->dentry);
+	return 0;
+}
+
+int vfs_get_flags(const struct path *path)
+{
+	const struct inode *inode = path_inode(path);
+	bool has_flags = inode_is_regular(inode) || inode_is_dir(inode);
+
+	if (!has_flags || inode->sb->type->magic != TMPFS_MAGIC || inode_keeps_own_attrs(inode))
+		return -ENOTTY;
+	return (int)inode->flags;
+}
+
+int vfs_set_flags(const struct path *path, const struct cred *cred, unsigned flags)
+{
+	struct inode *inode = path_inode(path);
+
+	TRY(mount_check_writable(path->mount));
+	TRY(vfs_get_flags(path));
+	if (!inode_owner_or_capable(inode, cred))
+		return -EPERM;
+	if (flags & (FS_IMMUTABLE_FL | FS_APPEND_FL)) {
+		if (!cred_capable(cred, CAP_LINUX_IMMUTABLE))
+			return -EPERM;
+		log_unsupported("immutable and append-only files");
+	}
+	if (flags & ~(FS_NODUMP_FL | FS_NOATIME_FL))
+		return -EOPNOTSUPP;
+	inode->flags = flags;
+	inode_touch_changed(inode);
 	return 0;
 }
 

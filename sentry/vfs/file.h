@@ -78,6 +78,7 @@ struct file {
 	const struct cred *cred; /* the opener's */
 	unsigned flags;          /* O_ bits, as F_GETFL shows them */
 	bool readable, writable;
+	bool created; /* by the open */
 	int64_t pos;
 	struct mappable mappable; /* a reference to it is one to the file */
 	/* Woken once, before `release`. Each waiter must unsubscribe itself then. */

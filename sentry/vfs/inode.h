@@ -130,6 +130,7 @@ struct inode {
 
 	/* The rest is the VFS's own. */
 	struct mutex lock;     /* orders changes to a directory's names */
+	unsigned flags;        /* FS_NODUMP_FL and FS_NOATIME_FL */
 	uint64_t version;      /* counts those changes */
 	int64_t writers;       /* negative while it is being executed */
 	int64_t readers;       /* files open for reading only */

@@ -131,8 +131,11 @@ static int open_creating(const struct pathname *name, unsigned lookup, unsigned 
 	do
 		outcome = TRY(create_last(&w, name, flags, mode));
 	while (outcome == WALK_AGAIN);
-	if (outcome == WALK_CREATED)
-		return open_confined(&w.at, name->cred, flags & ~O_TRUNC, ret);
+	if (outcome == WALK_CREATED) {
+		TRY(open_confined(&w.at, name->cred, flags & ~O_TRUNC, ret));
+		(*ret)->created = true;
+		return 0;
+	}
 	if (flags & O_EXCL)
 		return -EEXIST;
 	if (inode_is_dir(path_inode(&w.at)))

@@ -4,6 +4,7 @@
 
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/caller.h"
+#include "sentry/vfs/notify.h"
 
 int file_owner_prepare(struct file *f)
 {
@@ -75,9 +76,18 @@ static void became_ready(struct waiter *w, uint32_t events)
 		file_signal_owner(f, owner->fd, POLL_ERR);
 }
 
+/* A signalfd that signalled its owner would wake itself for ever. */
+bool file_can_signal(const struct file *f)
+{
+	mode_t mode = f->inode->attr.mode;
+
+	return f->waitq &&
+	       (S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode) || file_is_inotify(f));
+}
+
 int file_set_async(struct file *f, int fd, bool on)
 {
-	if (!f->waitq || (!on && !(f->flags & O_ASYNC)))
+	if (!file_can_signal(f) || (!on && !(f->flags & O_ASYNC)))
 		return 0;
 	TRY(file_owner_prepare(f));
 	waiter_drop(&f->owner->async);

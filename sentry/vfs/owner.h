@@ -24,6 +24,8 @@ MUST_USE int file_set_owner(struct file *f, struct pid *pid, int type);
 /* Names the calling process, unless there is an owner already. */
 MUST_USE int file_default_owner(struct file *f);
 
+/* O_ASYNC is ignored on other files. */
+bool file_can_signal(const struct file *f);
 MUST_USE int file_set_async(struct file *f, int fd, bool on);
 
 /* `reason` is a POLL_ code of siginfo. */

@@ -72,5 +72,9 @@ MUST_USE int vfs_truncate(const struct path *path, const struct cred *cred, int6
 MUST_USE ssize_t vfs_readlink(const struct path *path, char *buffer, size_t size);
 MUST_USE int vfs_statfs(const struct path *path, struct fs_stats *ret);
 
+/* The flags of chattr(1), which only files in memory have; -ENOTTY for others. */
+MUST_USE int vfs_get_flags(const struct path *path);
+MUST_USE int vfs_set_flags(const struct path *path, const struct cred *cred, unsigned flags);
+
 /* Updates the access time, if the mount asks for it. Does not yield. */
 void path_touch_accessed(const struct path *path);

@@ -1,0 +1,118 @@
+#include <linux/landlock.h>
+#include <sys/prctl.h>
+
+#include "test/syscalls/files.h"
+
+#define FS(right) LANDLOCK_ACCESS_FS_##right
+#define FS_TRUNCATE BIT(14)
+#define SCOPE_SIGNAL BIT(1)
+
+static int ruleset_of(uint64_t fs, uint64_t scopes)
+{
+	uint64_t handled[] = { fs, 0, scopes };
+
+	if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 6)
+		SKIP("this kernel lacks version 6 of Landlock");
+	return (int)OK(syscall(SYS_landlock_create_ruleset, handled, sizeof(handled), 0));
+}
+
+static long allow(int ruleset, const char *path, uint64_t access)
+{
+	struct landlock_path_beneath_attr rule = { access, OK(open(path, O_PATH)) };
+
+	return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+}
+
+static void enforce(int ruleset)
+{
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	OK(syscall(SYS_landlock_restrict_self, ruleset, 0));
+}
+
+static void make_two_directories(void)
+{
+	OK(mkdir("in", 0755));
+	OK(mkdir("out", 0755));
+	write_file("in/f", "in");
+	write_file("out/f", "out");
+}
+
+FS_TEST(rights_hold_beneath_a_directory)
+{
+	uint64_t rights =
+		FS(READ_FILE) | FS(WRITE_FILE) | FS(MAKE_DIR) | FS(REMOVE_FILE) | FS_TRUNCATE;
+	int ruleset = ruleset_of(rights, 0);
+
+	make_two_directories();
+	OK(allow(ruleset, "in", rights & ~FS_TRUNCATE));
+	enforce(ruleset);
+	CHECK_STR(read_file("in/f"), "in");
+	FAILS(ftruncate(OK(open("in/f", O_WRONLY)), 0), EACCES);
+	FAILS(open("in/f", O_WRONLY | O_TRUNC), EACCES);
+	OK(mkdir("in/d", 0755));
+	OK(unlink("in/f"));
+	FAILS(open("out/f", O_RDONLY), EACCES);
+	FAILS(mkdir("out/d", 0755), EACCES);
+	FAILS(unlink("out/f"), EACCES);
+	OK(symlink("not handled", "out/link"));
+	EXITS_WITH(0)
+		FAILS(open("in/../out/f", O_WRONLY), EACCES);
+}
+
+TEST(layers_only_take_away)
+{
+	int first = ruleset_of(FS(READ_FILE), 0), second = ruleset_of(FS(READ_FILE), 0);
+
+	make_two_directories();
+	OK(allow(first, "in", FS(READ_FILE)));
+	OK(allow(second, ".", FS(READ_FILE)));
+	enforce(first);
+	OK(allow(first, "out", FS(READ_FILE)));
+	enforce(second);
+	CHECK_STR(read_file("in/f"), "in");
+	FAILS(open("out/f", O_RDONLY), EACCES);
+	for (int layers = 2; layers < 16; layers++)
+		enforce(second);
+	FAILS(syscall(SYS_landlock_restrict_self, second, 0), E2BIG);
+}
+
+TEST(a_move_cannot_gain_rights)
+{
+	int ruleset = ruleset_of(FS(READ_FILE) | FS(REFER), 0);
+
+	make_two_directories();
+	OK(allow(ruleset, ".", FS(REFER)));
+	OK(allow(ruleset, "in", FS(READ_FILE)));
+	enforce(ruleset);
+	FAILS(rename("out/f", "in/g"), EXDEV);
+	FAILS(link("out/f", "in/g"), EXDEV);
+	OK(rename("in/f", "out/g"));
+	enforce(ruleset_of(FS(EXECUTE), 0));
+	FAILS(rename("out/g", "g"), EXDEV);
+	OK(rename("out/g", "out/h"));
+}
+
+TEST(signals_stay_in_their_scope)
+{
+	int ruleset = ruleset_of(0, SCOPE_SIGNAL);
+
+	EXITS_WITH(0) {
+		enforce(ruleset);
+		FAILS(kill(getppid(), 0), EPERM);
+		OK(kill(getpid(), 0));
+	}
+}
+
+TEST(errors_of_rulesets)
+{
+	int ruleset = ruleset_of(FS(READ_FILE) | FS(READ_DIR), 0), fd = create_file("f", "");
+
+	FAILS(syscall(SYS_landlock_create_ruleset, &(uint64_t){ 0 }, 8, 0), ENOMSG);
+	FAILS(syscall(SYS_landlock_create_ruleset, &(uint64_t){ BIT(60) }, 8, 0), EINVAL);
+	FAILS(syscall(SYS_landlock_create_ruleset, &(uint64_t){ 1 }, 4, 0), EINVAL);
+	FAILS(allow(ruleset, ".", 0), ENOMSG);
+	FAILS(allow(ruleset, ".", FS(EXECUTE)), EINVAL);
+	FAILS(allow(ruleset, "f", FS(READ_DIR)), EINVAL);
+	FAILS(allow(fd, ".", FS(READ_FILE)), EBADFD);
+	FAILS(syscall(SYS_landlock_restrict_self, ruleset, 0), EPERM);
+}
