@@ -12,6 +12,7 @@ static int check_action(struct task *t, gptr address)
 	case SECCOMP_RET_KILL_THREAD:
 	case SECCOMP_RET_TRAP:
 	case SECCOMP_RET_ERRNO:
+	case SECCOMP_RET_USER_NOTIF:
 	case SECCOMP_RET_TRACE:
 	case SECCOMP_RET_LOG:
 	case SECCOMP_RET_ALLOW:
@@ -23,6 +24,9 @@ static int check_action(struct task *t, gptr address)
 
 SYSCALL(seccomp)
 {
+	static const struct seccomp_notif_sizes sizes = { sizeof(struct seccomp_notif),
+							  sizeof(struct seccomp_notif_resp),
+							  sizeof(struct seccomp_data) };
 	unsigned flags = ARG_UINT(1);
 
 	switch (ARG_UINT(0)) {
@@ -32,6 +36,8 @@ SYSCALL(seccomp)
 		return seccomp_set_filter(t, flags, ARG_PTR(2));
 	case SECCOMP_GET_ACTION_AVAIL:
 		return flags ? -EINVAL : check_action(t, ARG_PTR(2));
+	case SECCOMP_GET_NOTIF_SIZES:
+		return flags ? -EINVAL : COPY_OUT(t, ARG_PTR(2), &sizes);
 	default:
 		return -EINVAL;
 	}

@@ -235,7 +235,7 @@ int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct 
 
 int plan_blame(int error, enum control_blame blame, const char *origin)
 {
-	if (!origin)
+	if (!origin || error == -EPIPE)
 		return error;
 	if (blame == BLAME_PROGRAM || blame == BLAME_CWD)
 		error_prefix(error, "process.%s", blame == BLAME_CWD ? "cwd" : "args[0]");

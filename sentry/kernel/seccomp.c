@@ -6,8 +6,9 @@
 #include "lib/log.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/seccomp_listener.h"
 #include "sentry/sync/heap.h"
-#include "sentry/vfs/cred.h"
+#include "sentry/vfs/fdtable.h"
 
 enum {
 	REMEMBERED_CALLS = 512,
@@ -16,7 +17,8 @@ enum {
 	ERRNO_MAX = 4095,
 	SI_SECCOMP = 1,
 	FILTER_FLAGS = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_LOG |
-		       SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_TSYNC_ESRCH,
+		       SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
+		       SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
 };
 
 struct abi_sock_fprog {
@@ -27,6 +29,7 @@ struct abi_sock_fprog {
 struct seccomp {
 	struct ref ref;
 	struct seccomp *older;
+	struct seccomp_listener *listener;
 	bool strict, logs;
 	/* These three are of the whole chain. */
 	unsigned depth;
@@ -38,6 +41,8 @@ struct seccomp {
 struct verdict {
 	uint32_t action, data;
 	bool logs;
+	/* Lasts as long as the task, whose chain only grows. */
+	struct seccomp_listener *listener;
 };
 
 struct seccomp *seccomp_get(struct seccomp *s)
@@ -52,6 +57,8 @@ void seccomp_put(struct seccomp *s)
 	while (s && ref_put(&s->ref)) {
 		struct seccomp *older = s->older;
 
+		if (s->listener)
+			listener_orphan(s->listener);
 		heap_free(s);
 		s = older;
 	}
@@ -85,7 +92,8 @@ static struct verdict judge(struct seccomp *newest, const struct seccomp_data *c
 		uint32_t action = result & SECCOMP_RET_ACTION_FULL;
 
 		if ((int32_t)action < (int32_t)worst.action)
-			worst = (struct verdict){ action, result & SECCOMP_RET_DATA, s->logs };
+			worst = (struct verdict){ action, result & SECCOMP_RET_DATA, s->logs,
+						  s->listener };
 	}
 	if (worst.action == SECCOMP_RET_ALLOW && !varies && (uint32_t)call->nr < REMEMBERED_CALLS)
 		newest->always_allowed[call->nr] = true;
@@ -216,21 +224,49 @@ static long synchronise(struct task *t, struct seccomp *s, unsigned flags)
 	return 0;
 }
 
-long seccomp_set_filter(struct task *t, unsigned flags, gptr program)
+static long install(struct task *t, struct seccomp *s, unsigned flags)
 {
-	SCOPED(seccomp) struct seccomp *s = NULL;
-
-	if (flags & SECCOMP_FILTER_FLAG_NEW_LISTENER)
-		log_unsupported("seccomp user notification");
-	if (flags & ~(unsigned)FILTER_FLAGS)
-		return -EINVAL;
-	TRY(filter_in(t, program, &s));
+	for (const struct seccomp *older = t->seccomp; older && s->listener; older = older->older) {
+		if (older->listener && listener_is_open(older->listener))
+			return -EBUSY;
+	}
 	s->logs = flags & SECCOMP_FILTER_FLAG_LOG;
 	TRY(extend_chain(s, t->seccomp));
 	if (flags & SECCOMP_FILTER_FLAG_TSYNC)
 		return synchronise(t, s, flags);
 	seccomp_attach(t, s);
 	return 0;
+}
+
+static long install_with_listener(struct task *t, struct seccomp *s, unsigned flags)
+{
+	SCOPED(file) struct file *file = NULL;
+
+	TRY(listener_create(flags & SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &s->listener, &file));
+	int fd = TRY(fd_reserve(t->files, 0, task_rlimit(t, RLIMIT_NOFILE)));
+	long result = install(t, s, flags);
+
+	if (result < 0)
+		fd_unreserve(t->files, fd);
+	else
+		fd_install(t->files, fd, file, true);
+	return result ?: fd;
+}
+
+long seccomp_set_filter(struct task *t, unsigned flags, gptr program)
+{
+	bool listens = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER;
+	bool names_thread =
+		(flags & SECCOMP_FILTER_FLAG_TSYNC) && !(flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
+	SCOPED(seccomp) struct seccomp *s = NULL;
+
+	/* A thread's id could not be told from a descriptor. */
+	if ((flags & ~(unsigned)FILTER_FLAGS) || (listens && names_thread))
+		return -EINVAL;
+	if (!listens && (flags & SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV))
+		return -EINVAL;
+	TRY(filter_in(t, program, &s));
+	return listens ? install_with_listener(t, s, flags) : install(t, s, flags);
 }
 
 long seccomp_prctl_set(struct task *t, uint64_t mode, gptr program)
@@ -277,6 +313,17 @@ static struct seccomp_data describe_call(struct task *t, const struct sys_args *
 	return data;
 }
 
+static long ask_supervisor(struct task *t, struct seccomp_listener *l,
+			   const struct seccomp_data *data)
+{
+	struct seccomp_notif_resp answer;
+
+	TRY(listener_ask(l, t, data, &answer));
+	if (answer.flags & SECCOMP_USER_NOTIF_FLAG_CONTINUE)
+		return t->container->dispatch(t, &t->call);
+	return skip_call(t, answer.error ?: answer.val);
+}
+
 static long enforce(struct task *t, struct verdict verdict, const struct seccomp_data *data)
 {
 	/* At this level only, since the guest decides how often. */
@@ -291,8 +338,9 @@ static long enforce(struct task *t, struct verdict verdict, const struct seccomp
 		return skip_call(t, -(int64_t)MIN(verdict.data, (uint32_t)ERRNO_MAX));
 	case SECCOMP_RET_TRAP:
 		return raise_trap(t, data, verdict.data);
-	case SECCOMP_RET_TRACE:
 	case SECCOMP_RET_USER_NOTIF:
+		return verdict.listener ? ask_supervisor(t, verdict.listener, data) : -ENOSYS;
+	case SECCOMP_RET_TRACE:
 		return -ENOSYS;
 	default:
 		return kill_caller(t, verdict.action);

@@ -2,6 +2,8 @@
 #include <linux/filter.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -328,4 +330,111 @@ TEST(a_chain_is_bounded)
 	while (install(0, program, BPF_MAXINSNS) == 0)
 		CHECK_LT(++count, 8);
 	CHECK_EQ(errno, ENOMEM);
+}
+
+static int listen_for_getppid(unsigned flags)
+{
+	return INSTALL(SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, ONLY_FOR(SYS_getppid),
+		       RETURN(SECCOMP_RET_USER_NOTIF));
+}
+
+static struct seccomp_notif next_call(int listener)
+{
+	struct seccomp_notif call = { 0 };
+
+	OK(ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call));
+	return call;
+}
+
+static int respond(int listener, struct seccomp_notif_resp response)
+{
+	return ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+TEST(a_supervisor_answers_calls)
+{
+	int listener = OK(listen_for_getppid(0));
+	pid_t parent = getpid(), pid;
+
+	SPAWN(pid) {
+		CHECK_EQ(syscall(SYS_getppid, 5), 1234);
+		FAILS(syscall(SYS_getppid), EIO);
+		CHECK_EQ(syscall(SYS_getppid), parent);
+		CHECK_STR(read_text(OK(syscall(SYS_getppid))), "given");
+	}
+	struct seccomp_notif call = next_call(listener);
+
+	CHECK_EQ(call.pid, pid);
+	CHECK_EQ(call.data.args[0], 5);
+	OK(ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id));
+	FAILS(ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call), EINVAL);
+	FAILS(respond(listener, (struct seccomp_notif_resp){ call.id - 1 }), ENOENT);
+	OK(respond(listener, (struct seccomp_notif_resp){ call.id, 1234 }));
+	OK(respond(listener, (struct seccomp_notif_resp){ next_call(listener).id, .error = -EIO }));
+	OK(respond(listener,
+		   (struct seccomp_notif_resp){ next_call(listener).id,
+						.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE }));
+	struct seccomp_notif_addfd add = { next_call(listener).id,
+					   SECCOMP_ADDFD_FLAG_SEND | SECCOMP_ADDFD_FLAG_SETFD,
+					   create_file("file", "given"), 42 };
+
+	CHECK_EQ(ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &add), 42);
+	WAIT_EXIT(pid, 0);
+}
+
+TEST(a_signal_withdraws_a_held_call)
+{
+	int listener = OK(listen_for_getppid(0));
+	pid_t pid;
+
+	count_signal(SIGUSR1, 0);
+	SPAWN(pid) {
+		FAILS(syscall(SYS_getppid), EINTR);
+	}
+	struct seccomp_notif call = next_call(listener);
+
+	OK(kill(pid, SIGUSR1));
+	WAIT_EXIT(pid, 0);
+	FAILS(ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id), ENOENT);
+}
+
+TEST(a_received_call_can_be_made_to_wait_through_signals)
+{
+	int listener = listen_for_getppid(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+	pid_t pid;
+
+	if (listener < 0 && errno == EINVAL)
+		SKIP("needs Linux 5.19");
+	count_signal(SIGUSR1, 0);
+	SPAWN(pid) {
+		CHECK_EQ(syscall(SYS_getppid), 7);
+		CHECK_EQ(signal_counts[SIGUSR1], 1);
+	}
+	struct seccomp_notif call = next_call(listener);
+
+	OK(kill(pid, SIGUSR1));
+	sleep_ms(20);
+	OK(respond(listener, (struct seccomp_notif_resp){ call.id, 7 }));
+	WAIT_EXIT(pid, 0);
+}
+
+TEST(a_chain_has_one_listener_and_calls_fail_without_it)
+{
+	struct pollfd listener = { OK(listen_for_getppid(0)), POLLIN };
+	struct seccomp_notif_sizes sizes;
+	pid_t pid;
+
+	OK(syscall(SYS_seccomp, SECCOMP_GET_NOTIF_SIZES, 0, &sizes));
+	CHECK_EQ(sizes.seccomp_notif, sizeof(struct seccomp_notif));
+	FAILS(listen_for_getppid(0), EBUSY);
+	FAILS(listen_for_getppid(SECCOMP_FILTER_FLAG_TSYNC), EINVAL);
+	SPAWN(pid) {
+		OK(close(listener.fd));
+		FAILS(syscall(SYS_getppid), ENOSYS);
+	}
+	CHECK_EQ(poll(&listener, 1, -1), 1);
+	OK(close(listener.fd));
+	WAIT_EXIT(pid, 0);
+	FAILS(syscall(SYS_getppid), ENOSYS);
+	OK(listen_for_getppid(0));
 }
