@@ -5,6 +5,7 @@
 
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/netlink.h"
 #include "sentry/sync/heap.h"
 #include "syscalls/path.h"
 
@@ -102,7 +103,7 @@ static int notice_in(struct task *t, gptr src, struct mq_notice *ret)
 	case SIGEV_THREAD:
 		TRY(COPY_IN(t, &ret->cookie, GPTR(event->value)));
 		TRY(file_in(t, event->signal, &ret->socket));
-		return -ENOTSOCK;
+		return netlink_check(ret->socket);
 	default:
 		return -EINVAL;
 	}

@@ -1,6 +1,7 @@
 /* Messages and notification. */
 #include "sentry/kernel/ipc/mqueue_internal.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/netlink.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 
@@ -19,6 +20,8 @@ static void end_notice(struct mqueue *q, uint8_t outcome)
 
 	pid_put(MOVE(q->notified));
 	q->notice.cookie[MQ_COOKIE_SIZE - 1] = outcome;
+	if (socket)
+		netlink_post(socket, q->notice.cookie, MQ_COOKIE_SIZE);
 }
 
 static struct process *notified_process(const struct mqueue *q)
