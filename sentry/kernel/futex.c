@@ -101,6 +101,16 @@ static int wake_key(const struct futex_key *key, int count, uint32_t bitset)
 	return woken;
 }
 
+/* Only a read tells whether a word lies beyond the end of its file. */
+static int expect_page(struct task *t, struct futex_word word)
+{
+	uint32_t value;
+
+	if (word.private || !mm_find(t->mm, word.address.addr)->file)
+		return 0;
+	return futex_read(t, word.address, &value);
+}
+
 int futex_wake(struct task *t, struct futex_word word, int count, uint32_t bitset)
 {
 	SCOPED(futex_key) struct futex_key key = { 0 };
@@ -108,7 +118,7 @@ int futex_wake(struct task *t, struct futex_word word, int count, uint32_t bitse
 	if (!bitset)
 		return -EINVAL;
 	TRY(meeting_key(t, word, PROT_READ, &key));
-	return wake_key(&key, count, bitset);
+	return wake_key(&key, count, bitset) ?: expect_page(t, word);
 }
 
 /* The operation of FUTEX_WAKE_OP, from its lowest bits. */

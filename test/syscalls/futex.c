@@ -137,6 +137,8 @@ FS_TEST(processes_meet_on_a_word_of_a_file)
 	}
 	UNTIL(wake(whole + PAGE / sizeof(*whole), FUTEX_WAKE, 1), 1);
 	WAIT_EXIT(pid, 0);
+	OK(ftruncate(fd, 0));
+	FAILS(wake(whole, FUTEX_WAKE, 1), EFAULT);
 }
 
 TEST(a_handler_ends_only_a_wait_with_a_timeout)
