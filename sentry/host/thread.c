@@ -50,6 +50,16 @@ pid_t host_thread_start(void *(*body)(void *argument), void *argument)
 	return tid;
 }
 
+static void *do_nothing(void *unused)
+{
+	return NULL;
+}
+
+pid_t host_thread_probe(void)
+{
+	return host_thread_start(do_nothing, NULL);
+}
+
 static bool futex_wait(_Atomic uint32_t *word, int flags, uint32_t expected, int64_t deadline)
 {
 	struct abi_timespec until = timespec_from_ns(MAX(deadline, 0));

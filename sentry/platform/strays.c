@@ -35,14 +35,9 @@ void strays_suspect(pid_t after, int64_t since)
 		timer_arm(&timer, deadline_after(SEARCH_DELAY));
 }
 
-static void *do_nothing(void *unused)
-{
-	return NULL;
-}
-
 static void plan_search(void)
 {
-	pid_t newest = host_thread_start(do_nothing, NULL);
+	pid_t newest = host_thread_probe();
 	bool bounded = newest > suspect_after && clock_monotonic() - suspect_since < WRAP_TIME;
 
 	next = bounded ? suspect_after : 2;

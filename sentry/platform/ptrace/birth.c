@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "sentry/host/process.h"
+#include "sentry/host/thread.h"
 #include "sentry/host/tracer.h"
 #include "sentry/platform/ptrace/tracee.h"
 #include "sentry/platform/template.h"
@@ -92,7 +93,11 @@ int tracee_start_template(struct context **ret)
 	stub_register(stub, TRY(template_start(become_template, NULL)));
 	context_attach(&t->context, stub, stub->pid);
 	*ret = &MOVE(t)->context;
-	return empty_template(tracee_of(*ret));
+	TRY(empty_template(tracee_of(*ret)));
+	/* For its first thread the C library installs a handler, which our filter will not allow.
+	 */
+	TRY(host_thread_probe());
+	return 0;
 }
 
 static pid_t clone_on_host(struct tracee *parent, enum clone_kind kind)
