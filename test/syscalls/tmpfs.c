@@ -79,6 +79,38 @@ TEST(truncation_leaves_zeroes)
 	CHECK_EQ(pages_of(fd), 0);
 }
 
+/* Makes one change to a file, and the same to its model in `bytes`. Returns the new size. */
+static size_t change_at_random(int fd, size_t size, size_t reach)
+{
+	size_t start = random() % reach, len = 1 + random() % MIN(reach - start, 3 * PAGE);
+
+	switch (random() % 4) {
+	case 0:
+		OK(ftruncate(fd, start));
+		memset(bytes + start, 0, reach - start);
+		return start;
+	case 1:
+		OK(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, len));
+		memset(bytes + start, 0, len);
+		return size;
+	default:
+		CHECK_EQ(pwrite(fd, memset(bytes + start, (int)random(), len), len, start), len);
+		return MAX(size, start + len);
+	}
+}
+
+TEST(random_changes_agree_with_a_model)
+{
+	int fd = create_file("file", "");
+	size_t size = 0;
+
+	for (size_t reach = 100; reach < sizeof(bytes); reach += 500) {
+		size = change_at_random(fd, size, reach);
+		CHECK_EQ(pread(fd, got, reach, 0), size);
+		CHECK_MEM(got, bytes, size);
+	}
+}
+
 TEST(allocation)
 {
 	int fd = create_file("file", "text");
