@@ -3,6 +3,7 @@
 
 #include "sentry/kernel/clone.h"
 #include "sentry/kernel/nsfs.h"
+#include "sentry/procfs/procfs.h"
 #include "syscalls/path.h"
 #include "syscalls/process.h"
 
@@ -85,7 +86,7 @@ SYSCALL(pidfd_send_signal)
 		return -EINVAL;
 	FILE_ARG(f, ARG_INT(0));
 
-	pid = pidfd_pid(f);
+	pid = pidfd_pid(f) ?: procfs_directory_pid(f);
 	if (!pid)
 		return -EBADF;
 	if (!task_sees(t, pid))
