@@ -141,7 +141,7 @@ def test_system_tools(redoubt: Runtime) -> None:
     script = r"""
         sleep 100 & until ps -o stat=,comm= $! | grep -q 'S.* sleep'; do :; done
         ps -o ppid,user,tty,args $!; pgrep -c sleep; top -bn1 | grep -c sleep
-        free | awk '{ print $1 }'; uptime >/dev/null; lscpu | grep Architecture; nproc
+        free | awk '{ print $1 }'; uptime >/dev/null; lscpu | grep Architecture | xargs; nproc
         ip -brief address; df --output=fstype,size /tmp /dev/shm; findmnt -no FSTYPE /proc
     """
     check_same_as_linux(redoubt, script)
