@@ -84,10 +84,10 @@ static int run_run(const struct invocation *call)
 	struct sandbox s = SANDBOX_INIT(call->arena);
 	int result = run_container(call, &s);
 
-	if (result >= 0 && keep && !detach)
-		child_exits_within(&s.sentry, -1);
-	if (result >= 0 && (detach || keep))
+	if (result >= 0 && detach)
 		return result;
+	if (result >= 0 && keep)
+		return sandbox_stop(&s) ?: result;
 	return TRY_IN(sandbox_finish(&s, result), "redoubt run failed");
 }
 

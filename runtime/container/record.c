@@ -45,8 +45,13 @@ int record_claim(struct arena *a, const char *root, const char *id, struct recor
 	if (mkdir(path, 0700) < 0)
 		return errno == EEXIST ? error_set(-EEXIST, "container with id exists: %s", id)
 				       : error_system(-errno, "mkdir %s", path);
-	TRY(open_dir(path, ret));
-	TRY_AS(write_new_file(ret->fd, markers[OCI_CREATING], "", 0600), "write in %s", path);
+	int result =
+		open_dir(path, ret) ?: write_new_file(ret->fd, markers[OCI_CREATING], "", 0600);
+
+	/* Without one of our files in it, record_remove() would take it for another runtime's. */
+	if (result < 0)
+		rmdir(path);
+	TRY_AS(result, "write in %s", path);
 	return channel_listen(ret->fd, SOCKET_NAME);
 }
 

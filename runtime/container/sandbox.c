@@ -199,17 +199,22 @@ static int reap(struct child *c)
 	return 0;
 }
 
-int sandbox_destroy(struct sandbox *s)
+int sandbox_stop(struct sandbox *s)
 {
-	struct hook_run after = { oci_state_of(&s->record, OCI_STOPPED) };
-
 	child_signal(&s->sentry, SIGKILL);
 	child_signal(&s->gofer, SIGKILL);
 	fd_drop(&s->control);
 	fd_drop(&s->gofer_socket);
 	s->control = s->gofer_socket = -1;
 	TRY(reap(&s->sentry));
-	TRY(reap(&s->gofer));
+	return reap(&s->gofer);
+}
+
+int sandbox_destroy(struct sandbox *s)
+{
+	struct hook_run after = { oci_state_of(&s->record, OCI_STOPPED) };
+
+	TRY(sandbox_stop(s));
 	TRY(cgroup_remove(&s->record.cgroups_made));
 	TRY(record_remove(&s->dir));
 	if (s->record.id)

@@ -33,6 +33,8 @@ MUST_USE int sandbox_start(struct sandbox *s);
 /* Stays with it until its init exits, passing signals on (attend.h), and returns the status. */
 MUST_USE int sandbox_attend(struct sandbox *s, int signals);
 
+/* Ends its processes; the second also removes its cgroup and state, and runs the last hooks. */
+MUST_USE int sandbox_stop(struct sandbox *s);
 MUST_USE int sandbox_destroy(struct sandbox *s);
 
 /* Destroys it after a failure, whose message it keeps. Returns `result`. */

@@ -102,6 +102,12 @@ def test_run_has_the_streams_and_the_status(redoubt: Runtime) -> None:
     check_equal(result, host.Completed(5, "HELLO", "oops\n"))
 
 
+def test_run_can_keep_the_container(redoubt: Runtime) -> None:
+    with redoubt.bundle(make_config(["false"])) as c:
+        check_equal(redoubt("run", "--keep", "-b", c.bundle, c.id).status, 1)
+        check_equal(redoubt.state(c)["status"], "stopped")
+
+
 def test_spec_is_runnable(redoubt: Runtime) -> None:
     with host.scratch() as folder:
         redoubt("spec", "--bundle", folder).ok()

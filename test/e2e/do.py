@@ -133,3 +133,16 @@ def test_it_needs_no_root(redoubt: Runtime) -> None:
         argv = [*as_nobody, program, *redoubt.argv[1:], "do", "--rw", folder, "sh", "-ec", script]
         check_equal(host.run(argv).ok(), "0\n0\n")
         check_equal((folder / "made").stat().st_uid, 65534)
+
+
+def test_keys_on_a_terminal_reach_the_whole_job(redoubt: Runtime) -> None:
+    master, terminal = os.openpty()
+    script = "read word; sleep 100 | (echo got $word; exec cat)"
+    argv = ["setsid", "--ctty", *redoubt.argv, "do", "sh", "-c", script]
+    with open(master, "r+b", buffering=0) as keyboard:
+        with subprocess.Popen(argv, stdin=terminal, stdout=terminal) as caller:
+            os.close(terminal)
+            keyboard.write(b"hello\n")
+            check_equal([keyboard.readline() for _ in range(2)], [b"hello\r\n", b"got hello\r\n"])
+            keyboard.write(b"\x03")
+        check_equal(caller.returncode, 128 + signal.SIGINT)
