@@ -62,6 +62,10 @@ static ssize_t read_chunk(struct transfer *x)
 
 static ssize_t write_chunk(struct transfer *x)
 {
+	if (x->file->ops->discards) {
+		guest_io_advance(x->guest, x->guest->left);
+		return 0;
+	}
 	TRY(stage_in(x->stage, x->guest, chunk_limit(x)));
 	struct io io = staged_io(x);
 	ssize_t done;

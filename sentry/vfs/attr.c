@@ -26,7 +26,7 @@ int vfs_access(const struct path *path, const struct cred *cred, unsigned may)
 	if (changes && inode->sb->read_only)
 		return -EROFS;
 	if (may)
-		TRY(dentry_permission(path->dentry, cred, may));
+		TRY(dentry_permission_now(path->dentry, cred, may));
 	return changes ? mount_check_writable(path->mount) : 0;
 }
 
@@ -245,7 +245,7 @@ int vfs_truncate(const struct path *path, const struct cred *cred, int64_t size)
 	if (!inode_is_regular(inode))
 		return inode_is_dir(inode) ? -EISDIR : -EINVAL;
 	TRY(mount_check_writable(path->mount));
-	TRY(dentry_permission(path->dentry, cred, MAY_WRITE));
+	TRY(dentry_permission_now(path->dentry, cred, MAY_WRITE));
 	TRY(leases_break(inode, true, false));
 	TRY(landlock_check(cred, path, LANDLOCK_TRUNCATE));
 	return path_resize(path, cred, size, NULL);

@@ -8,6 +8,11 @@ enum {
 	RECLAIM_BATCH = 256
 };
 
+struct dentry_name {
+	struct dentry_name *older;
+	char text[];
+};
+
 /* Cached leaves that nobody holds, oldest first. A child counts as a user of its parent. */
 static TAILQ_HEAD(, dentry) unused = TAILQ_HEAD_INITIALIZER(unused);
 static size_t unused_count;
@@ -64,10 +69,14 @@ static void uncache(struct dentry *d)
 	d->cached = false;
 }
 
-static void free_name(const struct dentry *d)
+static void free_old_names(const struct dentry *d)
 {
-	if (d->name != d->first_name)
-		heap_free((char *)d->name);
+	while (!d->asking && d->renamed && d->renamed->older) {
+		struct dentry_name *old = d->renamed->older;
+
+		d->renamed->older = old->older;
+		heap_free(old);
+	}
 }
 
 /* Returns the parent, whose reference is now the caller's. */
@@ -80,7 +89,7 @@ static struct dentry *destroy(struct dentry *d)
 		notify_released(d->inode);
 		inode_put(d->inode);
 	}
-	free_name(d);
+	heap_free(d->renamed);
 	heap_free(d);
 	return parent;
 }
@@ -236,29 +245,33 @@ static bool still_holds(struct dentry *d)
 	return !ops->revalidate || !LIST_EMPTY(&d->mounts) || ops->revalidate(d);
 }
 
-/* -EAGAIN: the directory changed while the file system was answering. */
-static int lookup_once(struct dentry *dir, const char *name, const char *rest, struct dentry **ret)
+static bool is_changing(const struct inode *dir, uint64_t version)
 {
-	uint64_t version = dir->inode->version;
-	struct dentry *found = dentry_find(dir, name);
-	SCOPED(dentry)
-	struct dentry *d = found ? dentry_get(found) : dentry_uncached(dir, name, NULL);
+	return dir->version != version || (dir->changer && dir->changer != sleeper_current());
+}
+
+/* -EAGAIN: the answer may be from before or after a change that the cache has yet to learn of. */
+static int ask(struct dentry *d, const char *rest, struct dentry **ret)
+{
+	struct inode *dir = d->parent->inode;
+	uint64_t version = dir->version;
 	SCOPED(inode) struct inode *inode = NULL;
 
-	if (!d)
-		return -ENOMEM;
-	if (found && still_holds(d)) {
-		*ret = MOVE(d);
+	if (d->cached && still_holds(d)) {
+		*ret = dentry_get(d);
 		return 0;
 	}
-	if (dir->inode->version != version)
+	if (is_changing(dir, version))
 		return -EAGAIN;
-	if (dir->inode->dead)
+	if (dir->dead)
 		return -ENOENT;
-	int err = dir->inode->ops->lookup(d, rest, &inode);
+	uint64_t stamp = d->stamp;
+	int err = dir->ops->lookup(d, rest, &inode);
 
-	if (dir->inode->version != version)
+	if (is_changing(dir, version)) {
+		d->stamp = stamp;
 		return -EAGAIN;
+	}
 	if (err < 0 && err != -ENOENT)
 		return err == -EAGAIN ? -EIO : err;
 	*ret = settle(d, inode);
@@ -266,16 +279,33 @@ static int lookup_once(struct dentry *dir, const char *name, const char *rest, s
 	return *ret ? 0 : -ENOMEM;
 }
 
+static int lookup_once(struct dentry *dir, const char *name, const char *rest, struct dentry **ret)
+{
+	struct dentry *found = dentry_find(dir, name);
+	SCOPED(dentry)
+	struct dentry *d = found ? dentry_get(found) : dentry_uncached(dir, name, NULL);
+
+	if (!d)
+		return -ENOMEM;
+	d->asking++;
+	int err = ask(d, rest, ret);
+
+	d->asking--;
+	free_old_names(d);
+	return err;
+}
+
 int dentry_lookup(struct dentry *dir, const char *name, const char *rest, struct dentry **ret)
 {
-	int err;
-
 	if (!dir->inode->ops->lookup)
 		return -ENOTDIR;
-	do
-		err = lookup_once(dir, name, rest, ret);
-	while (err == -EAGAIN && !sleeper_current()->killed);
-	return err;
+	int err = lookup_once(dir, name, rest, ret);
+
+	if (err != -EAGAIN)
+		return err;
+	/* Someone else changed the directory, so the caller cannot be holding its mutex. */
+	HOLD(&dir->inode->lock);
+	return lookup_once(dir, name, rest, ret);
 }
 
 bool dentry_within(const struct dentry *d, const struct dentry *ancestor)
@@ -285,11 +315,20 @@ bool dentry_within(const struct dentry *d, const struct dentry *ancestor)
 	return d;
 }
 
+static struct dentry_name *copy_name(const struct dentry *d)
+{
+	struct dentry_name *name = heap_alloc(sizeof(*name) + d->name_len + 1);
+
+	if (name)
+		memcpy(name->text, d->name, d->name_len);
+	return name;
+}
+
 int dentry_move_prepare(struct dentry_move *move, const struct dentry *from,
 			const struct dentry *to)
 {
-	move->from_name = heap_string(from->name);
-	move->to_name = heap_string(to->name);
+	move->from_name = copy_name(from);
+	move->to_name = copy_name(to);
 	return move->from_name && move->to_name ? 0 : -ENOMEM;
 }
 
@@ -300,19 +339,21 @@ void dentry_move_drop(struct dentry_move *move)
 }
 
 /* `d` is not cached. Takes over the name. */
-static void place(struct dentry *d, struct dentry *parent, char *name)
+static void place(struct dentry *d, struct dentry *parent, struct dentry_name *name)
 {
 	struct dentry *old_parent = d->parent;
 
-	evict_name(parent, name);
+	evict_name(parent, name->text);
 	if (dentry_within(parent, d)) {
 		/* Only a change on the host can make the cache disagree so. */
 		heap_free(name);
 		return;
 	}
-	free_name(d);
-	d->name = name;
-	d->name_len = strlen(name);
+	name->older = d->renamed;
+	d->renamed = name;
+	free_old_names(d);
+	d->name = name->text;
+	d->name_len = strlen(d->name);
 	d->parent = dentry_get(parent);
 	dentry_put(old_parent);
 	cache(d);
@@ -326,7 +367,7 @@ void dentry_move_commit(struct dentry_move *move, struct dentry *from, struct de
 	uint64_t from_stamp = from->stamp;
 
 	uncache(from);
-	evict_name(from_parent, move->from_name);
+	evict_name(from_parent, move->from_name->text);
 	if (exchange)
 		uncache(to);
 	place(from, to_parent, MOVE(move->to_name));

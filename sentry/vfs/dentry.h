@@ -21,7 +21,9 @@ struct dentry {
 
 	/* The rest is the VFS's own. */
 	bool pseudo;
-	LIST_HEAD(, mount) mounts; /* on it, in any namespace */
+	unsigned asking;             /* lookups under way, which may still be reading an old name */
+	struct dentry_name *renamed; /* the latest name, and those older ones */
+	LIST_HEAD(, mount) mounts;   /* on it, in any namespace */
 	RB_HEAD(dentry_tree, dentry) children;
 	RB_ENTRY(dentry) sibling;
 	TAILQ_ENTRY(dentry) unused;

@@ -3,6 +3,19 @@
 
 #include "sentry/vfs/private.h"
 
+static struct inode *change_begin(const struct dentry *entry)
+{
+	struct inode *dir = entry->parent->inode;
+
+	dir->changer = sleeper_current();
+	return dir;
+}
+
+static void change_drop(struct inode **dir)
+{
+	(*dir)->changer = NULL;
+}
+
 static void directory_changed(struct inode *dir)
 {
 	dir->version++;
@@ -11,7 +24,7 @@ static void directory_changed(struct inode *dir)
 
 int dentry_create(struct dentry *negative, const struct inode_spec *spec, struct dentry **ret)
 {
-	struct inode *dir = negative->parent->inode;
+	SCOPED(change) struct inode *dir = change_begin(negative);
 	SCOPED(inode) struct inode *inode = NULL;
 
 	if (!dir->ops->create)
@@ -39,7 +52,7 @@ static void forget_name(struct dentry *d)
 
 int dentry_link(struct dentry *negative, struct dentry *existing)
 {
-	struct inode *dir = negative->parent->inode;
+	SCOPED(change) struct inode *dir = change_begin(negative);
 
 	if (!dir->ops->link)
 		return -EPERM;
@@ -60,7 +73,7 @@ static void name_lost(struct dentry *d)
 
 int dentry_remove(struct dentry *d)
 {
-	struct inode *dir = d->parent->inode;
+	SCOPED(change) struct inode *dir = change_begin(d);
 
 	if (!dir->ops->remove)
 		return -EPERM;
@@ -73,23 +86,21 @@ int dentry_remove(struct dentry *d)
 
 int dentry_rename(struct dentry *from, struct dentry *to, unsigned flags)
 {
-	struct inode *from_dir = from->parent->inode;
+	SCOPED(change) struct inode *from_dir = change_begin(from);
+	SCOPED(change) struct inode *to_dir = change_begin(to);
 	SCOPED(dentry_move) struct dentry_move move = { 0 };
 	bool exchange = flags & RENAME_EXCHANGE;
 
 	if (!from_dir->ops->rename)
 		return -EPERM;
 	TRY(dentry_move_prepare(&move, from, to));
-	/* A lookup during the op may find the moved inode under the new name. */
-	bool replaces = to->inode && !exchange;
-
 	TRY(from_dir->ops->rename(from, to, flags));
 	directory_changed(from_dir);
-	directory_changed(to->parent->inode);
+	directory_changed(to_dir);
 	inode_touch_changed(from->inode);
 	if (exchange)
 		inode_touch_changed(to->inode);
-	if (replaces)
+	else if (to->inode)
 		name_lost(to);
 	dentry_move_commit(&move, from, to, exchange);
 	return 0;
@@ -124,6 +135,13 @@ int dentry_permission(struct dentry *d, const struct cred *cred, unsigned may)
 	if (err != -EACCES || !d->inode->ops->refresh)
 		return err;
 	TRY(dentry_refresh(d));
+	return inode_permission(d->inode, cred, may);
+}
+
+int dentry_permission_now(struct dentry *d, const struct cred *cred, unsigned may)
+{
+	if ((may & MAY_EXEC) || !cred_capable(cred, CAP_DAC_OVERRIDE))
+		TRY(dentry_refresh(d));
 	return inode_permission(d->inode, cred, may);
 }
 

@@ -150,6 +150,8 @@ int fd_add(struct fdtable *table, struct file *f, bool cloexec, uint64_t limit)
 static void release(const struct fdtable *table, struct file *f)
 {
 	if (!file_is_path(f)) {
+		if (f->ops->flush)
+			f->ops->flush(f);
 		dnotify_flush(f, table);
 		locks_release(f->inode, table);
 	}

@@ -61,9 +61,11 @@ struct file_ops {
 	int (*sync)(struct file *f, bool data_only);                   /* EINVAL */
 	int (*allocate)(struct file *f, int mode, int64_t offset, int64_t len); /* EOPNOTSUPP */
 	void (*fdinfo)(struct file *f, struct writer *out); /* the lines after the common ones */
+	void (*flush)(struct file *f); /* a descriptor is being closed; does not yield */
 	/* The last reference is gone. Does not yield. Not called if `open` failed. */
 	void (*release)(struct file *f);
 	bool empty_io;   /* reads and writes of no bytes reach the ops (datagrams, eventfd) */
+	bool discards;   /* a write succeeds without its bytes being looked at */
 	bool no_pread;   /* has `seek`, but no positioned I/O */
 	bool per_vector; /* readv and writev call the op once for each element */
 };

@@ -129,14 +129,15 @@ struct inode {
 	void *attached;
 
 	/* The rest is the VFS's own. */
-	struct mutex lock;     /* orders changes to a directory's names */
-	unsigned flags;        /* FS_NODUMP_FL and FS_NOATIME_FL */
-	uint64_t version;      /* counts those changes */
-	int64_t writers;       /* negative while it is being executed */
-	int64_t readers;       /* files open for reading only */
-	bool dead;             /* a directory that was removed */
-	bool linkable;         /* made by O_TMPFILE without O_EXCL */
-	bool has_capabilities; /* the guest has set security.capability */
+	struct mutex lock;             /* orders changes to a directory's names */
+	unsigned flags;                /* FS_NODUMP_FL and FS_NOATIME_FL */
+	uint64_t version;              /* counts those changes */
+	const struct sleeper *changer; /* the thread that is making one */
+	int64_t writers;               /* negative while it is being executed */
+	int64_t readers;               /* files open for reading only */
+	bool dead;                     /* a directory that was removed */
+	bool linkable;                 /* made by O_TMPFILE without O_EXCL */
+	bool has_capabilities;         /* the guest has set security.capability */
 	struct inode_locks *locks;
 	LIST_HEAD(, mark) marks;
 };

@@ -117,7 +117,7 @@ size_t mount_tree_size(struct mount *top)
 	size_t count = 0;
 
 	MOUNT_FOREACH(m, top)
-	count++;
+		count++;
 	return count;
 }
 
@@ -157,8 +157,7 @@ void mount_tree_join(struct mount *top, struct mount_ns *ns)
 	mount_ns_changed(top->ns);
 	if (top->ns == ns)
 		return;
-	MOUNT_FOREACH(m, top)
-	{
+	MOUNT_FOREACH(m, top) {
 		leave_ns(m);
 		if (ns)
 			enter_ns(m, ns);

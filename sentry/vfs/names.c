@@ -289,6 +289,19 @@ static void notify_moved(const struct walk *source, const struct walk *target, s
 	notify_inode(moved, IN_MOVE_SELF);
 }
 
+/* As in rmdir, nothing is made in a directory that is being replaced. */
+static int move_entry(const struct rename *r)
+{
+	struct inode *victim = r->flags & RENAME_EXCHANGE ? NULL : r->to->inode;
+
+	if (!victim || !inode_is_dir(victim))
+		return dentry_rename(r->from, r->to, r->flags);
+	if (victim == path_inode(&r->source->at) || victim == path_inode(&r->target->at))
+		return -ENOTEMPTY;
+	HOLD(&victim->lock);
+	return dentry_rename(r->from, r->to, r->flags);
+}
+
 static int rename_entries(const struct rename *r)
 {
 	bool exchange = r->flags & RENAME_EXCHANGE;
@@ -301,7 +314,7 @@ static int rename_entries(const struct rename *r)
 	TRY(may_rename(r));
 	struct inode *other = r->to->inode;
 
-	TRY(dentry_rename(r->from, r->to, r->flags));
+	TRY(move_entry(r));
 	notify_moved(r->source, r->target, r->from->inode, exchange ? NULL : other);
 	if (exchange)
 		notify_moved(r->target, r->source, other, NULL);

@@ -40,7 +40,7 @@ static int check_open(const struct path *path, const struct cred *cred, unsigned
 	if ((may & MAY_WRITE) && inode_is_regular(inode) &&
 	    (inode->sb->read_only || (flags & O_TRUNC)))
 		TRY(mount_check_writable(path->mount));
-	TRY(dentry_permission(path->dentry, cred, may));
+	TRY(dentry_permission_now(path->dentry, cred, may));
 	return (flags & O_NOATIME) && !inode_owner_or_capable(inode, cred) ? -EPERM : 0;
 }
 
@@ -198,8 +198,6 @@ int vfs_open_exec(const struct pathname *name, unsigned flags, struct file **ret
 	SCOPED(file) struct file *f = NULL;
 
 	TRY(vfs_lookup(name, flags, &path));
-	/* The set-id bits and the owner are about to be believed. */
-	TRY(dentry_refresh(path.dentry));
 	TRY(check_open(&path, name->cred, O_RDONLY, MAY_EXEC));
 	TRY(landlock_check(name->cred, &path, LANDLOCK_EXECUTE));
 	TRY(open_confined(&path, name->cred, O_RDONLY, &f));

@@ -17,7 +17,7 @@ MUST_USE struct dentry *dentry_instantiate(struct dentry *negative, struct inode
 
 /* The names that two dentries have after a rename, allocated before it can no longer fail. */
 struct dentry_move {
-	char *from_name, *to_name;
+	struct dentry_name *from_name, *to_name;
 };
 
 MUST_USE int dentry_move_prepare(struct dentry_move *move, const struct dentry *from,
@@ -28,6 +28,9 @@ void dentry_move_drop(struct dentry_move *move);
 
 /* Checks access, asking the file system for fresh attributes before it refuses. Yields. */
 MUST_USE int dentry_permission(struct dentry *d, const struct cred *cred, unsigned may);
+
+/* The same, but also before it grants what the attributes could refuse. */
+MUST_USE int dentry_permission_now(struct dentry *d, const struct cred *cred, unsigned may);
 
 bool inode_capable(const struct inode *inode, const struct cred *cred, int cap);
 

@@ -116,7 +116,7 @@ static struct mount *list_receivers(struct mount *origin)
 static int make_tree_shared(struct mount *top)
 {
 	MOUNT_FOREACH(m, top)
-	TRY(mount_make_shared(m));
+		TRY(mount_make_shared(m));
 	return 0;
 }
 
@@ -165,12 +165,15 @@ int propagate_mount(struct mount *tree, struct mount *parent, struct dentry *mou
 	return err;
 }
 
-/* Whether it has no child but, perhaps, one that covers its root. */
+/* Whether all its children would go with it, but for one that covers its root. */
 static bool is_bare(const struct mount *m)
 {
-	const struct mount *child = TAILQ_FIRST(&m->children);
+	const struct mount *child;
 
-	return !child || (child->mountpoint == m->root && !TAILQ_NEXT(child, sibling));
+	TAILQ_FOREACH(child, &m->children, sibling)
+		if (!child->locked && child->mountpoint != m->root)
+			return false;
+	return true;
 }
 
 bool propagated_mount_is_busy(struct mount *m)
@@ -186,7 +189,8 @@ bool propagated_mount_is_busy(struct mount *m)
 
 static void remove_twin(struct mount *twin)
 {
-	SCOPED(mount) struct mount *covering = TAILQ_FIRST(&twin->children);
+	struct mount *over = mount_at(twin, twin->root);
+	SCOPED(mount) struct mount *covering = over && !over->locked ? over : NULL;
 	SCOPED(dentry) struct dentry *mountpoint = dentry_get(twin->mountpoint);
 	struct mount *parent = twin->parent;
 
@@ -207,7 +211,9 @@ void propagate_unmount(struct mount *m)
 	for (struct mount *r = first; r; r = r->visit.next) {
 		struct mount *twin = mount_at(r, m->mountpoint);
 
-		if (twin && !twin->leaving && is_bare(twin))
+		/* Unmounting a copy of a locked mount must not uncover what the original hides. */
+		if (twin && !twin->leaving && is_bare(twin) &&
+		    !(twin->locked && m->parent->leaving))
 			remove_twin(twin);
 	}
 	for (struct mount *r = first, *next; r; r = next) {

@@ -181,6 +181,19 @@ TEST(inherited_mounts_are_locked)
 	FAILS(mount("/", ".", NULL, MS_BIND, NULL), EINVAL);
 }
 
+TEST(unmounting_a_peer_uncovers_nothing_locked)
+{
+	enter_mount_namespace();
+	mount_tmpfs("a");
+	mount_tmpfs("a/hidden");
+	write_file("a/hidden/cover", "");
+	enter_mount_namespace();
+	OK(change("a", MS_SHARED));
+	bind_onto_new("a", "copy", MS_REC);
+	OK(umount2("copy", MNT_DETACH));
+	CHECK(exists("a/hidden/cover"));
+}
+
 TEST(pivoting_the_root)
 {
 	enter_mount_namespace();

@@ -210,6 +210,30 @@ FS_TEST(racing_renames_make_no_loop)
 	OK(rmdir("b"));
 }
 
+static void *rename_back_and_forth(void *done)
+{
+	for (int i = 0; i < 300; i++) {
+		OK(rename("short", long_name(NAME_MAX)));
+		OK(rename(long_name(NAME_MAX), "short"));
+	}
+	*(volatile bool *)done = true;
+	return NULL;
+}
+
+FS_TEST(lookups_race_with_renames)
+{
+	int fd = create_file("short", "");
+	volatile bool done = false;
+	pthread_t other = start_thread(rename_back_and_forth, (void *)&done);
+
+	for (struct stat st; !done;)
+		if (stat("short", &st) == 0 || stat(long_name(NAME_MAX), &st) == 0)
+			CHECK_EQ(st.st_ino, stat_of_fd(fd).st_ino);
+	join_thread(other);
+	CHECK_STR(path_of_fd(fd), format("%s/short", working_directory()));
+	CHECK_EQ(stat_of_fd(fd).st_nlink, 1);
+}
+
 FS_TEST(listing_shows_each_entry_once)
 {
 	enum {
