@@ -115,6 +115,8 @@ TEST(the_first_message_sends_one_signal)
 	FAILS(sigtimedwait(&set, &info, &(struct timespec){ 0 }), EAGAIN);
 	OK(mq_notify(q, NULL));
 	OK(mq_notify(q, &event));
+	OK(close(OK(dup(q))));
+	OK(mq_notify(q, &event));
 }
 
 static void post(union sigval semaphore)

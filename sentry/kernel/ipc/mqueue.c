@@ -176,7 +176,7 @@ static uint32_t mqueue_poll(struct file *f, uint32_t wanted)
 	return (q->count ? POLL_READABLE : 0) | (q->count < q->max_count ? POLL_WRITABLE : 0);
 }
 
-static void mqueue_release(struct file *f)
+static void mqueue_flush(struct file *f)
 {
 	withdraw(mqueue_of(f->inode), task_current());
 }
@@ -185,7 +185,7 @@ static const struct file_ops mqueue_file_ops = {
 	.read = mqueue_read,
 	.poll = mqueue_poll,
 	.seek = file_seek_generic,
-	.release = mqueue_release,
+	.flush = mqueue_flush,
 };
 
 int mqueue_open_file(struct file *f)
