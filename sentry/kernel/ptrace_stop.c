@@ -75,6 +75,7 @@ static int stop(struct task *t, struct ptrace *p, const struct ptrace_stop *show
 	p->stopped = true;
 	p->interrupt = false;
 	ptrace_notify(p);
+	waitq_wake(&t->container->rest_changed, ALL_EVENTS);
 	while (p->stopped && !(p->listening && has_news(t, p)) && sleep_killable(FOREVER) == 0)
 		continue;
 	p->interrupt |= p->listening;

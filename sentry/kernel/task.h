@@ -139,6 +139,9 @@ struct process {
 	int exit_status; /* as wait(2) gives it */
 	int exit_signal;
 	struct usage past_usage, children_usage;
+	struct {
+		uint64_t calls, bytes;
+	} reads, writes;        /* for /proc/PID/io */
 	struct stub *unsettled; /* of the child last reaped; the host may have more to report */
 	struct usage unsettled_usage; /* what `children_usage` has of it */
 	struct launch *launch;
