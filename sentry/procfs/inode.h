@@ -1,4 +1,4 @@
-/* What tree.c and text.c share: the inode of a row. */
+/* The inode of a row, for the code that serves open files. */
 #pragma once
 
 #include "sentry/procfs/tree.h"

@@ -2,8 +2,11 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
+#include "sentry/abi/procfs.h"
 #include "sentry/host/fd.h"
+#include "sentry/kernel/copy.h"
 #include "sentry/mm/mm.h"
+#include "sentry/procfs/inode.h"
 #include "sentry/procfs/tables.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
@@ -43,23 +46,35 @@ static const char *special_name(const struct mapping *m)
 	return m->flags & MAPPING_HEAP ? "[heap]" : NULL;
 }
 
-static void write_mapping(const struct mapping *m, struct writer *w)
+static void write_name(const struct mapping *m, struct writer *w)
+{
+	if (m->file)
+		m->file->ops->name(m->file, w);
+	else
+		writer_text(w, special_name(m) ?: "");
+}
+
+static struct mappable_identity identity_of(const struct mapping *m)
 {
 	struct mappable_identity id = { 0 };
-	size_t start = w->wanted;
 
 	if (m->file)
 		m->file->ops->identify(m->file, &id);
+	return id;
+}
+
+static void write_mapping(const struct mapping *m, struct writer *w)
+{
+	struct mappable_identity id = identity_of(m);
+	size_t start = w->wanted;
+
 	writer_printf(w, "%08lx-%08lx %c%c%c%c %08lx %02x:%02x %lu ", m->range.start, m->range.end,
 		      m->prot & PROT_READ ? 'r' : '-', m->prot & PROT_WRITE ? 'w' : '-',
 		      m->prot & PROT_EXEC ? 'x' : '-', m->flags & MAPPING_SHARED ? 's' : 'p',
 		      m->file ? m->offset : 0, major(id.device), minor(id.device), id.inode);
 	if (m->file || special_name(m))
 		writer_printf(w, "%*s", MAX(NAME_COLUMN - (int)(w->wanted - start), 1), "");
-	if (m->file)
-		m->file->ops->name(m->file, w);
-	else
-		writer_text(w, special_name(m) ?: "");
+	write_name(m, w);
 	writer_text(w, "\n");
 }
 
@@ -71,6 +86,99 @@ int show_maps(const struct view *v, struct writer *w)
 		write_mapping(&m, w);
 	return 0;
 }
+
+static unsigned access_of(const struct mapping *m)
+{
+	return m->prot | (m->flags & MAPPING_SHARED ? PROCMAP_SHARED : 0);
+}
+
+static int find_queried(const struct mm *mm, const struct abi_procmap_query *q, struct mapping *m)
+{
+	for (uint64_t at = q->query_address; next_mapping(mm, at, m); at = m->range.end) {
+		bool fits = !(q->query_flags & PROCMAP_ACCESS & ~access_of(m)) &&
+			    (m->file || !(q->query_flags & PROCMAP_FILE_BACKED));
+
+		if (!(q->query_flags & PROCMAP_OR_NEXT))
+			return fits && m->range.start <= at ? 0 : -ENOENT;
+		if (fits)
+			return 0;
+	}
+	return -ENOENT;
+}
+
+/* Build ids are not read, which Linux too reports as a size of 0. */
+static int answer_query(struct task *t, const struct mapping *m, struct abi_procmap_query *q)
+{
+	struct mappable_identity id = identity_of(m);
+	char name[PATH_MAX];
+	struct writer w = writer_of(name, MIN(q->name_size, sizeof(name)));
+
+	q->start = m->range.start;
+	q->end = m->range.end;
+	q->flags = access_of(m);
+	q->page_size = PAGE_SIZE;
+	q->offset = m->file ? m->offset : 0;
+	q->inode = id.inode;
+	q->major = major(id.device);
+	q->minor = minor(id.device);
+	q->build_id_size = 0;
+	if (q->name_size)
+		write_name(m, &w);
+	if (w.wanted)
+		writer_bytes(&w, "", 1);
+	if (writer_overflowed(&w))
+		return -ENAMETOOLONG;
+	q->name_size = (uint32_t)w.wanted;
+	return copy_out(t, q->name, name, w.wanted);
+}
+
+static int query_in(struct task *t, gptr src, struct abi_procmap_query *q)
+{
+	uint64_t size;
+
+	TRY(COPY_IN(t, &size, src));
+	if (size > PAGE_SIZE)
+		return -E2BIG;
+	if (size < offsetof(struct abi_procmap_query, start))
+		return -EINVAL;
+	TRY(copy_struct_in(t, q, sizeof(*q), src, size));
+	q->size = size;
+	if ((q->query_flags & ~PROCMAP_ALL_FLAGS) || !q->name_size != !q->name.addr ||
+	    !q->build_id_size != !q->build_id.addr)
+		return -EINVAL;
+	return 0;
+}
+
+static long maps_ioctl(struct file *f, struct task *t, unsigned request, gptr arg)
+{
+	SCOPED(view) struct view v = { 0 };
+	struct abi_procmap_query q;
+	struct mapping m;
+
+	if (request != ABI_PROCMAP_QUERY)
+		return -ENOTTY;
+	TRY(query_in(t, arg, &q));
+	TRY(view_of(f->inode, &v));
+	if (!v.task->mm)
+		return -ESRCH;
+	TRY(find_queried(v.task->mm, &q, &m));
+	TRY(answer_query(t, &m, &q));
+	return copy_out(t, arg, &q, MIN(q.size, sizeof(q)));
+}
+
+static int maps_open(const struct view *v, struct file *f)
+{
+	static const struct file_ops ops = {
+		.read = text_file_read,
+		.seek = text_file_seek,
+		.ioctl = maps_ioctl,
+		.release = text_file_release,
+	};
+
+	return text_file_open(f, &ops);
+}
+
+const struct node_ops maps_ops = { .open = maps_open };
 
 /* Yields. */
 static int pagemap_open_for(const struct task *t)

@@ -208,6 +208,8 @@ static int store_setting(const struct view *v, char *text)
 	struct network *net;
 
 	TRY(network_in_view(v, &net));
+	if (!view_governs(v, net->ns))
+		return -EPERM;
 
 	struct network_settings changed = net->settings;
 

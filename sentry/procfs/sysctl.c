@@ -30,6 +30,8 @@ static int show_uts_name(const struct view *v, struct writer *w)
 
 static int store_uts_name(const struct view *v, char *text)
 {
+	if (!view_governs(v, &v->ns->uts->ns))
+		return -EPERM;
 	strncpy(uts_name(v), strsep(&text, "\n"), UTS_NAME_SIZE - 1);
 	return 0;
 }
@@ -209,7 +211,9 @@ static const struct node *find_sysctl(const char *name)
 
 int sysctl_set(struct container *c, const char *name, const char *value)
 {
-	struct view v = { find_sysctl(name), NULL, c, c->ns, cred_root(), c->pid_ns };
+	struct view v = {
+		find_sysctl(name), NULL, c, c->ns, cred_root(), c->pid_ns, user_ns_first()
+	};
 	char text[SYSCTL_TEXT_SIZE];
 	struct writer w = writer_of(text, sizeof(text));
 

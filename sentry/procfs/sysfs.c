@@ -260,6 +260,12 @@ static const struct node hugepage_rows[] = {
 	{ 0 },
 };
 
+static const struct node mm_rows[] = {
+	EMPTY_DIRECTORY("hugepages"),
+	DIRECTORY("transparent_hugepage", hugepage_rows),
+	{ 0 },
+};
+
 static const struct node devices_rows[] = {
 	DIRECTORY("system", system_rows),
 	DIRECTORY("virtual", ROWS(DIRECTORY("net", ROWS(DIRECTORY("lo", loopback_rows))))),
@@ -275,8 +281,7 @@ static const struct node root_rows[] = {
 	DIRECTORY("devices", devices_rows),
 	EMPTY_DIRECTORY("firmware"),
 	DIRECTORY("fs", ROWS(EMPTY_DIRECTORY("cgroup"))),
-	DIRECTORY("kernel",
-		  ROWS(DIRECTORY("mm", ROWS(DIRECTORY("transparent_hugepage", hugepage_rows))))),
+	DIRECTORY("kernel", ROWS(DIRECTORY("mm", mm_rows))),
 	EMPTY_DIRECTORY("module"),
 	{ 0 },
 };

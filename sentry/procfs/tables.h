@@ -9,7 +9,7 @@ extern const struct node net_rows[], net_sysctl_rows[];
 
 show_fn show_stat, show_statm, show_status, show_limits;
 show_fn show_maps, show_smaps, show_smaps_rollup, show_cmdline, show_environ, show_auxv;
-extern const struct node_ops mem_ops, pagemap_ops;
+extern const struct node_ops maps_ops, mem_ops, pagemap_ops;
 
 extern const struct node fd_rows[], fdinfo_rows[];
 show_fn show_jump, show_mounts, show_mountinfo;
@@ -31,7 +31,7 @@ show_fn show_cpu_list, show_cpu_mask;
 void write_cpu_list(struct writer *w, unsigned count, uint64_t excluded);
 void write_cpu_mask(struct writer *w, unsigned count, uint64_t excluded);
 
-/* A line of /proc/meminfo or its kin, with the label and the figure padded to these widths. */
+/* A line of /proc/meminfo or its kin. */
 void write_kib(struct writer *w, const char *label, uint64_t bytes);
 
 static inline int64_t ticks_of(int64_t ns)

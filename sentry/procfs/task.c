@@ -131,11 +131,22 @@ static int namespace_jump(const struct view *v, struct path *ret)
 	return nsfs_path(namespace_of(v), ret);
 }
 
+static bool has_thread(const struct view *parent, int number)
+{
+	const struct pid *pid = pid_find(parent->pid_ns, number);
+
+	return pid && pid->task && pid->task->process == parent->task->process;
+}
+
+/* The next number in use is usually a sibling's, which saves a visit to every thread. */
 static int next_thread(const struct view *parent, int from)
 {
+	pid_t nearest = pid_nr(pid_next(parent->pid_ns, from), parent->pid_ns);
 	const struct task *t;
 	int least = -1;
 
+	if (has_thread(parent, nearest))
+		return nearest;
 	TAILQ_FOREACH(t, &parent->task->process->tasks, in_process) {
 		pid_t nr = pid_nr(t->pid, parent->pid_ns);
 
@@ -143,13 +154,6 @@ static int next_thread(const struct view *parent, int from)
 			least = nr;
 	}
 	return least;
-}
-
-static bool has_thread(const struct view *parent, int number)
-{
-	const struct pid *pid = pid_find(parent->pid_ns, number);
-
-	return pid && pid->task && pid->task->process == parent->task->process;
 }
 
 static const struct node_ops comm_ops = { .store = store_comm };
@@ -194,7 +198,7 @@ const struct node task_rows[] = {
 	DIRECTORY("fdinfo", fdinfo_rows, .flags = NODE_INSPECT),
 	FILE_OF("gid_map", 0644, show_id_map, .value = ID_GROUP, .ops = &id_map_ops),
 	SHOW("limits", show_limits),
-	SHOW("maps", show_maps, .flags = NODE_INSPECT),
+	SHOW("maps", show_maps, .flags = NODE_INSPECT, .ops = &maps_ops),
 	FILE_OF("mem", 0600, NULL, .flags = NODE_INSPECT, .ops = &mem_ops),
 	SHOW("mountinfo", show_mountinfo, .ops = &mounts_ops),
 	SHOW("mounts", show_mounts, .ops = &mounts_ops),

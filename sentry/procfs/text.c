@@ -56,6 +56,13 @@ static int produce(struct file *f, struct text_file *text)
 	}
 }
 
+int text_file_open(struct file *f, const struct file_ops *ops)
+{
+	f->ops = ops;
+	f->data = NEW(struct text_file);
+	return f->data ? 0 : -ENOMEM;
+}
+
 ssize_t text_file_read(struct file *f, struct io *dst)
 {
 	struct text_file *text = f->data;

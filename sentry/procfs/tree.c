@@ -49,6 +49,7 @@ static int view_unchecked(struct inode *inode, struct view *ret)
 		.cred = reader->cred,
 		.pid_ns = CONTAINER_OF(inode->sb, struct tree, sb)->pid_ns
 				  ?: reader->container->pid_ns,
+		.mounter = inode->sb->user_ns,
 		.task = ti->pid ? task_get(subject(ti)) : NULL,
 		.thread = ti->thread,
 		.number = ti->number,
@@ -272,9 +273,7 @@ static int tree_open(struct file *f)
 		return node->ops->open(&v, f);
 	if (f->writable && !(node->ops && node->ops->store) && !v.task)
 		return -EACCES;
-	f->ops = &text_file_ops;
-	f->data = NEW(struct text_file);
-	return f->data ? 0 : -ENOMEM;
+	return text_file_open(f, &text_file_ops);
 }
 
 static int tree_refresh(struct dentry *d)

@@ -19,8 +19,9 @@ struct view {
 	struct ns_set *ns;       /* the reader's */
 	const struct cred *cred; /* the opener's */
 	struct pid_ns *pid_ns;   /* the mount's */
-	struct task *task;       /* the one that the directory is about, or NULL */
-	bool thread;             /* it is about that thread alone, not its process */
+	const struct user_ns *mounter;
+	struct task *task; /* the one that the directory is about, or NULL */
+	bool thread;       /* it is about that thread alone, not its process */
 	int number, outer; /* in the innermost family on the way here, and in the one before */
 };
 
@@ -83,6 +84,15 @@ MUST_USE int node_show(const struct view *v, struct writer *w);
 /* A decimal number, with white space around it at most. */
 MUST_USE int parse_decimal(const char *text, int64_t least, int64_t most, int64_t *ret);
 
+/*
+ * Whether a sysctl of this namespace may be set through the mount. A guest can mount a /proc of its
+ * own in a new user namespace, which must be no way around a read-only /proc/sys.
+ */
+static inline bool view_governs(const struct view *v, const struct namespace *ns)
+{
+	return user_ns_within(ns->owner, v->mounter);
+}
+
 /* For `next`: the members are numbered from 0, and there are `count`. */
 static inline int next_below(int from, unsigned count)
 {
@@ -95,6 +105,7 @@ struct text_file {
 	size_t size;
 };
 
+MUST_USE int text_file_open(struct file *f, const struct file_ops *ops);
 ssize_t text_file_read(struct file *f, struct io *dst);
 int64_t text_file_seek(struct file *f, int64_t offset, int whence);
 void text_file_release(struct file *f);

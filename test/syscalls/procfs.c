@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
@@ -165,6 +166,42 @@ TEST(maps_and_smaps_show_a_mapping)
 
 	CHECK_EQ(figure(entry, "\nSize:"), 8);
 	CHECK_EQ(figure(entry, "\nRss:"), 4);
+}
+
+TEST(one_mapping_can_be_asked_for)
+{
+	enum {
+		SIZE,
+		FLAGS,
+		ADDRESS,
+		START,
+		END,
+		ACCESS,
+		NAME_SIZE = 10,
+		NAME,
+		WORDS = 13
+	};
+	uint64_t query[WORDS] = { sizeof(query) };
+	const unsigned long request = _IOWR('f', 17, query);
+	char *at = OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, create_file("mapped", "x"), 0));
+	char name[PATH_MAX];
+	int fd = OK(open("/proc/self/maps", O_RDONLY));
+
+	if (strverscmp(read_file("/proc/sys/kernel/osrelease"), "6.11") < 0)
+		SKIP("PROCMAP_QUERY needs Linux 6.11");
+	FAILS(ioctl(fd, request, query), ENOENT);
+	query[ADDRESS] = (uint64_t)at + 1;
+	query[NAME] = (uint64_t)name;
+	query[NAME_SIZE] = sizeof(name);
+	OK(ioctl(fd, request, query));
+	CHECK_EQ(query[START], at);
+	CHECK_EQ(query[END], at + PAGE);
+	CHECK_EQ(query[ACCESS], PROT_READ);
+	CHECK_STR(name, realpath("mapped", NULL));
+	query[NAME_SIZE] = 2;
+	FAILS(ioctl(fd, request, query), ENAMETOOLONG);
+	query[FLAGS] = PROT_WRITE;
+	FAILS(ioctl(fd, request, query), ENOENT);
 }
 
 TEST(pagemap_tells_presence_but_no_frame)

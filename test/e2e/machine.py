@@ -1,0 +1,70 @@
+"""The machine that a guest sees: its own limits and settings, and nothing of the host's."""
+
+import os
+from pathlib import Path
+
+from harness.checks import check_contains, check_equal, wait_until
+from harness.oci import Runtime, make_config, mount, shell
+
+from e2e.boundary import fenced, is_still
+
+# One thread waits on a futex and the other in the Sentry, with CPU timers that are nearly due.
+TIMED_SLEEPERS = """
+import resource, signal, threading
+resource.setrlimit(resource.RLIMIT_CPU, (3, 3))
+signal.signal(signal.SIGPROF, lambda *_: None)
+threading.Thread(target=threading.Event().wait).start()
+open("/tmp/ready", "w").close()
+signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
+while True:
+    signal.pause()
+"""
+
+
+def test_limits_are_the_containers(redoubt: Runtime) -> None:
+    script = "cd /sys/fs/cgroup; cat memory.max cpu.max pids.max /proc/self/cgroup; free -m"
+    config = make_config(shell(script), [mount("/sys/fs/cgroup", "cgroup", "ro")])
+    config["linux"]["resources"] = {
+        "memory": {"limit": 64 << 20},
+        "cpu": {"quota": 50000, "period": 100000},
+        "pids": {"limit": 20},
+    }
+    lines = redoubt.run(config).ok().splitlines()
+    check_equal(lines[:4], [str(64 << 20), "50000 100000", "20", "0::/"])
+    check_equal(lines[5].split()[:2], ["Mem:", "64"])
+
+
+def test_nothing_names_the_host(redoubt: Runtime) -> None:
+    skipped = "-name mem -o -name pagemap -o -path '/proc/[0-9]*/fd*'"
+    files = f"find /proc /sys -ignore_readdir_race \\( {skipped} \\) -prune -o -type f -print0"
+    config = make_config(shell(f"{files} | xargs -0 cat 2>/dev/null | tr -cd '[:print:]' || true"))
+    text = redoubt.run(config).ok()
+    check_contains(text, "Linux version 6.12.0-redoubt")
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    for secret in (os.uname().release, boot_id, config["root"]["path"]):
+        assert secret not in text, secret
+
+
+def test_tools_see_only_the_sandbox(redoubt: Runtime) -> None:
+    script = "ps -eo pid=,comm=; ip -brief address; cut -d. -f1 /proc/uptime; true"
+    words = redoubt.run(make_config(shell(script))).ok().split()
+    check_equal(words[:-1], ["1", "bash", "2", "ps", "lo", "UNKNOWN", "127.0.0.1/8", "::1/128"])
+    assert int(words[-1]) < float(Path("/proc/uptime").read_text().split()[0])
+
+
+def test_sysctls_come_from_the_config_and_stay_read_only(redoubt: Runtime) -> None:
+    file = "/proc/sys/net/core/somaxconn"
+    afresh = f"unshare -Urpf --mount-proc sh -c 'echo mounted; echo 9 >{file}'"
+    config = make_config(shell(f"! echo 8 >{file}; ! {afresh}; cat {file}"))
+    config["linux"]["sysctl"] = {"net.core.somaxconn": "7"}
+    config["linux"]["readonlyPaths"] = ["/proc/sys"]
+    check_equal(redoubt.run(config).ok(), "mounted\n7\n")
+
+
+def test_cpu_timers_do_not_wake_an_idle_sandbox(redoubt: Runtime) -> None:
+    config = make_config(["python3", "-c", TIMED_SLEEPERS])
+    with fenced(redoubt) as (runtime, group):
+        config["linux"]["cgroupsPath"] = f"{group}/container"
+        with runtime.started(config) as c:
+            wait_until(lambda: runtime("exec", c.id, "ls", "/tmp/ready").status == 0, "it is ready")
+            wait_until(lambda: is_still(group, 3), "no thread has run for three seconds", 15)
