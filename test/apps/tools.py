@@ -47,7 +47,7 @@ def test_sudo(redoubt: Runtime) -> None:
         $as_admin sudo id -un
         $as_admin sudo -n cat /etc/shadow || echo not listed
         $as_admin --no-new-privs sudo -n id || echo no new privileges
-        script -qec 'sudo -u admin id -un' /dev/null < <(sleep infinity) | tr -d '\r'
+        mkfifo /tmp/keys; script -qec 'sudo -u admin id -un' /dev/null <>/tmp/keys | tr -d '\r'
     """
     check_equal(on_a_writable_root(redoubt, script), "root\nnot listed\nno new privileges\nadmin\n")
 
