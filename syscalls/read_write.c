@@ -124,6 +124,15 @@ long transfer_run(struct file *f, enum io_direction direction, struct guest_io *
 	return guest->done ? (long)guest->done : last;
 }
 
+static long counted(struct process *p, enum io_direction direction, long result)
+{
+	__auto_type totals = direction == READING ? &p->reads : &p->writes;
+
+	totals->calls++;
+	totals->bytes += (uint64_t)MAX(result, 0);
+	return result;
+}
+
 /* A write that was brought to rest half way carries on where it was. */
 static long run_restartable(struct file *f, enum io_direction direction, struct guest_io *guest,
 			    int64_t pos, unsigned rwf)
@@ -135,7 +144,8 @@ static long run_restartable(struct file *f, enum io_direction direction, struct 
 	ssize_t last = move_chunks(f, direction, guest, pos, rwf);
 
 	if (last != -ERESTARTSYS || direction == READING)
-		return guest->done ? (long)guest->done : last;
+		return counted(guest->task->process, direction,
+			       guest->done ? (long)guest->done : last);
 	restart->done = guest->done;
 	return last;
 }

@@ -5,6 +5,13 @@
 
 #define LOCKABLE_FLAGS (MOUNT_RDONLY | MOUNT_NOSUID | MOUNT_NODEV | MOUNT_NOEXEC)
 
+static int compare_mountpoints(const struct mount *a, const struct mount *b)
+{
+	return COMPARE((uintptr_t)a->mountpoint, (uintptr_t)b->mountpoint);
+}
+
+RB_DEFINE(mount_index, mount, in_index, compare_mountpoints)
+
 int mount_alloc(struct superblock *sb, struct dentry *root, const char *source, unsigned flags,
 		struct mount **ret)
 {
@@ -81,12 +88,12 @@ void mount_put(struct mount *m)
 
 struct mount *mount_at(const struct mount *parent, const struct dentry *d)
 {
-	struct mount *m;
+	struct mount *m = LIST_EMPTY(&d->mounts) ? NULL : RB_ROOT(&parent->by_mountpoint);
 
-	LIST_FOREACH(m, &d->mounts, at_mountpoint)
-		if (m->parent == parent)
-			return m;
-	return NULL;
+	while (m && m->mountpoint != d)
+		m = (uintptr_t)d < (uintptr_t)m->mountpoint ? RB_LEFT(m, in_index)
+							    : RB_RIGHT(m, in_index);
+	return m;
 }
 
 bool dentry_is_mountpoint_in(const struct dentry *d, const struct mount_ns *ns)
@@ -170,12 +177,14 @@ static void link_under(struct mount *m, struct mount *parent, struct dentry *mou
 	m->parent = parent;
 	m->mountpoint = dentry_get(mountpoint);
 	TAILQ_INSERT_TAIL(&parent->children, m, sibling);
+	BUG_ON(RB_INSERT(mount_index, &parent->by_mountpoint, m));
 	LIST_INSERT_HEAD(&mountpoint->mounts, m, at_mountpoint);
 }
 
 void mount_unhook(struct mount *m)
 {
 	TAILQ_REMOVE(&m->parent->children, m, sibling);
+	RB_REMOVE(mount_index, &m->parent->by_mountpoint, m);
 	LIST_REMOVE(m, at_mountpoint);
 	m->parent = NULL;
 	dentry_put(MOVE(m->mountpoint));
@@ -191,14 +200,14 @@ static struct mount *topmost_on(struct mount *m)
 void mount_hook(struct mount *m, struct mount *parent, struct dentry *mountpoint)
 {
 	struct mount *covering = mount_at(parent, mountpoint);
+	struct mount *top = topmost_on(m);
 
-	link_under(mount_get(m), parent, mountpoint);
 	mount_tree_join(m, parent->ns);
-	if (!covering)
-		return;
-	m = topmost_on(m);
-	mount_unhook(covering);
-	link_under(covering, m, m->root);
+	if (covering) {
+		mount_unhook(covering);
+		link_under(covering, top, top->root);
+	}
+	link_under(mount_get(m), parent, mountpoint);
 }
 
 struct mount *mount_last(struct mount *m)

@@ -54,6 +54,8 @@ struct mount {
 	struct dentry *mountpoint; /* a reference */
 	TAILQ_HEAD(mount_children, mount) children;
 	TAILQ_ENTRY(mount) sibling;
+	RB_HEAD(mount_index, mount) by_mountpoint; /* the children again */
+	RB_ENTRY(mount) in_index;
 	TAILQ_ENTRY(mount) in_ns;
 	LIST_ENTRY(mount) at_mountpoint;
 	struct peer_group *peers, *master;
@@ -72,6 +74,7 @@ struct mount_ns {
 	bool anonymous;                       /* holds a tree that is not attached yet */
 	TAILQ_HEAD(mount_list, mount) mounts; /* by id */
 	size_t count;
+	size_t pending; /* about to be added by propagation */
 	uint64_t changes;
 	struct waitq changed; /* woken with POLLPRI */
 };

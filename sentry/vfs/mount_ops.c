@@ -89,6 +89,8 @@ int mount_attach(struct mount *m, const struct path *where)
 
 int mount_add(const struct mount_ns *ns, struct mount *m, const struct path *where)
 {
+	if (!where->mount->ns)
+		return -ENOENT;
 	return where->mount->ns == ns ? mount_attach(m, where) : -EINVAL;
 }
 

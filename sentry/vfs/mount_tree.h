@@ -8,8 +8,9 @@
 
 #include "sentry/vfs/mount_ops.h"
 
+/* In one namespace. Some operations are quadratic, and hold the kernel lock. */
 enum {
-	MAX_MOUNTS = 100000 /* in one namespace */
+	MAX_MOUNTS = 10000
 };
 
 struct peer_group {

@@ -235,14 +235,14 @@ static int check_rename_names(const struct rename *r)
 		return -ENOENT;
 	if ((r->flags & RENAME_NOREPLACE) && r->to->inode)
 		return -EEXIST;
-	if (r->source->trailing_slash && !inode_is_dir(r->from->inode))
-		return -ENOTDIR;
-	if (r->target->trailing_slash && !inode_is_dir(exchange ? r->to->inode : r->from->inode))
-		return -ENOTDIR;
 	if (dentry_within(r->to->parent, r->from))
 		return -EINVAL;
 	if (dentry_within(r->from->parent, r->to))
 		return exchange ? -EINVAL : -ENOTEMPTY;
+	if (r->source->trailing_slash && !inode_is_dir(r->from->inode))
+		return -ENOTDIR;
+	if (r->target->trailing_slash && !inode_is_dir(exchange ? r->to->inode : r->from->inode))
+		return -ENOTDIR;
 	return 0;
 }
 

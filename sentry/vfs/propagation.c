@@ -126,7 +126,8 @@ static int copy_for(struct mount *receiver, const struct mount_ns *origin, size_
 	struct mount *leader = receiver->visit.leader, *source = leader;
 	unsigned flags = COPY_RECURSIVE;
 
-	if (receiver->ns->count + size > MAX_MOUNTS)
+	receiver->ns->pending += size;
+	if (receiver->ns->count + receiver->ns->pending > MAX_MOUNTS)
 		return -ENOSPC;
 	while (!source->visit.model)
 		source = source->visit.upstream;
@@ -159,6 +160,8 @@ int propagate_mount(struct mount *tree, struct mount *parent, struct dentry *mou
 	for (struct mount *m = first; m; m = m->visit.next) {
 		SCOPED(mount) struct mount *made = MOVE(m->visit.made);
 
+		if (m->ns)
+			m->ns->pending = 0;
 		if (made && !err)
 			mount_hook(made, m, mountpoint);
 	}

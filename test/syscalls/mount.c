@@ -172,6 +172,20 @@ TEST(a_namespace_shares_only_shared_mounts)
 	CHECK_NE(stat_of("shared/d/f").st_dev, stat_of("shared").st_dev);
 }
 
+TEST(mounts_that_double_meet_a_limit)
+{
+	int result = 0;
+
+	enter_mount_namespace();
+	mount_tmpfs("a");
+	OK(change("a", MS_SHARED));
+	for (int i = 0; i < 20 && !result; i++) {
+		OK(mkdir(format("a/%d", i), 0755));
+		result = mount("a", format("a/%d", i), NULL, MS_BIND | MS_REC, NULL);
+	}
+	FAILS(result, ENOSPC);
+}
+
 TEST(inherited_mounts_are_locked)
 {
 	enter_mount_namespace();

@@ -256,3 +256,15 @@ TEST(cachestat_counts_pages_in_memory)
 	CHECK_EQ(counts[0] + counts[3], 1);
 	FAILS(syscall(NR_CACHESTAT, fd, range, counts, 1), EINVAL);
 }
+
+TEST(transfers_are_counted)
+{
+	EXITS_WITH(0) {
+		int fd = create_file("f", "12345");
+
+		write_text(fd, "678");
+		if (!exists("/proc/self/io"))
+			SKIP("this kernel does not account for I/O");
+		CHECK_CONTAINS(read_file("/proc/self/io"), "wchar: 8\nsyscr: 0\nsyscw: 2\n");
+	}
+}

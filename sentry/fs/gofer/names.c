@@ -228,8 +228,6 @@ int gofer_lookup(struct dentry *d, const char *rest, struct inode **ret)
 
 	if (result < 0 && result != -ENOENT)
 		return result;
-	if (d->cached && d->inode && d->inode != (result == 0 ? *ret : NULL))
-		dentry_invalidate(d);
 	d->stamp = stamp;
 	return result;
 }
