@@ -287,8 +287,10 @@ static int tcp_shutdown(struct socket *socket, enum shutdown_bits how)
 {
 	struct tcp_socket *s = tcp_of(socket);
 
-	if (s->state == TCP_CLOSE)
+	if (s->state == TCP_CLOSE) {
+		socket->shutdown |= how;
 		return -ENOTCONN;
+	}
 	if (s->state == TCP_SYN_SENT || socket->listening) {
 		if (!socket->listening || (how & SHUTDOWN_RECEIVE))
 			disconnect(s);

@@ -107,7 +107,7 @@ ssize_t tcp_send(struct socket *socket, struct message *m)
 	TRY(socket_take_error(socket));
 	if (s->state == TCP_SYN_SENT)
 		return -EAGAIN;
-	if (s->state != TCP_ESTABLISHED && s->state != TCP_CLOSE_WAIT)
+	if (s->state == TCP_CLOSE || socket->listening || (socket->shutdown & SHUTDOWN_SEND))
 		return -EPIPE;
 	if (!m->io->left || peer_refuses(s))
 		return (ssize_t)io_advance(m->io, m->io->left);

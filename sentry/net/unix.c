@@ -316,9 +316,10 @@ static struct unix_socket *take_connection(struct unix_socket *listener)
 static int unix_accept(struct socket *s, struct socket **ret, struct address *peer)
 {
 	struct unix_socket *connection = take_connection(unix_of(s));
+	bool waits_in_vain = (s->shutdown & SHUTDOWN_RECEIVE) && !(s->file->flags & O_NONBLOCK);
 
 	if (!connection)
-		return s->listening && !(s->shutdown & SHUTDOWN_RECEIVE) ? -EAGAIN : -EINVAL;
+		return s->listening && !waits_in_vain ? -EAGAIN : -EINVAL;
 	unix_address(connection->peer, peer);
 	*ret = &connection->socket;
 	return 0;

@@ -162,11 +162,13 @@ ssize_t unix_datagram_send(struct socket *s, struct message *m)
 	struct unix_socket *u = unix_of(s);
 	size_t len = m->io->left;
 
+	TRY(socket_take_error(s));
+	if (s->type == SOCK_SEQPACKET && !u->peer)
+		return -ENOTCONN;
 	if (m->flags & MSG_OOB)
 		return -EOPNOTSUPP;
 	if (len > send_buffer(u) - DATAGRAM_SLACK)
 		return -EMSGSIZE;
-	TRY(socket_take_error(s));
 	if (s->shutdown & SHUTDOWN_SEND)
 		return -EPIPE;
 	TRY(find_receiver(u, m, &to));

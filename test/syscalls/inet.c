@@ -145,6 +145,7 @@ TEST(unconnected_socket_refuses)
 	FAILS(accept(fd, NULL, NULL), EINVAL);
 	CHECK_EQ(events_now(fd), POLLOUT | POLLHUP);
 	FAILS(shutdown(fd, SHUT_RDWR), ENOTCONN);
+	CHECK_STR(read_text(fd), "");
 }
 
 TEST(shutdown_wakes_an_acceptor)

@@ -112,6 +112,17 @@ TEST(unconnected_stream_refuses)
 	CHECK_EQ(events_now(fd), POLLOUT | POLLHUP);
 }
 
+TEST(shutdown_alone_does_not_change_the_error)
+{
+	int listener = listening(SOCK_SEQPACKET | SOCK_NONBLOCK, abstract_name(), 1);
+
+	OK(shutdown(listener, SHUT_RDWR));
+	FAILS(send(listener, "x", 1, MSG_OOB), ENOTCONN);
+	FAILS(accept(listener, NULL, NULL), EAGAIN);
+	OK(fcntl(listener, F_SETFL, 0));
+	FAILS(accept(listener, NULL, NULL), EINVAL);
+}
+
 TEST(messages_keep_their_bounds)
 {
 	static const int types[] = { SOCK_DGRAM, SOCK_SEQPACKET };
