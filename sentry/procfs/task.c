@@ -65,6 +65,17 @@ static int store_oom_score_adj(const struct view *v, char *text)
 	return 0;
 }
 
+/* What reaches a disk is the host's business. A thread shows its process's figures. */
+static int show_io(const struct view *v, struct writer *w)
+{
+	const struct process *p = v->task->process;
+
+	writer_printf(w, "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\n", p->reads.bytes,
+		      p->writes.bytes, p->reads.calls, p->writes.calls);
+	writer_text(w, "read_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0\n");
+	return 0;
+}
+
 static int show_personality(const struct view *v, struct writer *w)
 {
 	writer_printf(w, "%08x\n", v->task->personality);
@@ -197,6 +208,7 @@ const struct node task_rows[] = {
 	{ "fd", S_IFDIR | 0500, NODE_OWN, .children = fd_rows },
 	DIRECTORY("fdinfo", fdinfo_rows, .flags = NODE_INSPECT),
 	FILE_OF("gid_map", 0644, show_id_map, .value = ID_GROUP, .ops = &id_map_ops),
+	FILE_OF("io", 0400, show_io, .flags = NODE_INSPECT),
 	SHOW("limits", show_limits),
 	SHOW("maps", show_maps, .flags = NODE_INSPECT, .ops = &maps_ops),
 	FILE_OF("mem", 0600, NULL, .flags = NODE_INSPECT, .ops = &mem_ops),

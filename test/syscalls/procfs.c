@@ -131,6 +131,14 @@ TEST(status_shows_the_task)
 	CHECK_EQ(figure(status, "\nPPid:"), getppid());
 }
 
+TEST(written_bytes_are_counted)
+{
+	long before = figure(read_file("/proc/self/io"), "wchar:");
+
+	write_file("file", "seven b");
+	CHECK_EQ(figure(read_file("/proc/self/io"), "wchar:"), before + 7);
+}
+
 TEST(limits_are_listed)
 {
 	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 100, 200 }));
