@@ -73,8 +73,9 @@ static long random_ioctl(struct file *f, struct task *t, unsigned request, gptr 
 #define MEMORY_OPS(...) (&(const struct file_ops){ .seek = file_seek_nowhere, __VA_ARGS__ })
 
 static const struct file_ops *const ops_by_minor[] = {
-	[NULL_MINOR] = MEMORY_OPS(.read = read_nothing, .write = discard),
-	[ZERO_MINOR] = MEMORY_OPS(.read = read_zeroes, .write = discard, .map = map_zeroes),
+	[NULL_MINOR] = MEMORY_OPS(.read = read_nothing, .write = discard, .discards = true),
+	[ZERO_MINOR] = MEMORY_OPS(.read = read_zeroes, .write = discard, .discards = true,
+				  .map = map_zeroes),
 	[FULL_MINOR] = MEMORY_OPS(.read = read_zeroes, .write = refuse, .empty_io = true),
 	[RANDOM_MINOR] = MEMORY_OPS(.read = read_random, .write = discard, .ioctl = random_ioctl,
 				    .poll = poll_random),

@@ -1,15 +1,19 @@
 #include <linux/landlock.h>
+#include <netinet/in.h>
 #include <sys/prctl.h>
 
 #include "test/syscalls/files.h"
 
 #define FS(right) LANDLOCK_ACCESS_FS_##right
 #define FS_TRUNCATE BIT(14)
+#define NET_BIND BIT(0)
+#define NET_CONNECT BIT(1)
 #define SCOPE_SIGNAL BIT(1)
+#define RULE_PORT 2
 
-static int ruleset_of(uint64_t fs, uint64_t scopes)
+static int ruleset_of(uint64_t fs, uint64_t net, uint64_t scopes)
 {
-	uint64_t handled[] = { fs, 0, scopes };
+	uint64_t handled[] = { fs, net, scopes };
 
 	if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 6)
 		SKIP("this kernel lacks version 6 of Landlock");
@@ -41,7 +45,7 @@ FS_TEST(rights_hold_beneath_a_directory)
 {
 	uint64_t rights =
 		FS(READ_FILE) | FS(WRITE_FILE) | FS(MAKE_DIR) | FS(REMOVE_FILE) | FS_TRUNCATE;
-	int ruleset = ruleset_of(rights, 0);
+	int ruleset = ruleset_of(rights, 0, 0);
 
 	make_two_directories();
 	OK(allow(ruleset, "in", rights & ~FS_TRUNCATE));
@@ -61,7 +65,7 @@ FS_TEST(rights_hold_beneath_a_directory)
 
 TEST(layers_only_take_away)
 {
-	int first = ruleset_of(FS(READ_FILE), 0), second = ruleset_of(FS(READ_FILE), 0);
+	int first = ruleset_of(FS(READ_FILE), 0, 0), second = ruleset_of(FS(READ_FILE), 0, 0);
 
 	make_two_directories();
 	OK(allow(first, "in", FS(READ_FILE)));
@@ -78,7 +82,7 @@ TEST(layers_only_take_away)
 
 TEST(a_move_cannot_gain_rights)
 {
-	int ruleset = ruleset_of(FS(READ_FILE) | FS(REFER), 0);
+	int ruleset = ruleset_of(FS(READ_FILE) | FS(REFER), 0, 0);
 
 	make_two_directories();
 	OK(allow(ruleset, ".", FS(REFER)));
@@ -87,14 +91,29 @@ TEST(a_move_cannot_gain_rights)
 	FAILS(rename("out/f", "in/g"), EXDEV);
 	FAILS(link("out/f", "in/g"), EXDEV);
 	OK(rename("in/f", "out/g"));
-	enforce(ruleset_of(FS(EXECUTE), 0));
+	enforce(ruleset_of(FS(EXECUTE), 0, 0));
 	FAILS(rename("out/g", "g"), EXDEV);
 	OK(rename("out/g", "out/h"));
 }
 
+TEST(ports_need_a_rule)
+{
+	int ruleset = ruleset_of(0, NET_BIND | NET_CONNECT, 0),
+	    fd = OK(socket(AF_INET, SOCK_STREAM, 0));
+	struct sockaddr_in address = { AF_INET, htons(4000), { htonl(INADDR_LOOPBACK) } };
+
+	OK(syscall(SYS_landlock_add_rule, ruleset, RULE_PORT, (uint64_t[]){ NET_BIND, 0 }, 0));
+	enforce(ruleset);
+	FAILS(bind(fd, &address, sizeof(address)), EACCES);
+	address.sin_port = 0;
+	OK(bind(fd, &address, sizeof(address)));
+	OK(getsockname(fd, &address, &(socklen_t){ sizeof(address) }));
+	FAILS(connect(fd, &address, sizeof(address)), EACCES);
+}
+
 TEST(signals_stay_in_their_scope)
 {
-	int ruleset = ruleset_of(0, SCOPE_SIGNAL);
+	int ruleset = ruleset_of(0, 0, SCOPE_SIGNAL);
 
 	EXITS_WITH(0) {
 		enforce(ruleset);
@@ -105,7 +124,7 @@ TEST(signals_stay_in_their_scope)
 
 TEST(errors_of_rulesets)
 {
-	int ruleset = ruleset_of(FS(READ_FILE) | FS(READ_DIR), 0), fd = create_file("f", "");
+	int ruleset = ruleset_of(FS(READ_FILE) | FS(READ_DIR), 0, 0), fd = create_file("f", "");
 
 	FAILS(syscall(SYS_landlock_create_ruleset, &(uint64_t){ 0 }, 8, 0), ENOMSG);
 	FAILS(syscall(SYS_landlock_create_ruleset, &(uint64_t){ BIT(60) }, 8, 0), EINVAL);

@@ -268,3 +268,9 @@ TEST(transfers_are_counted)
 		CHECK_CONTAINS(read_file("/proc/self/io"), "wchar: 8\nsyscr: 0\nsyscw: 2\n");
 	}
 }
+
+TEST(what_is_discarded_is_not_read)
+{
+	CHECK_EQ(syscall(SYS_write, OK(open("/dev/null", O_WRONLY)), BAD_POINTER, MIB(4)), MIB(4));
+	FAILS(syscall(SYS_write, OK(open("/dev/urandom", O_WRONLY)), BAD_POINTER, 1), EFAULT);
+}
