@@ -13,6 +13,12 @@
 
 #include "lib/rules.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
+
 static NORETURN void fail(const char *what, int error)
 {
 	fprintf(stderr, "compile_filter: %s: %s\n", what, strerror(error));
@@ -43,6 +49,37 @@ static void add_rule(scmp_filter_ctx filter, const struct host_rule *rule)
 						  condition_count(rule), rule->only);
 	if (result < 0)
 		fail(rule->why, -result);
+}
+
+static bool has_row(int nr)
+{
+	for (size_t i = 0; i < host_rules.count; i++)
+		if (host_rules.rows[i].nr == nr)
+			return true;
+	return false;
+}
+
+/* A sanitized build is for tests alone: its runtime gets what it needs to run and to report. */
+static void add_sanitizer_rules(scmp_filter_ctx filter)
+{
+	static const int needed[] = { SYS_mmap,           SYS_munmap,
+				      SYS_mprotect,       SYS_madvise,
+				      SYS_futex,          SYS_gettid,
+				      SYS_getpid,         SYS_sigaltstack,
+				      SYS_sched_yield,    SYS_sched_getaffinity,
+				      SYS_rt_sigprocmask, SYS_clock_gettime,
+				      SYS_pipe,           SYS_pipe2,
+				      SYS_write,          SYS_close,
+				      SYS_ioctl };
+	static const int optional[] = { SYS_open,       SYS_openat,    SYS_readlink, SYS_stat,
+					SYS_newfstatat, SYS_getrlimit, SYS_prlimit64 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
+		add_rule(filter, &(struct host_rule){ needed[i], "the sanitizers" });
+	for (size_t i = 0; i < ARRAY_SIZE(optional); i++)
+		if (!has_row(optional[i]))
+			add_rule(filter, &(struct host_rule){ optional[i], "the sanitizers",
+							      .verdict = RULE_REFUSE });
 }
 
 static void print_instruction(struct sock_filter insn)
@@ -81,6 +118,8 @@ static FILE *compile(void)
 	seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, binary_search);
 	for (size_t i = 0; i < host_rules.count; i++)
 		add_rule(filter, &host_rules.rows[i]);
+	if (SANITIZED && !host_rules.code_size)
+		add_sanitizer_rules(filter);
 	int result = seccomp_export_bpf(filter, fileno(program));
 
 	if (result < 0)

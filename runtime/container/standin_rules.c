@@ -9,9 +9,6 @@ static const struct host_rule rows[] = {
 	{ SYS_read, "take a signal, or the exit status" },
 	{ SYS_sendmsg, "pass a signal on to the Sentry", { INT_IS(2, MSG_NOSIGNAL) } },
 	{ SYS_exit_group, "exit with the guest's status" },
-#ifdef __SANITIZE_ADDRESS__
-	{ SYS_sigaltstack, "the sanitizer looks at its stacks before a call that does not return" },
-#endif
 };
 
 const struct host_rules host_rules = { rows, ARRAY_SIZE(rows) };

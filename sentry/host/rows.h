@@ -94,22 +94,4 @@ static const struct host_rule rows[] = {
 	{ SYS_set_robust_list, "the C library's threads do without", .verdict = RULE_REFUSE },
 	{ SYS_mremap, "the allocator falls back to copying", .verdict = RULE_REFUSE },
 	{ SYS_openat, "the allocator looks for the host's settings", .verdict = RULE_REFUSE },
-
-#ifdef __SANITIZE_ADDRESS__
-	{ SYS_sigaltstack, "the sanitizers' runtime" },
-	{ SYS_gettid, "the sanitizers' runtime" },
-	{ SYS_getpid, "the sanitizers' runtime" },
-	{ SYS_sched_getaffinity, "the sanitizers' runtime" },
-	{ SYS_madvise, "the sanitizers' runtime", { INT_IS(2, MADV_NOHUGEPAGE) } },
-	{ SYS_madvise, "the sanitizers' runtime", { INT_IS(2, MADV_DONTDUMP) } },
-	{ SYS_open, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_readlink, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_stat, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_newfstatat, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_prlimit64, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_getrlimit, "the sanitizers' reports", .verdict = RULE_REFUSE },
-	{ SYS_pipe, "the sanitizers' reports" },
-	{ SYS_pipe2, "the sanitizers' reports" },
-	{ SYS_ioctl, "the sanitizers' reports", { INT_IS(1, TIOCGPGRP) } },
-#endif
 };

@@ -42,6 +42,7 @@ def test_dpkg(redoubt: Runtime) -> None:
 
 def test_sudo(redoubt: Runtime) -> None:
     script = r"""
+        echo "127.0.0.1 $HOSTNAME" >>/etc/hosts
         useradd admin; echo 'admin ALL = NOPASSWD: /usr/bin/id' >/etc/sudoers.d/admin
         as_admin='setpriv --reuid admin --regid admin --init-groups'
         $as_admin sudo id -un
