@@ -15,7 +15,8 @@ static const struct flag run_flags[] = {
 	/* The rest are those of `create` too. */
 	{ "bundle", 'b', FLAG_TEXT, &bundle, "DIR", "the bundle, if not the working directory" },
 	{ "pid-file", 0, FLAG_TEXT, &pid_file, "FILE", "write the sandbox's host pid here" },
-	{ "console-socket", 0, FLAG_TEXT, &console_socket, "PATH", "not supported" },
+	{ "console-socket", 0, FLAG_TEXT, &console_socket, "PATH",
+	  "send the terminal's master to this socket" },
 	{ "preserve-fds", 0, FLAG_TEXT, &preserve_fds, "N",
 	  "pass N descriptors after the standard three" },
 	{ "no-pivot", 0, FLAG_SWITCH, NULL, NULL, "no effect: the host's root is always left" },
@@ -38,18 +39,17 @@ static int read_request(const struct invocation *call, struct sandbox_request *r
 	TRY(guest_fds_inherit(preserved, &ret->fds));
 	TRY_AS(path_resolve(a, bundle, &ret->bundle), "--bundle: %s", bundle);
 	ret->origin = path_clean(a, ret->bundle, OCI_CONFIG_NAME);
-	TRY(oci_config_load(a, ret->origin, &ret->config));
-	if (console_socket && *console_socket && !ret->config.process.terminal)
-		return error_set(-EINVAL,
-				 "cannot use console socket if process.terminal is not set");
-	return 0;
+	return oci_config_load(a, ret->origin, &ret->config);
 }
 
-static int create(const struct invocation *call, struct sandbox *s)
+static int create(const struct invocation *call, bool detached, struct sandbox *s)
 {
 	struct sandbox_request request;
+	const struct console_request console = { &request.config.process, console_socket,
+						 detached };
 
 	TRY(read_request(call, &request));
+	TRY(console_open(&console, &request.fds, &s->console));
 	TRY(sandbox_create(s, &request));
 	return pid_file_write(call->arena, pid_file, s->sentry.pid);
 }
@@ -65,7 +65,7 @@ static int let_go(struct sandbox *s)
 static int run_create(const struct invocation *call)
 {
 	struct sandbox s = SANDBOX_INIT(call->arena);
-	int result = create(call, &s) ?: let_go(&s);
+	int result = create(call, true, &s) ?: let_go(&s);
 
 	return TRY_IN(result < 0 ? sandbox_finish(&s, result) : 0, "redoubt create failed");
 }
@@ -74,7 +74,7 @@ static int run_container(const struct invocation *call, struct sandbox *s)
 {
 	SCOPED(fd) int signals = detach ? -1 : TRY(attend_prepare(true));
 
-	TRY(create(call, s));
+	TRY(create(call, detach, s));
 	TRY(sandbox_start(s));
 	return detach ? let_go(s) : sandbox_attend(s, signals);
 }

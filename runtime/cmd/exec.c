@@ -27,8 +27,9 @@ static const struct flag flags[] = {
 	{ "pid-file", 0, FLAG_TEXT, &pid_file, "FILE", "write the pid of its stand-in here" },
 	{ "preserve-fds", 0, FLAG_TEXT, &preserve_fds, "N",
 	  "pass N descriptors after the standard three" },
-	{ "tty", 't', FLAG_SWITCH, &tty, NULL, "not supported" },
-	{ "console-socket", 0, FLAG_TEXT, &console_socket, "PATH", "not supported" },
+	{ "tty", 't', FLAG_SWITCH, &tty, NULL, "give it a terminal" },
+	{ "console-socket", 0, FLAG_TEXT, &console_socket, "PATH",
+	  "send the terminal's master to this socket" },
 	{ "apparmor", 0, FLAG_TEXT, &apparmor, "PROFILE", "ignored, with a warning" },
 	{ "process-label", 0, FLAG_TEXT, &label, "LABEL", "ignored, with a warning" },
 	{ 0 },
@@ -53,6 +54,7 @@ static int apply_flags(const struct invocation *call, struct oci_process *p)
 
 	p->args = (string_list){ call->args.at + first, call->args.count - first };
 	p->cwd = cwd ?: p->cwd;
+	p->terminal = false;
 	p->no_new_privileges |= no_new_privs;
 	p->apparmor_profile = apparmor;
 	p->selinux_label = label;
@@ -68,26 +70,28 @@ static int apply_flags(const struct invocation *call, struct oci_process *p)
 }
 
 static int describe(const struct invocation *call, const struct found *found,
-		    struct control_process *ret)
+		    struct oci_process *ret)
 {
 	struct oci_process process = found->record.process;
 
 	TRY(process_file ? oci_process_load(call->arena, process_file, &process)
 			 : apply_flags(call, &process));
-	process.terminal |= tty || console_socket;
+	process.terminal |= tty;
 	/* A process file that leaves these out gets the container's, as under runc. */
 	process.capabilities = process.capabilities ?: found->record.process.capabilities;
 	process.no_new_privileges |= found->record.process.no_new_privileges;
 	if (!process.rlimits.count)
 		process.rlimits = found->record.process.rlimits;
-	return plan_process(call->arena, &process, ret);
+	*ret = process;
+	return 0;
 }
 
 /* Returns the connection that owns the new process. */
-static int launch(const struct invocation *call)
+static int launch(const struct invocation *call, struct console *console)
 {
 	SCOPED(found) struct found found = { 0 };
 	enum control_blame blame = BLAME_NONE;
+	struct oci_process wanted;
 	struct control_process process;
 	struct guest_fds fds;
 	uint64_t preserved;
@@ -98,7 +102,10 @@ static int launch(const struct invocation *call)
 	if (found.status == OCI_STOPPED || found.status == OCI_CREATING)
 		return error_set(-ESRCH, "cannot exec in a %s container",
 				 json_name_of(oci_status_names, found.status));
-	TRY(describe(call, &found, &process));
+	TRY(describe(call, &found, &wanted));
+	TRY(plan_process(call->arena, &wanted, &process));
+	TRY(console_open(&(struct console_request){ &wanted, console_socket, detach }, &fds,
+			 console));
 	SCOPED(fd) int control = TRY(record_connect(&found.dir));
 
 	TRY(channel_send_exec(call->arena, control, &process, &fds));
@@ -108,14 +115,21 @@ static int launch(const struct invocation *call)
 }
 
 /* If the sandbox goes first, the process has been killed with it. */
-static NORETURN void stand_in(int control, int signals)
+static NORETURN void stand_in(int control, int signals, struct console *console)
 {
-	int status = attend(control, signals);
+	int status = attend(control, signals, console);
 
 	_exit(status < 0 ? control_exit_status(SIGKILL) : status);
 }
 
-static int leave_stand_in(struct arena *a, int control, int signals)
+/* The engine may have resized the terminal already, or closed it, which the Sentry then sees. */
+static void watch_window(const struct console *console)
+{
+	if (console->open && console_control(console->slave) == 0)
+		(void)raise(SIGWINCH);
+}
+
+static int leave_stand_in(struct arena *a, int control, int signals, struct console *console)
 {
 	struct child child;
 
@@ -127,22 +141,24 @@ static int leave_stand_in(struct arena *a, int control, int signals)
 		return result;
 	}
 	setsid();
-	if (attend_jail(control, signals) == 0)
-		stand_in(control, signals);
+	watch_window(console);
+	if (attend_jail(control, signals, console) == 0)
+		stand_in(control, signals, console);
 	log_error("exec failed: %s", error_message());
 	_exit(EXIT_EXEC_FAILED);
 }
 
 static int execute(const struct invocation *call)
 {
+	SCOPED(console) struct console console = { 0 };
 	SCOPED(fd) int signals = TRY(attend_prepare(false));
-	SCOPED(fd) int control = TRY(launch(call));
+	SCOPED(fd) int control = TRY(launch(call, &console));
 
 	if (detach)
-		return leave_stand_in(call->arena, control, signals);
+		return leave_stand_in(call->arena, control, signals, &console);
 	TRY(pid_file_write(call->arena, pid_file, getpid()));
-	TRY(attend_jail(control, signals));
-	stand_in(control, signals);
+	TRY(attend_jail(control, signals, &console));
+	stand_in(control, signals, &console);
 }
 
 static int run_exec(const struct invocation *call)

@@ -26,7 +26,7 @@ int attend_prepare(bool job_control)
 }
 
 /* What a terminal sends is for the whole job, as are stopping and continuing. */
-static int pass_signal_on(int control, int signals)
+static int pass_signal_on(int control, int signals, const struct console *console)
 {
 	struct signalfd_siginfo info;
 
@@ -35,35 +35,53 @@ static int pass_signal_on(int control, int signals)
 	struct control_message message = control_message_of(CONTROL_SIGNAL_OWN, number);
 
 	message.detail = info.ssi_code == SI_KERNEL || number == SIGSTOP || number == SIGCONT;
+	if (number == SIGWINCH)
+		console_copy_window(console);
+	/* The Sentry learns of a hang-up from the terminal itself. */
+	if (console->open && !console->relayed && number != SIGWINCH && info.ssi_code == SI_KERNEL)
+		return 0;
 	/* If the Sentry is gone, the next read says how. */
 	IGNORE(channel_send(control, &message));
 	return number == SIGSTOP ? raise(SIGSTOP) : 0;
 }
 
-int attend(int control, int signals)
+static int await_news(int control, int signals, struct console *console)
 {
-	struct pollfd sources[] = { { control, POLLIN }, { signals, POLLIN } };
-	struct control_message message;
+	struct pollfd sources[2 + CONSOLE_POLL_FDS] = { { control, POLLIN }, { signals, POLLIN } };
 
+	console_make_caller_raw(console);
 	while (!sources[0].revents) {
+		console_poll_for(console, &sources[2]);
 		TRY_LIBC(TEMP_FAILURE_RETRY(poll(sources, ARRAY_SIZE(sources), -1)), "poll");
 		if (sources[1].revents)
-			TRY(pass_signal_on(control, signals));
+			TRY(pass_signal_on(control, signals, console));
+		console_relay(console, &sources[2]);
 	}
+	return 0;
+}
+
+int attend(int control, int signals, struct console *console)
+{
+	struct control_message message;
+	int result = await_news(control, signals, console);
+
+	console_drop(console);
+	TRY(result);
 	TRY(channel_receive(control, &message));
 	if (message.kind != CONTROL_EXITED)
 		return error_system(-EBADMSG, "read the sandbox's reply");
 	return (uint8_t)message.value;
 }
 
-int attend_jail(int control, int signals)
+int attend_jail(int control, int signals, const struct console *console)
 {
-	const int kept[] = { control, signals };
+	const int kept[] = { control,         signals,      console->master,
+			     console->caller, STDIN_FILENO, STDOUT_FILENO };
 
 	environment_forget();
 	TRY_LIBC(unshare(CLONE_NEWNS), "leave the host's mounts");
 	TRY_AS(jail_empty_root(), "leave the host's root");
 	TRY_AS(jail_keep_capabilities(0), "drop capabilities");
-	close_other_fds(0, kept, ARRAY_SIZE(kept));
+	close_other_fds(0, kept, console->relayed ? ARRAY_SIZE(kept) : 2);
 	return TRY_AS(jail_install_filter(&standin_filter), "install the filter");
 }

@@ -1,17 +1,20 @@
 /* Standing in for a guest process on the host: taking its signals, and learning its exit status. */
 #pragma once
 
-#include "lib/base.h"
+#include "runtime/container/console.h"
 
 /* Blocks the signals that are passed on, so that none is lost from now. Returns their descriptor.
  */
 MUST_USE int attend_prepare(bool job_control);
 
-/* Until the connection's process exits. Returns its status; -EPIPE if the Sentry went first. */
-MUST_USE int attend(int control, int signals);
+/*
+ * Until the connection's process exits, relaying its console if we have the master; the console is
+ * dropped at the end. Returns the status; -EPIPE if the Sentry went first.
+ */
+MUST_USE int attend(int control, int signals, struct console *console);
 
 /*
  * Gives up the host's files, every capability and all other descriptors, and installs the
  * stand-in's filter. Nothing but attend() and _exit() works afterwards.
  */
-MUST_USE int attend_jail(int control, int signals);
+MUST_USE int attend_jail(int control, int signals, const struct console *console);

@@ -1,8 +1,12 @@
 #include "runtime/container/channel.h"
 
+#include <linux/magic.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/un.h>
 
 #include "lib/fd.h"
@@ -73,14 +77,13 @@ static int failure(int error)
 	return error_system(-error, "talk to the sandbox");
 }
 
-static int send_with(int socket, const struct control_message *message, const int *fds,
-		     size_t count)
+int channel_send_rights(int socket, const void *bytes, size_t len, const int *fds, size_t count)
 {
 	union {
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(CONTROL_MAX_FDS * sizeof(int))];
 	} rights = { .header = { CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
-	struct iovec part = { (void *)message, control_message_size(message) };
+	struct iovec part = { (void *)bytes, len };
 	struct msghdr header = { .msg_iov = &part, .msg_iovlen = 1 };
 
 	if (count) {
@@ -88,7 +91,16 @@ static int send_with(int socket, const struct control_message *message, const in
 		header.msg_control = &rights;
 		header.msg_controllen = CMSG_SPACE(count * sizeof(int));
 	}
-	return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) < 0 ? failure(errno) : 0;
+	return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+}
+
+static int send_with(int socket, const struct control_message *message, const int *fds,
+		     size_t count)
+{
+	int result =
+		channel_send_rights(socket, message, control_message_size(message), fds, count);
+
+	return result < 0 ? failure(-result) : 0;
 }
 
 int channel_send(int socket, const struct control_message *message)
@@ -171,19 +183,33 @@ int channel_send_exec(struct arena *a, int socket, const struct control_process 
 	return send_body(socket, CONTROL_EXEC, &body, fds);
 }
 
-/* A terminal is non-blocking only through a description of our own, since the flag is shared. */
-static int private_if_terminal(int fd)
+/* Whether it is a terminal or a named FIFO, on which the host knows no RWF_NOWAIT. */
+static bool needs_own_description(int fd)
 {
-	char path[sizeof("/proc/self/fd/") + 16];
+	struct statfs fs;
+	struct stat st;
 	int number;
 
+	if (fstat(fd, &st) == 0 && S_ISFIFO(st.st_mode))
+		return fstatfs(fd, &fs) == 0 && fs.f_type != PIPEFS_MAGIC;
 	/* To open a master again would make a new terminal. */
-	if (!isatty(fd) || ioctl(fd, TIOCGPTN, &number) == 0)
+	return isatty(fd) && ioctl(fd, TIOCGPTN, &number) < 0;
+}
+
+/* A stream is non-blocking only through a description of our own, since the flag is shared. */
+static int non_blocking(int fd)
+{
+	char path[sizeof("/proc/self/fd/") + 16];
+	struct pollfd hung_up = { fd };
+
+	if (!needs_own_description(fd))
 		return fd;
 	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	SCOPED(fd)
 	int own = open(path, (fcntl(fd, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
-	return own < 0 ? fd : own;
+	/* A FIFO that is opened after its last writer has left never reports the end. */
+	return own < 0 || poll(&hung_up, 1, 0) ? fd : fd_move(&own);
 }
 
 int guest_fds_inherit(size_t preserved, struct guest_fds *ret)
@@ -196,7 +222,7 @@ int guest_fds_inherit(size_t preserved, struct guest_fds *ret)
 		/* Whatever is closed on execution is one of our own. */
 		if (fcntl(fd, F_GETFD) != 0)
 			return error_set(-EBADF, "--preserve-fds: descriptor %d is not open", fd);
-		ret->at[fd] = private_if_terminal(fd);
+		ret->at[fd] = non_blocking(fd);
 	}
 	return 0;
 }

@@ -10,6 +10,10 @@ MUST_USE int channel_pair(int ret[2]);
 MUST_USE int channel_listen(int dir, const char *name);
 MUST_USE int channel_connect(int dir, const char *name);
 
+/* Bytes and at most CONTROL_MAX_FDS descriptors, on any Unix socket. Returns a bare errno. */
+MUST_USE int channel_send_rights(int socket, const void *bytes, size_t len, const int *fds,
+				 size_t count);
+
 /* None of these allocates, so a filtered process may use them. -EPIPE: the peer is gone. */
 MUST_USE int channel_send(int socket, const struct control_message *message);
 MUST_USE int channel_receive(int socket, struct control_message *ret);

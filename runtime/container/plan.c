@@ -71,11 +71,11 @@ int plan_process(struct arena *a, const struct oci_process *process, struct cont
 	const char *confined = "the guest's calls do not reach the host's security module";
 	struct rlimit files;
 
-	TRY(refuse_if(process->terminal, "process.terminal", "terminals are"));
 	warn_if(given(process->apparmor_profile), "process.apparmorProfile", confined);
 	warn_if(given(process->selinux_label), "process.selinuxLabel", confined);
 	*ret = (struct control_process){
 		.identity = plan_identity(process),
+		.terminal = process->terminal,
 		.program = process->args.at[0],
 		.cwd = process->cwd,
 		.args = process->args,

@@ -184,7 +184,7 @@ int sandbox_start(struct sandbox *s)
 
 int sandbox_attend(struct sandbox *s, int signals)
 {
-	int status = attend(s->control, signals);
+	int status = attend(s->control, signals, &s->console);
 
 	if (status != -EPIPE)
 		return status;
@@ -203,6 +203,7 @@ int sandbox_stop(struct sandbox *s)
 {
 	child_signal(&s->sentry, SIGKILL);
 	child_signal(&s->gofer, SIGKILL);
+	console_drop(&s->console);
 	fd_drop(&s->control);
 	fd_drop(&s->gofer_socket);
 	s->control = s->gofer_socket = -1;

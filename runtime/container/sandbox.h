@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "runtime/container/console.h"
 #include "runtime/container/plan.h"
 #include "runtime/container/record.h"
 
@@ -14,6 +15,7 @@ struct sandbox {
 	struct child sentry, gofer;
 	int control;              /* the sandbox dies if this closes before CONTROL_DETACH */
 	int gofer_socket;         /* while it is set up */
+	struct console console;   /* of its init; opened by the caller of sandbox_create() */
 	enum control_blame blame; /* for a failure to create it */
 };
 

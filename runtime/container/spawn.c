@@ -8,6 +8,7 @@
 
 #include "lib/fd.h"
 #include "lib/log.h"
+#include "runtime/container/console.h"
 #include "runtime/container/mounter.h"
 #include "runtime/container/tree.h"
 #include "runtime/files.h"
@@ -149,6 +150,8 @@ static int become_sentry(const struct spawn *s, int *socket)
 	char *const envp[] = { "GLIBC_TUNABLES=glibc.pthread.rseq=0", NULL };
 
 	TRY(leave_caller(s));
+	if (s->plan->boot.process.terminal)
+		TRY(console_control(s->request->fds.at[STDIN_FILENO]));
 	TRY(set_up_namespaces(&s->request->config, &s->plan->boot));
 	TRY(hand_over_proc(s->link[1]));
 	if (s->pause)

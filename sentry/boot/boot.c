@@ -36,6 +36,8 @@ static void on_host_signal(struct host_watch *watch, uint32_t events)
 		return;
 	if (info.ssi_code <= SI_USER && info.ssi_pid == 0)
 		server_signal_init((int)info.ssi_signo);
+	else if (info.ssi_signo == SIGWINCH)
+		server_follow_window();
 }
 
 static int forward_host_signals(void)

@@ -1,5 +1,7 @@
 #include "sentry/boot/program.h"
 
+#include <unistd.h>
+
 #include "lib/fd.h"
 #include "lib/passwd.h"
 #include "sentry/boot/paths.h"
@@ -14,6 +16,7 @@ struct start {
 	const char *path;
 	char *const *argv, *const *envp;
 	struct seccomp *profile;
+	struct tty *console; /* may be NULL */
 	void (*exited)(void *argument, int status);
 	void *argument;
 	bool tried;
@@ -38,14 +41,41 @@ static int make_cred(const struct control_process *process, struct cred **ret)
 	return 0;
 }
 
-static int make_files(struct request *request, const struct cred *owner, struct fdtable **ret)
+static int open_console(struct program *program, const struct fs_context *fs,
+			const struct cred *owner, struct file **ret)
 {
-	TRY(fdtable_create(ret));
-	for (size_t i = 1; i < request->fd_count; i++) {
+	SCOPED(path) struct path ptmx = { 0 };
+
+	TRY(program->request->fd_count > 1 ? 0 : -EBADF);
+	TRY(vfs_lookup(AS_ROOT(fs, "/dev/pts/ptmx"), LOOKUP_FOLLOW, &ptmx));
+	TRY(console_create(fd_move(&program->request->fds[1]), &ptmx, owner, program->console));
+	return file_open(console_node(*program->console), O_RDWR | O_NOCTTY, cred_root(), ret);
+}
+
+static int add_console(struct program *program, const struct fs_context *fs,
+		       const struct cred *owner, struct fdtable *files)
+{
+	SCOPED(file) struct file *file = NULL;
+	SCOPED(path) struct path alias = { 0 };
+
+	TRY(open_console(program, fs, owner, &file));
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		TRY(fd_add(files, file, false, FD_MAX));
+	/* The container's console is its init's. */
+	if (program->container->task_count)
+		return 0;
+	TRY(vfs_lookup(AS_ROOT(fs, CONSOLE_PATH), LOOKUP_FOLLOW, &alias));
+	return mount_bind(&file->path, &alias, false, 0);
+}
+
+static int add_files(struct request *request, size_t first, const struct cred *owner,
+		     struct fdtable *files)
+{
+	for (size_t i = 1 + first; i < request->fd_count; i++) {
 		SCOPED(file) struct file *file = NULL;
 
 		TRY(host_file_create(fd_move(&request->fds[i]), owner->uid, owner->gid, &file));
-		TRY(fd_add(*ret, file, false, FD_MAX));
+		TRY(fd_add(files, file, false, FD_MAX));
 	}
 	return 0;
 }
@@ -169,6 +199,8 @@ static int load(struct task *t, void *argument)
 
 	start->tried = true;
 	TRY(exec_from_kernel(t, start->path, start->argv, start->envp));
+	if (start->console)
+		terminal_acquire(&start->console->control, t->process);
 	if (start->profile)
 		seccomp_attach(t, start->profile);
 	return 0;
@@ -193,6 +225,7 @@ static int execute(struct program *program, struct launch_config *config, struct
 				 (char *const *)process->args.at,
 				 (char *const *)env,
 				 program->profile,
+				 *program->console,
 				 program->exited,
 				 program->argument };
 	program->blame = BLAME_PROGRAM;
@@ -216,8 +249,13 @@ int program_launch(struct program *program, struct process **ret)
 	SCOPED(fs_context) struct fs_context *fs = NULL;
 
 	TRY_AS(make_cred(process, &cred), "process.user");
-	TRY_AS(make_files(program->request, cred, &files), "take over the standard streams");
 	TRY_AS(boot_fs_context(program->container, process->identity.umask, &fs), "enter the root");
+	TRY_AS(fdtable_create(&files), "make the descriptor table");
+	if (process->terminal)
+		TRY_AS(add_console(program, fs, cred, files),
+		       "process.terminal: make one in /dev/pts");
+	TRY_AS(add_files(program->request, process->terminal ? STDERR_FILENO + 1 : 0, cred, files),
+	       "take over the standard streams");
 	program->blame = BLAME_CWD;
 	TRY(enter_cwd(fs, process->cwd));
 	program->blame = BLAME_NONE;

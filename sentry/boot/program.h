@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sentry/boot/request.h"
+#include "sentry/fs/tty/console.h"
 #include "sentry/kernel/launch.h"
 
 struct program {
@@ -12,6 +13,7 @@ struct program {
 	struct request *request; /* the guest's descriptors are taken from it */
 	void (*exited)(void *argument, int status);
 	void *argument;
+	struct tty **console;     /* gets a reference if the process asks for a terminal */
 	enum control_blame blame; /* set by a failure */
 };
 

@@ -9,6 +9,7 @@
 #include "sentry/fs/gofer/goferfs.h"
 #include "sentry/fs/overlay/overlay.h"
 #include "sentry/fs/tmpfs.h"
+#include "sentry/fs/tty/console.h"
 #include "sentry/kernel/ipc/mqueue.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/sync/heap.h"
@@ -207,10 +208,13 @@ static int furnish_tree(struct builder *b)
 {
 	const struct control_boot *boot = b->boot;
 	SCOPED(path) struct path cwd = { 0 };
+	SCOPED(path) struct path console = { 0 };
 
 	TRY(add_mounts(b));
 	FOR_EACH(device, boot->devices)
 		TRY_AS(add_device(b, device), "linux.devices: make %s", device->path);
+	if (boot->process.terminal)
+		TRY_AS(boot_path_make(b->fs, CONSOLE_PATH, false, &console), "make " CONSOLE_PATH);
 	TRY(set_sysctls(b));
 	/* If this fails, so will the start of the program. */
 	if (boot->settings.make_cwd)

@@ -20,6 +20,7 @@ struct connection {
 	struct host_watch watch; /* its `fd` is -1 once the runtime has hung up */
 	struct process *process; /* a reference; NULL until it has started one */
 	struct request *pending; /* is starting a process */
+	struct tty *console;     /* a reference, until the process has exited; or NULL */
 	bool detached;
 };
 
@@ -46,6 +47,8 @@ static void connection_put(struct connection *c)
 		return;
 	if (c->process)
 		process_put(c->process);
+	if (c->console)
+		tty_put(c->console);
 	heap_free(c);
 }
 
@@ -65,6 +68,8 @@ static void kill_if_orphaned(struct connection *c)
 		host_exit(control_exit_status(SIGKILL));
 	if (c->process)
 		signal_from_outside(c->process, SIGKILL);
+	if (c->process && c->console)
+		console_disconnect(c->console);
 }
 
 static void hang_up(struct connection *c)
@@ -82,6 +87,10 @@ static void report_exit(void *connection, int wait_status)
 	int status = control_exit_status(wait_status);
 	struct control_message message = control_message_of(CONTROL_EXITED, status);
 
+	if (c->console) {
+		console_drain(c->console);
+		tty_put(MOVE(c->console));
+	}
 	if (c->watch.fd >= 0)
 		reply_send(c->watch.fd, &message);
 	if (c == root.first)
@@ -91,8 +100,8 @@ static void report_exit(void *connection, int wait_status)
 static int launch(struct connection *c, const struct control_process *process,
 		  enum control_blame *blame)
 {
-	struct program program = { root.container, root.profile, process,
-				   c->pending,     report_exit,  connection_get(c) };
+	struct program program = { root.container, root.profile,      process,    c->pending,
+				   report_exit,    connection_get(c), &c->console };
 	int result = program_launch(&program, &c->process);
 
 	*blame = program.blame;
@@ -140,6 +149,12 @@ void server_signal_init(int signal)
 {
 	if (root.first->process)
 		signal_from_outside(root.first->process, signal);
+}
+
+void server_follow_window(void)
+{
+	if (root.first->console)
+		console_follow_window(root.first->console);
 }
 
 static int signal_container(int signal, bool all)
@@ -190,7 +205,10 @@ static void serve(struct connection *c, struct request **request)
 		       BLAME_NONE);
 		break;
 	case CONTROL_SIGNAL_OWN:
-		signal_own(c->process, message->value, message->detail);
+		if (message->value == SIGWINCH && c->console)
+			console_follow_window(c->console);
+		else
+			signal_own(c->process, message->value, message->detail);
 		break;
 	default:
 		answer(c, error_set(-ENOSYS, "request %u is unknown", message->kind), BLAME_NONE);

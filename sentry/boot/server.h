@@ -16,3 +16,6 @@ MUST_USE int server_start(struct request *request, const struct control_boot *bo
 
 /* A signal that the host has sent to the Sentry. */
 void server_signal_init(int signal);
+
+/* The host terminal behind init's console has been resized. */
+void server_follow_window(void);

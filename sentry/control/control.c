@@ -68,6 +68,7 @@ static void code_strings(struct codec *c, string_list *list)
 static void code_process(struct codec *c, struct control_process *p)
 {
 	CODE(c, p->identity);
+	CODE(c, p->terminal);
 	code_string(c, &p->program);
 	code_string(c, &p->cwd);
 	code_strings(c, &p->args);

@@ -72,6 +72,7 @@ struct control_process {
 		uint64_t bounding, effective, inheritable, permitted, ambient;
 		bool no_new_privs;
 	} identity;
+	bool terminal;       /* its first three descriptors are the device of a console */
 	const char *program; /* looked for in PATH, if it has no slash */
 	const char *cwd;
 	string_list args, env;

@@ -68,7 +68,6 @@ def test_missing_in_the_guest(redoubt: Runtime) -> None:
 
 
 def test_what_cannot_be_honoured(redoubt: Runtime) -> None:
-    check_refused(redoubt, changed("process", terminal=True), "process.terminal")
     check_refused(redoubt, make_config(["true"], [mount("/opt/x", "nfs", "ro")]), "mounts[9].type")
     check_refused(redoubt, make_config(["true"], [mount("/opt/x", "tmpfs", "size=x")]), "mounts[9]")
     check_refused(redoubt, make_config(["true"], [mount("/opt/x", "tmpfs", "bogus")]), "bogus")

@@ -1,0 +1,54 @@
+/*
+ * Giving a process a terminal. The Sentry gets the slave of a new, raw pseudo-terminal, and puts
+ * its own line discipline in front of it (sentry/fs/tty/console.h). The master goes to an engine's
+ * socket, or stays with us and is relayed to our standard streams: the sandbox never holds the
+ * caller's own terminal.
+ *
+ * A resize is announced by SIGWINCH to whoever is controlled by the slave, so the process that
+ * stands for the guest's on the host makes it its controlling terminal.
+ */
+#pragma once
+
+#include <limits.h>
+#include <poll.h>
+#include <termios.h>
+
+#include "oci/config.h"
+#include "runtime/container/channel.h"
+
+enum {
+	CONSOLE_POLL_FDS = 2
+};
+
+/* All zeroes is none, and every function here then does nothing. */
+struct console {
+	bool open, relayed;
+	int slave, master;
+	int caller; /* our own terminal, while it is relayed to */
+	struct termios caller_settings;
+	bool caller_raw, input_ended, output_ended;
+	char typed[PIPE_BUF]; /* read from the caller; the master has had no room for it yet */
+	size_t typed_start, typed_end;
+};
+
+struct console_request {
+	const struct oci_process *process;
+	const char *socket; /* --console-socket; may be NULL */
+	bool detached;      /* we shall not stay to relay */
+};
+
+/* If the process asks for a terminal, makes one and puts it in place of the first three `fds`. */
+MUST_USE int console_open(const struct console_request *request, struct guest_fds *fds,
+			  struct console *ret);
+
+/* Writes out what is left and restores the caller's terminal. */
+void console_drop(struct console *c);
+
+/* For a session leader: makes the slave its controlling terminal. */
+MUST_USE int console_control(int slave);
+
+/* The relay, for attend(). These work under the stand-in's filter. */
+void console_make_caller_raw(struct console *c);
+void console_copy_window(const struct console *c);
+void console_poll_for(const struct console *c, struct pollfd ret[CONSOLE_POLL_FDS]);
+void console_relay(struct console *c, const struct pollfd polled[CONSOLE_POLL_FDS]);
