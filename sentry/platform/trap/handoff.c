@@ -19,6 +19,7 @@ enum {
 	YIELD_BAN_TICKS = 300000000,
 	PATIENCE_LEAST = 16,
 	PATIENCE_MOST = 4096,
+	SPINS_TO_SETTLE = 3,
 	SPINS_THAT_PAY = 8,
 	NOWHERE = -1,
 };
@@ -127,11 +128,15 @@ static void learn(struct handoff *h, const struct report *report, uint64_t sent)
 	uint64_t now = cpu_ticks();
 	bool slow_service = h->blocked || sent - h->received > SLOW_SERVICE_TICKS;
 
-	if (now - sent > QUICK_TICKS || h->blocked)
+	/* The first reports of a spin are late because of our own move. */
+	bool settling = h->manner == MANNER_SPIN && h->spun_calls < SPINS_TO_SETTLE && kept_off != NOWHERE;
+	uint64_t quick = h->manner == MANNER_SPIN ? SPIN_TICKS : QUICK_TICKS;
+
+	if ((now - sent > quick && !settling) || h->blocked)
 		h->quick_calls = 0;
 	else if (h->quick_calls < PATIENCE_MOST)
 		h->quick_calls++;
-	if ((report->flags & REPORT_LATE) && !slow_service) {
+	if ((report->flags & REPORT_LATE) && !slow_service && !settling) {
 		h->quick_calls = 0;
 		if (h->manner == MANNER_YIELD)
 			h->yield_after = now + YIELD_BAN_TICKS;
