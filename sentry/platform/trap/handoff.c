@@ -58,9 +58,11 @@ void handoff_release(struct trap_context *t)
 		served = NULL;
 }
 
+/* Whatever the turn says: a stub can pass it, or die, without waking us. */
 void handoff_kick(struct trap_context *t)
 {
-	if (atomic_fetch_add(&t->box->turn, TURN_KICK) & TURN_STUB)
+	atomic_fetch_add(&t->box->turn, TURN_KICK);
+	if (t->handoff.sleeping)
 		host_shared_wake(&t->box->turn);
 }
 
@@ -109,6 +111,22 @@ static bool sleep_for_turn(struct trap_context *t)
 	return true;
 }
 
+static bool wait_beside_guest(struct trap_context *t, const struct command *command)
+{
+	struct handoff *h = &t->handoff;
+	bool soon = h->quick_calls || command->kind == COMMAND_ORDERS;
+
+	move_onto(t->context.cpu);
+	/* Staying awake saves the guest a futex call. */
+	if (h->manner == MANNER_YIELD && soon && !our_turn(t->box))
+		host_yield();
+	h->sleeping = true;
+	bool passed = sleep_for_turn(t);
+
+	h->sleeping = false;
+	return passed;
+}
+
 /* Moving to another processor and back costs as much as several calls do without spinning. */
 static void judge_spinning(struct handoff *h)
 {
@@ -129,7 +147,8 @@ static void learn(struct handoff *h, const struct report *report, uint64_t sent)
 	bool slow_service = h->blocked || sent - h->received > SLOW_SERVICE_TICKS;
 
 	/* The first reports of a spin are late because of our own move. */
-	bool settling = h->manner == MANNER_SPIN && h->spun_calls < SPINS_TO_SETTLE && kept_off != NOWHERE;
+	bool settling =
+		h->manner == MANNER_SPIN && h->spun_calls < SPINS_TO_SETTLE && kept_off != NOWHERE;
 	uint64_t quick = h->manner == MANNER_SPIN ? SPIN_TICKS : QUICK_TICKS;
 
 	if ((now - sent > quick && !settling) || h->blocked)
@@ -159,15 +178,9 @@ bool handoff_exchange(struct trap_context *t, struct command *command, struct re
 	handoff_send(t, command);
 	if (h->manner == MANNER_SPIN)
 		move_off(t->context.cpu);
-	if (h->manner != MANNER_SPIN || !spin(t->box, cpu_ticks())) {
-		move_onto(t->context.cpu);
-		/* If the report will come soon, staying awake saves the guest a futex call. */
-		if (h->manner == MANNER_YIELD &&
-		    (h->quick_calls || command->kind == COMMAND_ORDERS) && !our_turn(t->box))
-			host_yield();
-		if (!sleep_for_turn(t))
-			return false;
-	}
+	if ((h->manner != MANNER_SPIN || !spin(t->box, cpu_ticks())) &&
+	    !wait_beside_guest(t, command))
+		return false;
 	*ret = t->box->report;
 	atomic_signal_fence(memory_order_seq_cst); /* the copy is what is checked */
 	learn(h, ret, sent);

@@ -9,6 +9,7 @@
 struct trap_context;
 
 struct handoff {
+	_Atomic bool sleeping; /* set before `abandoned` is checked; any thread may read it */
 	uint8_t manner;
 	unsigned load;        /* load_now(), set by the caller */
 	uint16_t quick_calls; /* in a row, each soon after the last */
