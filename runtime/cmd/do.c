@@ -1,13 +1,9 @@
 /* One command in a throwaway sandbox, with no bundle. */
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/fd.h"
-#include "runtime/cmd/cli.h"
-#include "runtime/container/attend.h"
+#include "runtime/cmd/do.h"
 #include "runtime/container/host_root.h"
-#include "runtime/container/sandbox.h"
 #include "runtime/container/shown.h"
 #include "runtime/files.h"
 
@@ -20,13 +16,14 @@
 	"CAP_SYS_CHROOT"
 
 enum {
-	EXIT_OUR_FAILURE = 125,
 	EXIT_CANNOT_RUN = 126,
 	EXIT_NOT_FOUND = 127,
 };
 
 static string_list read_only, writable, env;
 static const char *rootfs, *cwd, *user;
+static struct do_limits limits;
+static struct do_life life;
 
 static const struct flag flags[] = {
 	{ "ro", 0, FLAG_LIST, &read_only, "PATH[:AT]", "show a host path, read-only" },
@@ -37,6 +34,13 @@ static const struct flag flags[] = {
 	{ "env", 0, FLAG_LIST, &env, "NAME[=VALUE]", "set a variable, or pass the host's on" },
 	{ "cwd", 0, FLAG_TEXT, &cwd, "DIR", "the working directory" },
 	{ "user", 0, FLAG_TEXT, &user, "UID[:GID]", "run as this user of the guest's, not root" },
+	{ "memory", 0, FLAG_TEXT, &limits.memory, "SIZE", "limit its memory, as in 256m" },
+	{ "cpus", 0, FLAG_TEXT, &limits.cpus, "N",
+	  "limit it to the time of N processors, as in 0.5" },
+	{ "pids", 0, FLAG_TEXT, &limits.pids, "N", "limit its processes and threads" },
+	{ "name", 0, FLAG_TEXT, &life.name, "ID", "let other commands use it under this id" },
+	{ "detach", 'd', FLAG_SWITCH, &life.detach, NULL, "print its id and leave it running" },
+	{ "ttl", 0, FLAG_TEXT, &life.ttl, "TIME", "end a detached sandbox after this long (20m)" },
 	{ 0 },
 };
 
@@ -80,10 +84,7 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 {
 	struct arena *a = call->arena;
 
-	*ret = (struct sandbox_request){ call->options,
-					 .id = arena_printf(a, "redoubt-do-%d", getpid()),
-					 .throwaway = true, .disk = DEFAULT_DISK };
-	TRY(guest_fds_inherit(0, &ret->fds));
+	*ret = (struct sandbox_request){ call->options, .throwaway = true, .disk = DEFAULT_DISK };
 	if (path_resolve(a, ".", &ret->bundle) < 0)
 		ret->bundle = "/";
 	oci_config_default(a, &ret->config);
@@ -93,32 +94,8 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 				    &ret->config.root.path),
 		       "--rootfs: %s", rootfs);
 	TRY(shown_add(a, ret, &read_only, &writable));
+	TRY(do_limit(&limits, ret));
 	return describe_process(call, ret);
-}
-
-/* The caller becomes root of a user namespace, so its files are shown as the guest's own. */
-static int become_root(struct arena *a)
-{
-	const char *uid_map = arena_printf(a, "0 %u 1", geteuid());
-	const char *gid_map = arena_printf(a, "0 %u 1", getegid());
-
-	if (geteuid() == 0)
-		return 0;
-	TRY_LIBC(unshare(CLONE_NEWUSER), "without root a user namespace is needed");
-	TRY_AS(write_setting(AT_FDCWD, "/proc/self/setgroups", "deny"), "map the user namespace");
-	TRY_AS(write_setting(AT_FDCWD, "/proc/self/uid_map", uid_map), "map the user namespace");
-	return TRY_AS(write_setting(AT_FDCWD, "/proc/self/gid_map", gid_map),
-		      "map the user namespace");
-}
-
-static int run_sandbox(struct sandbox *s, const struct sandbox_request *request)
-{
-	SCOPED(fd) int signals = TRY(attend_prepare(true));
-
-	TRY(become_root(s->arena));
-	TRY(sandbox_create(s, request));
-	TRY(sandbox_start(s));
-	return sandbox_attend(s, signals);
 }
 
 static int report_bad_program(struct arena *a, const struct oci_config *config, int error)
@@ -137,7 +114,7 @@ static int run_do(const struct invocation *call)
 	struct sandbox_request request;
 
 	TRY(describe(call, &request));
-	int result = sandbox_finish(&s, run_sandbox(&s, &request));
+	int result = do_run(&s, &life, &request);
 
 	if (result < 0 && s.blame == BLAME_PROGRAM)
 		return report_bad_program(call->arena, &request.config, result);

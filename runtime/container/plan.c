@@ -202,7 +202,7 @@ static struct control_settings plan_settings(const struct sandbox_request *reque
 		.cpu_quota = limit_of(r->cpu.quota),
 		.cpu_period = r->cpu.period ?: DEFAULT_CPU_PERIOD,
 		.strace = request->options->strace,
-		.listens = !request->throwaway,
+		.listens = !request->throwaway || request->named,
 		.make_cwd = !request->throwaway,
 		.plain_init = request->throwaway,
 	};

@@ -22,11 +22,11 @@ struct sandbox_request {
 	struct guest_fds fds;
 
 	/*
-	 * A sandbox of `do` has no state directory, dies with its caller, and keeps its changes to
-	 * the root in a layer of `disk` bytes. With no root.path, it sees the host's system
-	 * folders.
+	 * A sandbox of `do` has no state directory unless it is `named`, dies with its caller, and
+	 * keeps its changes to the root in a layer of `disk` bytes. With no root.path, it sees the
+	 * host's system folders.
 	 */
-	bool throwaway;
+	bool throwaway, named;
 	uint64_t disk;
 	string_list pinned_paths; /* cannot be renamed or removed */
 };

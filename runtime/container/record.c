@@ -1,12 +1,16 @@
 #include "runtime/container/record.h"
 
+#include <dirent.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "lib/fd.h"
 #include "lib/passwd.h"
 #include "runtime/container/channel.h"
 #include "runtime/files.h"
+
+#define NAME_PREFIX "redoubt."
 
 /* Not state.json, which runc would take for one of its own. */
 #define RECORD_NAME "redoubt.json"
@@ -77,15 +81,32 @@ static void record_dir_close(struct record_dir *dir)
 	*dir = (struct record_dir){ 0 };
 }
 
+static int is_ours(const struct dirent *entry)
+{
+	return !strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX));
+}
+
+/* Returns whether there were any. The record goes last, so that a failure can be made good. */
+static bool remove_files(int dir)
+{
+	struct dirent **entries = NULL;
+	int count = scandirat(dir, ".", &entries, is_ours, NULL);
+	bool removed = false;
+
+	for (int i = 0; i < count; i++) {
+		if (strcmp(entries[i]->d_name, RECORD_NAME) != 0)
+			removed |= unlinkat(dir, entries[i]->d_name, 0) == 0;
+		free(entries[i]);
+	}
+	free(entries);
+	return unlinkat(dir, RECORD_NAME, 0) == 0 || removed;
+}
+
 int record_remove(struct record_dir *dir)
 {
-	const char *const names[] = { SOCKET_NAME, markers[OCI_CREATING], markers[OCI_CREATED],
-				      RECORD_NAME };
 	const char *path = dir->path;
-	bool ours = false;
+	bool ours = path && remove_files(dir->fd);
 
-	for (size_t i = 0; path && i < ARRAY_SIZE(names); i++)
-		ours |= unlinkat(dir->fd, names[i], 0) == 0;
 	record_dir_close(dir);
 	return ours ? TRY_LIBC(rmdir(path), "remove %s", path) : 0;
 }

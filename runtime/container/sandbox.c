@@ -140,7 +140,7 @@ int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
 	struct plan plan;
 	int result = plan_sandbox(s->arena, request, &plan);
 
-	if (result == 0 && !request->throwaway)
+	if (result == 0 && plan.boot.settings.listens)
 		listener =
 			TRY(record_claim(s->arena, request->options->root, request->id, &s->dir));
 	if (result == 0)

@@ -1,0 +1,29 @@
+/* The parts of `do`: do.c describes a sandbox, and these give it limits and run it. */
+#pragma once
+
+#include "runtime/cmd/cli.h"
+#include "runtime/container/sandbox.h"
+
+enum {
+	EXIT_OUR_FAILURE = 125
+};
+
+/* As they were typed; NULL if they were not. */
+struct do_limits {
+	const char *memory, *cpus, *pids;
+};
+
+struct do_life {
+	const char *name, *ttl;
+	bool detach;
+};
+
+MUST_USE int do_limit(const struct do_limits *limits, struct sandbox_request *request);
+
+/*
+ * Returns the command's status, or 0 for a sandbox that goes on detached. After a failure nothing
+ * is left of the sandbox but its `blame`.
+ */
+MUST_USE int do_run(struct sandbox *s, const struct do_life *life, struct sandbox_request *request);
+
+extern const struct command attach_command, wait_command;

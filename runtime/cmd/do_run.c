@@ -1,0 +1,116 @@
+/* A sandbox of `do` lives with its caller, or with a keeper that the caller leaves behind. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "lib/fd.h"
+#include "lib/log.h"
+#include "runtime/cmd/amount.h"
+#include "runtime/cmd/do.h"
+#include "runtime/container/attend.h"
+#include "runtime/container/ending.h"
+#include "runtime/container/keeper.h"
+#include "runtime/container/userns.h"
+
+#define DEFAULT_TTL "20m"
+
+/* Names are their caller's alone, but cgroups are the whole host's. */
+static int choose_names(struct arena *a, const struct do_life *life,
+			struct sandbox_request *request)
+{
+	struct oci_linux *platform = &request->config.platform;
+	uint32_t number;
+
+	TRY_LIBC(getrandom(&number, sizeof(number), GRND_INSECURE), "getrandom");
+	const char *unique = arena_printf(a, "redoubt-do-%08x", number);
+
+	request->id = life->name ?: unique;
+	request->named = life->name || life->detach;
+	if (request->named || cgroup_limits_wanted(&platform->resources))
+		platform->cgroups_path = unique;
+	return TRY_IN(oci_id_check(request->id), "--name");
+}
+
+static int attend_sandbox(struct sandbox *s, const struct sandbox_request *request, int *ending)
+{
+	SCOPED(fd) int signals = TRY(attend_prepare(true));
+
+	TRY(sandbox_create(s, request));
+	if (request->named)
+		*ending = TRY(ending_open(&s->dir));
+	TRY(sandbox_start(s));
+	return sandbox_attend(s, signals);
+}
+
+static int run_attached(struct sandbox *s, struct sandbox_request *request)
+{
+	SCOPED(fd) int ending = -1;
+
+	TRY(guest_fds_inherit(0, &request->fds));
+	int result = sandbox_finish(s, attend_sandbox(s, request, &ending));
+
+	if (ending >= 0)
+		ending_write(ending, result < 0 ? EXIT_OUR_FAILURE : result);
+	return result;
+}
+
+/* The caller's streams must end when it returns, so the log joins the guest's standard error. */
+static int keep_sandbox(struct sandbox *s, struct sandbox_request *request, uint64_t ttl, int ready)
+{
+	struct log_config log = log_current();
+	struct keeper keeper;
+
+	TRY_LIBC(setsid(), "setsid");
+	signals_reset();
+	TRY(keeper_pipes(&keeper, &request->fds));
+	if (log.fd == STDERR_FILENO)
+		log.fd = request->fds.at[STDERR_FILENO];
+	log_configure(log);
+	TRY(sandbox_create(s, request));
+	TRY(keeper_prepare(&keeper, s, ttl));
+	TRY(sandbox_start(s));
+	return keeper_run(&keeper, s, ready);
+}
+
+static NORETURN void become_keeper(struct sandbox *s, struct sandbox_request *request, uint64_t ttl,
+				   int ready)
+{
+	int error = sandbox_finish(s, keep_sandbox(s, request, ttl, ready));
+	struct control_message report = control_done(error, s->blame);
+
+	IGNORE(channel_send(ready, &report));
+	_exit(EXIT_FAILURE);
+}
+
+static int run_detached(struct sandbox *s, struct sandbox_request *request, const char *ttl_text)
+{
+	struct child keeper;
+	uint64_t ttl;
+	int pair[2];
+
+	TRY_IN(flag_duration(ttl_text, &ttl), "--ttl");
+	TRY(channel_pair(pair));
+	SCOPED(fd) int ours = pair[0];
+	SCOPED(fd) int theirs = pair[1];
+
+	if (!TRY(child_fork(0, NULL, &keeper))) {
+		close(ours);
+		become_keeper(s, request, ttl, theirs);
+	}
+	close(fd_move(&theirs));
+	TRY(channel_await(ours, &s->blame));
+	printf("%s\n", request->id);
+	return 0;
+}
+
+int do_run(struct sandbox *s, const struct do_life *life, struct sandbox_request *request)
+{
+	if (life->ttl && !life->detach)
+		return error_set(-EINVAL, "--ttl is for a sandbox that is started with --detach");
+	TRY(choose_names(s->arena, life, request));
+	if (request->named)
+		ending_sweep(s->arena, request->options->root, request->id);
+	TRY(userns_become_root());
+	return life->detach ? run_detached(s, request, life->ttl ?: DEFAULT_TTL)
+			    : run_attached(s, request);
+}

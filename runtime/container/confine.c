@@ -1,0 +1,19 @@
+#include "runtime/container/confine.h"
+
+#include <sched.h>
+
+#include "lib/error.h"
+#include "runtime/container/child.h"
+#include "runtime/container/userns.h"
+#include "runtime/files.h"
+
+int confine(const int *kept, size_t count, const struct sock_fprog *filter)
+{
+	environment_forget();
+	TRY(userns_become_root());
+	TRY_LIBC(unshare(CLONE_NEWNS), "leave the host's mounts");
+	TRY_AS(jail_empty_root(), "leave the host's root");
+	TRY_AS(jail_keep_capabilities(0), "drop capabilities");
+	close_other_fds(0, kept, count);
+	return TRY_AS(jail_install_filter(filter), "install the filter");
+}

@@ -1,0 +1,8 @@
+/* For a process of the runtime's that stays with a sandbox. */
+#pragma once
+
+#include "lib/jail.h"
+
+/* Gives up the host's files, every capability and all other descriptors, and installs the filter.
+ */
+MUST_USE int confine(const int *kept, size_t count, const struct sock_fprog *filter);

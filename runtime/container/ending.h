@@ -1,0 +1,19 @@
+/*
+ * How a named sandbox of `do` ended. No engine reaps it, so the process that attends it keeps a
+ * file in the state directory locked, and writes the exit status there when the sandbox has gone.
+ */
+#pragma once
+
+#include "runtime/container/record.h"
+
+/* Returns the locked file. Closing it, or dying, tells those who wait. */
+MUST_USE int ending_open(const struct record_dir *dir);
+
+/* It only calls write(), so a filtered process may use it. */
+void ending_write(int ending, int status);
+
+/* Returns the status, once there is one. -ENOENT if the container is an engine's. */
+MUST_USE int ending_await(const struct record_dir *dir);
+
+/* Deletes the sandbox `id` if it has ended, and any other that ended long ago. */
+void ending_sweep(struct arena *a, const char *root, const char *id);
