@@ -16,7 +16,7 @@ the guest's own.
 
 It sees the host's programs and libraries (/usr, /bin, /sbin and /lib) and the
 harmless part of /etc, under a writable layer that is thrown away. The layer holds
-2 GiB, as nameless files in /var/tmp/redoubt-_uid_. The home is empty, the
+2 GiB or *--disk*, as nameless files in /var/tmp/redoubt-_uid_. The home is empty, the
 environment has only *PATH* and *HOME*, and there is no network.
 
 Signals are passed on. The sandbox ends when the command does, or when *do* is
@@ -34,6 +34,14 @@ killed.
 	themselves; .git/hooks is made if it is missing. That closes the commonest way
 	to run code on the host later, not every way: the guest can still write a
 	Makefile, a nested repository or .git/commondir.
+
+*--cow* _path_[:_at_]
+	Show it under a private layer: the guest may change it, and the host's files
+	stay as they are. *redoubt diff* lists the changes and *redoubt cp* fetches them.
+
+*--disk* _size_
+	How much the root's layer and those of *--cow* hold together. Beyond it a write
+	fails with ENOSPC. A file that is mapped shared and writable counts in full.
 
 *--rootfs* _dir_
 	Use this root instead of the host's system folders. It is never written to.

@@ -88,6 +88,19 @@ A flag's value follows a space or an equals sign.
 	*--no-new-privs*. With *-d*, a stand-in stays on the host, whose pid goes to
 	*--pid-file*; killing it kills the process.
 
+*cp* _id_:_path_ _host_path_, *cp* _host_path_ _id_:_path_
+	Copy a file, link or tree out of a running container or into it. If the
+	destination is a directory the copy goes into it, and a source that ends in
+	/. is merged with it. Modes, modification times and holes are kept; owners
+	and set-id bits are not, and special files are left out with a warning. Links
+	are copied, not followed. A _host_path_ that is a link to a directory needs a
+	final slash.
+
+*diff* _id_
+	List what the guest has added (A), changed (C) and deleted (D) in the private
+	layers of a sandbox of *do*. Whatever is not plain text in a name is escaped
+	as in C.
+
 *list* [*-q*] [*-f* table|json]
 	List Redoubt's containers under *--root*.
 

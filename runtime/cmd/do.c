@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/cmd/amount.h"
 #include "runtime/cmd/do.h"
 #include "runtime/container/host_root.h"
 #include "runtime/container/shown.h"
@@ -20,15 +21,18 @@ enum {
 	EXIT_NOT_FOUND = 127,
 };
 
-static string_list read_only, writable, env;
-static const char *rootfs, *cwd, *user;
+static struct shown_paths shown;
+static string_list env;
+static const char *rootfs, *cwd, *user, *disk;
 static struct do_limits limits;
 static struct do_life life;
 
 static const struct flag flags[] = {
-	{ "ro", 0, FLAG_LIST, &read_only, "PATH[:AT]", "show a host path, read-only" },
-	{ "rw", 0, FLAG_LIST, &writable, "PATH[:AT]",
+	{ "ro", 0, FLAG_LIST, &shown.read_only, "PATH[:AT]", "show a host path, read-only" },
+	{ "rw", 0, FLAG_LIST, &shown.writable, "PATH[:AT]",
 	  "show a host path, and let the guest change it" },
+	{ "cow", 0, FLAG_LIST, &shown.copied, "PATH[:AT]",
+	  "show a host path, and keep the guest's changes apart" },
 	{ "rootfs", 0, FLAG_TEXT, &rootfs, "DIR",
 	  "use this root instead of the host's system folders" },
 	{ "env", 0, FLAG_LIST, &env, "NAME[=VALUE]", "set a variable, or pass the host's on" },
@@ -38,6 +42,7 @@ static const struct flag flags[] = {
 	{ "cpus", 0, FLAG_TEXT, &limits.cpus, "N",
 	  "limit it to the time of N processors, as in 0.5" },
 	{ "pids", 0, FLAG_TEXT, &limits.pids, "N", "limit its processes and threads" },
+	{ "disk", 0, FLAG_TEXT, &disk, "SIZE", "limit what its private layers hold (2g)" },
 	{ "name", 0, FLAG_TEXT, &life.name, "ID", "let other commands use it under this id" },
 	{ "detach", 'd', FLAG_SWITCH, &life.detach, NULL, "print its id and leave it running" },
 	{ "ttl", 0, FLAG_TEXT, &life.ttl, "TIME", "end a detached sandbox after this long (20m)" },
@@ -93,7 +98,8 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 		TRY_AS(path_resolve(a, *rootfs ? arena_printf(a, "%s/", rootfs) : "",
 				    &ret->config.root.path),
 		       "--rootfs: %s", rootfs);
-	TRY(shown_add(a, ret, &read_only, &writable));
+	TRY_IN(disk ? flag_size(disk, &ret->disk) : 0, "--disk");
+	TRY(shown_add(a, ret, &shown));
 	TRY(do_limit(&limits, ret));
 	return describe_process(call, ret);
 }

@@ -147,6 +147,15 @@ int channel_call(int socket, enum control_kind kind, int value)
 	return channel_await(socket, NULL);
 }
 
+int channel_hand_over(int socket, enum control_kind kind, int ours, int theirs)
+{
+	struct control_message request = control_message_of(kind, 0);
+
+	TRY(limit_waits(ours));
+	TRY(send_with(socket, &request, &theirs, 1));
+	return channel_await(socket, NULL);
+}
+
 static int send_body(int socket, enum control_kind kind, const struct writer *body,
 		     const struct guest_fds *fds)
 {

@@ -25,6 +25,9 @@ MUST_USE int channel_await(int socket, enum control_blame *blame);
 /* A request and its reply. */
 MUST_USE int channel_call(int socket, enum control_kind kind, int value);
 
+/* The same, for a request that brings `theirs`. Waits on its other end, `ours`, get a limit. */
+MUST_USE int channel_hand_over(int socket, enum control_kind kind, int ours, int theirs);
+
 /* The process gets `fds` as its own, from 0 on. Follow each with channel_await(). */
 struct guest_fds {
 	int at[CONTROL_MAX_FDS - 1];

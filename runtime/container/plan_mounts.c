@@ -83,12 +83,15 @@ static int plan_bind(struct arena *a, const char *bundle, struct plan *plan,
 		return error_set(-EINVAL, "source: a bind mount needs one");
 	if (strstr(guest->options, "idmap"))
 		return error_set(-EOPNOTSUPP, "options: id-mapped mounts are not supported");
-	if (*guest->options)
+	bool has_layer = plan->boot.mounts.at[0].backing.kind == CONTROL_MOUNT_THROWAWAY &&
+			 !strcmp(guest->options, "cow");
+
+	if (*guest->options && !has_layer)
 		log_warning("mounts[%zu].options: %s is ignored", host->index, guest->options);
 	host->source = *guest->source == '/' ? guest->source
 					     : arena_printf(a, "%s/%s", bundle, guest->source);
 	guest->source = HIDDEN_SOURCE;
-	guest->backing.kind = CONTROL_MOUNT_EXPORT;
+	guest->backing.kind = has_layer ? CONTROL_MOUNT_THROWAWAY : CONTROL_MOUNT_EXPORT;
 	guest->backing.export = (uint32_t)plan->export_count++;
 	return 0;
 }

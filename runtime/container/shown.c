@@ -90,18 +90,19 @@ static void protect_repository(struct arena *a, struct sandbox_request *request,
 	protect_git_dir(a, request, on_host, in_guest);
 }
 
-int shown_add(struct arena *a, struct sandbox_request *request, const string_list *read_only,
-	      const string_list *writable)
+int shown_add(struct arena *a, struct sandbox_request *request, const struct shown_paths *paths)
 {
 	__auto_type mounts = &request->config.mounts;
 	size_t first = mounts->count;
 
-	/* Of two at one place the later wins, which is the read-only one. */
-	FOR_EACH(entry, *writable)
+	/* Of two at one place the later wins, which is the one that allows less. */
+	FOR_EACH(entry, paths->writable)
 		TRY(add_bind(a, request, *entry, "rw"));
-	FOR_EACH(entry, *read_only)
+	FOR_EACH(entry, paths->copied)
+		TRY(add_bind(a, request, *entry, "cow"));
+	FOR_EACH(entry, paths->read_only)
 		TRY(add_bind(a, request, *entry, "ro"));
-	for (size_t i = 0; i < writable->count; i++)
+	for (size_t i = 0; i < paths->writable.count; i++)
 		protect_repository(a, request, &mounts->at[first + i]);
 	sort_mounts(mounts->at, mounts->count);
 	return 0;

@@ -3,12 +3,18 @@
 
 #include "runtime/container/plan.h"
 
+/* Each entry is PATH[:AT]. */
+struct shown_paths {
+	string_list read_only, writable;
+	string_list copied; /* on write, to the private layer */
+};
+
 /*
- * Each entry is PATH[:AT]. The parts of a writable git repository that would run code on the host
+ * The parts of a writable git repository that would run code on the host
  * later stay read-only, unless they are named themselves.
  */
 MUST_USE int shown_add(struct arena *a, struct sandbox_request *request,
-		       const string_list *read_only, const string_list *writable);
+		       const struct shown_paths *paths);
 
 /* Where the guest sees a real path of the host's through one of these mounts; or NULL. */
 const char *shown_at(struct arena *a, const struct oci_config *config, const char *path);

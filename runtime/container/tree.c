@@ -18,13 +18,13 @@ struct builder {
 	struct host_tree *tree;
 };
 
-static int attach_bind(struct builder *b, const struct control_mount *guest,
+static int attach_bind(struct builder *b, int root, const struct control_mount *guest,
 		       const struct host_mount *host)
 {
 	uint64_t flags = guest->backing.flags;
 	int mount = TRY(mounter_clone(AT_FDCWD, host->source, host->recursive));
 
-	TRY(mounter_attach_in_root(b->arena, mount, b->tree->root, guest->destination));
+	TRY(mounter_attach_in_root(b->arena, mount, root, guest->destination));
 	b->tree->exports[guest->backing.export] =
 		(struct gofer_export){ mount, flags & MS_RDONLY, flags & MS_NOSUID };
 	return mounter_restrict(mount, flags, true);
@@ -48,11 +48,27 @@ static int prepare_synthetic(struct builder *b, const char *destination, bool ha
 	return MIN(fd, 0);
 }
 
+/* It is read-only. If mount points are needed in it, a placeholder takes them and it lies aside. */
+static int attach_lower_layer(struct builder *b, const struct control_mount *guest,
+			      const struct host_mount *host)
+{
+	struct control_mount lower = *guest;
+
+	lower.backing.flags |= MS_RDONLY;
+	if (!host->has_children)
+		return attach_bind(b, b->tree->root, &lower, host);
+	lower.destination = arena_printf(b->arena, "/lower-%u", guest->backing.export);
+	TRY(attach_bind(b, b->tree->top, &lower, host));
+	return prepare_synthetic(b, guest->destination, true);
+}
+
 static int attach(struct builder *b, const struct control_mount *guest,
 		  const struct host_mount *host)
 {
 	if (guest->backing.kind == CONTROL_MOUNT_EXPORT)
-		return attach_bind(b, guest, host);
+		return attach_bind(b, b->tree->root, guest, host);
+	if (guest->backing.kind == CONTROL_MOUNT_THROWAWAY)
+		return attach_lower_layer(b, guest, host);
 	if (guest->backing.kind == CONTROL_MOUNT_SYNTHETIC)
 		return prepare_synthetic(b, guest->destination, host->has_children);
 	b->tree->stores[guest->backing.store] =

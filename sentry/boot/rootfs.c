@@ -25,6 +25,7 @@ struct builder {
 	const struct control_boot *boot;
 	struct fs_context *fs;
 	struct mount **mounts; /* one for each of the boot message's; borrowed from the tree */
+	struct mount *upper;   /* of every private layer, so that they have one size; borrowed */
 };
 
 void rootfs_register_types(void)
@@ -84,8 +85,10 @@ static int make_throwaway(struct builder *b, const struct control_mount *spec, s
 	SCOPED(mount) struct mount *upper = NULL;
 
 	TRY(gofer_mount(b->gofer, spec->backing.export, MOUNT_RDONLY, &lower));
-	TRY(make_tmpfs(b, spec, &upper));
-	return overlay_mount(lower, upper, initial_flags(spec), ret);
+	if (!b->upper)
+		TRY(make_tmpfs(b, spec, &upper));
+	b->upper = b->upper ?: upper;
+	return overlay_mount(lower, b->upper, initial_flags(spec), ret);
 }
 
 static int make_synthetic(struct builder *b, const struct control_mount *spec, struct mount **ret)
@@ -220,8 +223,11 @@ static int furnish_tree(struct builder *b)
 	if (boot->settings.make_cwd)
 		IGNORE(boot_path_make(b->fs, boot->process.cwd, true, &cwd));
 	for (size_t i = 0; i < boot->mounts.count; i++) {
-		if (b->mounts[i])
-			b->mounts[i]->flags |= mount_flags_of(boot->mounts.at[i].backing.flags);
+		if (!b->mounts[i])
+			continue;
+		b->mounts[i]->flags |= mount_flags_of(boot->mounts.at[i].backing.flags);
+		if (mount_is_overlay(b->mounts[i]))
+			overlay_settle(b->mounts[i]);
 	}
 	TRY_IN(protect(b, &boot->readonly_paths, make_read_only), "linux.readonlyPaths");
 	return TRY_IN(protect(b, &boot->masked_paths, mask), "linux.maskedPaths");

@@ -7,6 +7,7 @@
 #include "sentry/boot/profile.h"
 #include "sentry/boot/program.h"
 #include "sentry/boot/rootfs.h"
+#include "sentry/boot/transfer.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
 #include "sentry/kernel/seccomp.h"
@@ -195,6 +196,9 @@ static void serve(struct connection *c, struct request **request)
 		result = begin_exec(c, request);
 		if (result < 0)
 			answer(c, result, BLAME_NONE);
+		break;
+	case CONTROL_TRANSFER:
+		answer(c, transfer_start(root.container, *request), BLAME_NONE);
 		break;
 	case CONTROL_DETACH:
 		c->detached = true;

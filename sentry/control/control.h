@@ -45,6 +45,7 @@ enum control_kind {
 	CONTROL_SIGNAL_OWN, /* for the connection's process or, if `detail`, for its group */
 	CONTROL_DONE,   /* `value` is 0, or a negative errno with `text` and a blame in `detail` */
 	CONTROL_EXITED, /* `value` is the status, as a shell gives it */
+	CONTROL_TRANSFER, /* comes with a socket: see transfer.h */
 };
 
 /* Which setting a failure is due to. */

@@ -16,11 +16,13 @@ struct overlay_node {
 	struct dentry *lower; /* NULL if it was made here; take a reference across a yield */
 	RB_ENTRY(overlay_node) by_lower;
 	bool own_attrs, own_xattrs; /* they no longer follow the lower file's */
+	bool unmoved;               /* it has the name that it had at overlay_settle() */
 	struct xattrs xattrs;
 
-	struct file *data; /* a regular file's bytes in the upper layer, or NULL */
-	struct mutex copying;
-	char *target; /* of a link that was made here */
+	struct file *data;    /* a regular file's bytes in the upper layer, or NULL */
+	struct mutex copying; /* orders copies from the lower file, and changes to the size */
+	bool reserved;        /* it has been mapped for writing, and so must have no hole */
+	char *target;         /* of a link that was made here */
 	RB_HEAD(overlay_entries, overlay_entry) entries;
 };
 
@@ -29,7 +31,8 @@ struct overlay_entry {
 	struct overlay_node *dir, *node;
 	RB_ENTRY(overlay_entry) by_name;
 	LIST_ENTRY(overlay_entry) in_fs;
-	bool shadows; /* the lower layer had this name */
+	bool shadows; /* the lower layer had this name, or overlay_settle() saw it */
+	bool initial; /* nothing at or below it has changed since then */
 	const char *name;
 	char bytes[];
 };

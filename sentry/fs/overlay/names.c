@@ -54,6 +54,8 @@ static struct overlay_entry *entry_for(const struct dentry *d)
 	struct overlay_node *dir = overlay_node(d->parent->inode);
 	struct overlay_entry *e = overlay_entry_find(dir, d->name);
 
+	if (e)
+		e->initial = false;
 	if (e || !(e = heap_alloc(sizeof(*e) + d->name_len + 1)))
 		return e;
 	e->name = memcpy(e->bytes, d->name, d->name_len);
@@ -68,7 +70,10 @@ static struct overlay_entry *entry_for(const struct dentry *d)
 int overlay_claim(struct dentry *d)
 {
 	for (; d->parent && d->cached; d = d->parent) {
-		if (overlay_entry_find(overlay_node(d->parent->inode), d->name))
+		const struct overlay_entry *e =
+			overlay_entry_find(overlay_node(d->parent->inode), d->name);
+
+		if (e && !e->initial)
 			break;
 		if (!entry_for(d))
 			return -ENOMEM;
@@ -189,6 +194,10 @@ static void exchange(struct overlay_entry *a, struct overlay_entry *b)
 {
 	struct overlay_node *from_a = a->node, *from_b = b->node;
 
+	if (from_a)
+		from_a->unmoved = false;
+	if (from_b)
+		from_b->unmoved = false;
 	a->node = from_b;
 	b->node = from_a;
 	count_child(a->dir, from_b, 1);

@@ -68,6 +68,9 @@ int overlay_view(struct overlay *fs, struct dentry *lower, struct inode **ret)
 	if (!former)
 		RB_INSERT(overlay_views, &fs->views, n);
 	follow_layers(n);
+	/* The lower file may have some, which a write must remove. */
+	if (!former)
+		n->inode.has_capabilities = inode_is_regular(&n->inode);
 	*ret = &n->inode;
 	return 0;
 }
@@ -325,7 +328,10 @@ int overlay_mount(struct mount *lower, struct mount *upper, unsigned flags, stru
 	struct layers layers = { lower, upper };
 	const struct fs_request request = { "overlay", "", cred_root(), &layers };
 
-	if (!inode_is_dir(lower->root->inode))
-		return -ENOTDIR;
 	return mount_create(&overlay_type, &request, flags, ret);
+}
+
+bool mount_is_overlay(const struct mount *m)
+{
+	return m->sb->type == &overlay_type && m->root == m->sb->root;
 }

@@ -2,6 +2,7 @@
  * Open regular files. One that was opened before the node had bytes of its own holds the lower file
  * as its data, and reads the node's from the moment that they exist.
  */
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "sentry/fs/overlay/internal.h"
@@ -81,9 +82,35 @@ static ssize_t resized(struct overlay_node *n, ssize_t result)
 	return result;
 }
 
+/*
+ * A store into a mapped hole takes space from the host's disk unasked. So a file that has been
+ * mapped for writing is charged in full, and again before it grows.
+ */
+static int reserve(struct overlay_node *n, int64_t from, int64_t to)
+{
+	return from < to ? n->data->ops->allocate(n->data, FALLOC_FL_KEEP_SIZE, from, to - from)
+			 : 0;
+}
+
+static int prepare_to_reach(struct overlay_node *n, int64_t offset)
+{
+	return n->reserved ? reserve(n, n->data->inode->attr.size, offset) : 0;
+}
+
+static int prepare_for_stores(struct overlay_node *n)
+{
+	HOLD(&n->copying);
+	int result = n->reserved ? 0 : reserve(n, 0, n->data->inode->attr.size);
+
+	n->reserved = result == 0;
+	return result == -ENOSPC ? -ENOMEM : result;
+}
+
 int overlay_truncate(struct overlay_node *n, int64_t size)
 {
 	TRY(overlay_own_data(n, size));
+	HOLD(&n->copying);
+	TRY(prepare_to_reach(n, size));
 	return (int)resized(n, resize(n->data, size));
 }
 
@@ -101,9 +128,12 @@ static ssize_t regular_read(struct file *f, struct io *dst)
 
 static ssize_t regular_write(struct file *f, struct io *src)
 {
-	struct file *real = real_file(f);
+	struct overlay_node *n = overlay_node(f->inode);
 
-	return resized(overlay_node(f->inode), real->ops->write(real, src));
+	HOLD(&n->copying);
+	if (!(src->flags & IO_APPEND))
+		TRY(prepare_to_reach(n, src->pos));
+	return resized(n, n->data->ops->write(n->data, src));
 }
 
 static int64_t regular_seek(struct file *f, int64_t offset, int whence)
@@ -119,6 +149,8 @@ static int regular_map(struct file *f, const struct map_request *request, struct
 {
 	struct file *real = real_file(f);
 
+	if (request->shared && (ret->max_prot & PROT_WRITE))
+		TRY(prepare_for_stores(overlay_node(f->inode)));
 	return real->ops->map(real, request, ret);
 }
 
@@ -133,9 +165,14 @@ static void regular_map_count(struct file *f, int change, bool may_write)
 
 static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t len)
 {
-	struct file *real = real_file(f);
+	struct overlay_node *n = overlay_node(f->inode);
 
-	return (int)resized(overlay_node(f->inode), real->ops->allocate(real, mode, offset, len));
+	HOLD(&n->copying);
+	if (n->reserved && (mode & FALLOC_FL_PUNCH_HOLE))
+		return -EOPNOTSUPP;
+	if (!(mode & FALLOC_FL_KEEP_SIZE))
+		TRY(prepare_to_reach(n, offset));
+	return (int)resized(n, n->data->ops->allocate(n->data, mode, offset, len));
 }
 
 int overlay_sync(struct file *f, bool data_only)
