@@ -14,7 +14,7 @@ IDLE = ["sleep", "600"]
 
 def with_terminal(args: list[str], **process: object) -> Config:
     config = make_config(args)
-    config["process"] |= {"terminal": True, **process}
+    config["process"].update(terminal=True, **process)
     return config
 
 

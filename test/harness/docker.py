@@ -1,4 +1,4 @@
-"""A real dockerd, in a box of its own, that knows Redoubt on one platform."""
+"""A real dockerd, or podman, in a box of its own, that knows Redoubt on one platform."""
 
 import atexit
 import functools
@@ -25,12 +25,16 @@ starting = threading.Lock()
 @dataclass(frozen=True)
 class Docker:
     folder: Path
+    program: str = "docker"  # podman has the same command line
 
     def inside(self, *argv: Word, stdin: str = "") -> Completed:
         return host.run([BOX, "run", self.folder, *argv], stdin)
 
     def __call__(self, *args: Word, stdin: str = "") -> Completed:
-        return self.inside("docker", *args, stdin=stdin)
+        return host.run(self.argv(*args), stdin)
+
+    def argv(self, *args: Word) -> list[Word]:
+        return [BOX, "run", self.folder, self.program, *args]
 
     def run(self, flags: list[str], *command: str, stdin: str = "") -> Completed:
         return self("run", "--rm", "--runtime=redoubt", *flags, IMAGE, *command, stdin=stdin)
@@ -42,7 +46,7 @@ class Docker:
             self("run", "-d", "--name", name, "--runtime=redoubt", *flags, IMAGE, *command).ok()
             yield name
         finally:
-            self("rm", "--force", name)
+            self("rm", "--force", *(["--time=0"] if self.program == "podman" else []), name)
 
     def inspect(self, name: str, field: str) -> str:
         return self("inspect", "--format", f"{{{{{field}}}}}", name).ok().strip()
@@ -53,17 +57,17 @@ class Docker:
 
 
 @functools.cache
-def start_daemon(runtime: Runtime) -> Docker:
-    docker = Docker(Path(tempfile.mkdtemp(prefix="redoubt-", dir="/var/tmp")))
+def start_daemon(runtime: Runtime, program: str) -> Docker:
+    docker = Docker(Path(tempfile.mkdtemp(prefix="redoubt-", dir="/var/tmp")), program)
     atexit.register(docker.stop_daemon)
-    host.run([BOX, "docker", docker.folder, *runtime.argv]).ok()
-    script = f'tar -c "$@" . | docker import - {IMAGE}'
+    host.run([BOX, program, docker.folder, *runtime.argv]).ok()
+    script = f'tar -c "$@" . | {program} import - {IMAGE}'
     excluded = [f"--exclude={path}" for path in LEFT_OUT]
     docker.inside("sh", "-c", script, "sh", *excluded, "-C", host.debian_root()).ok()
     return docker
 
 
-def docker_with(runtime: Runtime) -> Docker:
+def docker_with(runtime: Runtime, program: str = "docker") -> Docker:
     """The tests share one daemon, which ends with the runner."""
     with starting:
-        return start_daemon(runtime)
+        return start_daemon(runtime, program)
