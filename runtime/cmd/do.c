@@ -1,6 +1,7 @@
 /* One command in a throwaway sandbox, with no bundle. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/cmd/amount.h"
 #include "runtime/cmd/do.h"
@@ -26,6 +27,7 @@ static string_list env;
 static const char *rootfs, *cwd, *user, *disk;
 static struct do_limits limits;
 static struct do_life life;
+static bool tty, no_tty;
 
 static const struct flag flags[] = {
 	{ "ro", 0, FLAG_LIST, &shown.read_only, "PATH[:AT]", "show a host path, read-only" },
@@ -38,6 +40,9 @@ static const struct flag flags[] = {
 	{ "env", 0, FLAG_LIST, &env, "NAME[=VALUE]", "set a variable, or pass the host's on" },
 	{ "cwd", 0, FLAG_TEXT, &cwd, "DIR", "the working directory" },
 	{ "user", 0, FLAG_TEXT, &user, "UID[:GID]", "run as this user of the guest's, not root" },
+	{ "tty", 't', FLAG_SWITCH, &tty, NULL,
+	  "give it a terminal, even if a stream is redirected" },
+	{ "no-tty", 'T', FLAG_SWITCH, &no_tty, NULL, "give it none, even on a terminal" },
 	{ "memory", 0, FLAG_TEXT, &limits.memory, "SIZE", "limit its memory, as in 256m" },
 	{ "cpus", 0, FLAG_TEXT, &limits.cpus, "N",
 	  "limit it to the time of N processors, as in 0.5" },
@@ -52,6 +57,8 @@ static const struct flag flags[] = {
 static int describe_env(struct arena *a, struct oci_process *p)
 {
 	p->env = arena_split(a, "PATH=" OCI_DEFAULT_PATH, ' ');
+	if (p->terminal)
+		env_set(a, &p->env, arena_printf(a, "TERM=%s", getenv("TERM") ?: "xterm"));
 	FOR_EACH(entry, env) {
 		if (!**entry || **entry == '=')
 			return error_set(-EINVAL, "--env: \"%s\" has no name", *entry);
@@ -71,6 +78,20 @@ static const char *default_cwd(struct arena *a, const struct sandbox_request *re
 	return here ?: rootfs || request->config.process.user.uid ? "/" : HOST_ROOT_HOME;
 }
 
+static int describe_terminal(struct oci_process *p)
+{
+	bool interactive = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO) &&
+			   tcgetpgrp(STDIN_FILENO) == getpgrp();
+
+	if (tty && no_tty)
+		return error_set(-EINVAL, "--tty and --no-tty contradict each other");
+	if (tty && life.detach)
+		return error_set(-EINVAL,
+				 "--tty: a detached sandbox has none; use exec --tty in it");
+	p->terminal = tty || (interactive && !no_tty && !life.detach);
+	return 0;
+}
+
 static int describe_process(const struct invocation *call, struct sandbox_request *request)
 {
 	struct oci_process *p = &request->config.process;
@@ -82,6 +103,7 @@ static int describe_process(const struct invocation *call, struct sandbox_reques
 	if (user && !strchr(user, ':'))
 		p->user.gid = p->user.uid;
 	p->cwd = path_clean(a, default_cwd(a, request), cwd ?: ".");
+	TRY(describe_terminal(p));
 	return describe_env(a, p);
 }
 

@@ -31,10 +31,13 @@ static int choose_names(struct arena *a, const struct do_life *life,
 	return TRY_IN(oci_id_check(request->id), "--name");
 }
 
-static int attend_sandbox(struct sandbox *s, const struct sandbox_request *request, int *ending)
+static int attend_sandbox(struct sandbox *s, struct sandbox_request *request, int *ending)
 {
 	SCOPED(fd) int signals = TRY(attend_prepare(true));
 
+	TRY(guest_fds_inherit(0, &request->fds));
+	TRY(console_open(&(struct console_request){ &request->config.process }, &request->fds,
+			 &s->console));
 	TRY(sandbox_create(s, request));
 	if (request->named)
 		*ending = TRY(ending_open(&s->dir));
@@ -45,8 +48,6 @@ static int attend_sandbox(struct sandbox *s, const struct sandbox_request *reque
 static int run_attached(struct sandbox *s, struct sandbox_request *request)
 {
 	SCOPED(fd) int ending = -1;
-
-	TRY(guest_fds_inherit(0, &request->fds));
 	int result = sandbox_finish(s, attend_sandbox(s, request, &ending));
 
 	if (ending >= 0)

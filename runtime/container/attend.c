@@ -1,14 +1,11 @@
 #include "runtime/container/attend.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "lib/jail.h"
 #include "runtime/container/channel.h"
-#include "runtime/container/child.h"
-#include "runtime/files.h"
+#include "runtime/container/confine.h"
 
 extern const struct sock_fprog standin_filter;
 
@@ -26,7 +23,7 @@ int attend_prepare(bool job_control)
 }
 
 /* What a terminal sends is for the whole job, as are stopping and continuing. */
-static int pass_signal_on(int control, int signals, const struct console *console)
+static int pass_signal_on(int control, int signals, struct console *console)
 {
 	struct signalfd_siginfo info;
 
@@ -42,17 +39,21 @@ static int pass_signal_on(int control, int signals, const struct console *consol
 		return 0;
 	/* If the Sentry is gone, the next read says how. */
 	IGNORE(channel_send(control, &message));
-	return number == SIGSTOP ? raise(SIGSTOP) : 0;
+	if (number != SIGSTOP)
+		return 0;
+	console_restore_caller(console);
+	return raise(SIGSTOP);
 }
 
 static int await_news(int control, int signals, struct console *console)
 {
 	struct pollfd sources[2 + CONSOLE_POLL_FDS] = { { control, POLLIN }, { signals, POLLIN } };
 
-	console_make_caller_raw(console);
 	while (!sources[0].revents) {
-		console_poll_for(console, &sources[2]);
-		TRY_LIBC(TEMP_FAILURE_RETRY(poll(sources, ARRAY_SIZE(sources), -1)), "poll");
+		int timeout = console_poll_for(console, &sources[2]);
+
+		console_make_caller_raw(console);
+		TRY_LIBC(TEMP_FAILURE_RETRY(poll(sources, ARRAY_SIZE(sources), timeout)), "poll");
 		if (sources[1].revents)
 			TRY(pass_signal_on(control, signals, console));
 		console_relay(console, &sources[2]);
@@ -75,13 +76,8 @@ int attend(int control, int signals, struct console *console)
 
 int attend_jail(int control, int signals, const struct console *console)
 {
-	const int kept[] = { control,         signals,      console->master,
-			     console->caller, STDIN_FILENO, STDOUT_FILENO };
+	const int kept[] = { control,           signals,         console->master, console->keys,
+			     console->restorer, console->caller, console->screen, STDIN_FILENO };
 
-	environment_forget();
-	TRY_LIBC(unshare(CLONE_NEWNS), "leave the host's mounts");
-	TRY_AS(jail_empty_root(), "leave the host's root");
-	TRY_AS(jail_keep_capabilities(0), "drop capabilities");
-	close_other_fds(0, kept, console->relayed ? ARRAY_SIZE(kept) : 2);
-	return TRY_AS(jail_install_filter(&standin_filter), "install the filter");
+	return confine(kept, console->relayed ? ARRAY_SIZE(kept) : 2, &standin_filter);
 }

@@ -1,10 +1,12 @@
 #include "runtime/container/console.h"
 
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "lib/fd.h"
+#include "runtime/container/restorer.h"
 #include "runtime/files.h"
 
 #define PTMX "/dev/ptmx"
@@ -12,7 +14,9 @@
 
 enum {
 	/* More than a pseudo-terminal holds; a process that stays behind could write for ever. */
-	LAST_READS = 64
+	LAST_READS = 64,
+	/* A job that is running is not told when it is brought to the foreground. */
+	BACKGROUND_RETRY_MS = 250,
 };
 
 /* The ioctls are called directly, since the C library adds others that the filter would need. */
@@ -60,13 +64,67 @@ static int open_caller(void)
 	return TRY_LIBC(open("/dev/tty", OPEN_FLAGS), "process.terminal: open /dev/tty");
 }
 
+static struct console console_blank(void)
+{
+	return (struct console){ .open = true,
+				 .slave = -1,
+				 .master = -1,
+				 .keys_slave = -1,
+				 .keys = -1,
+				 .screen = STDOUT_FILENO,
+				 .restorer = -1,
+				 .caller = -1 };
+}
+
+static int begin_relay(struct console *c)
+{
+	TRY_LIBC(fcntl(c->master, F_SETFL, O_NONBLOCK), "fcntl");
+	TRY_LIBC(fcntl(c->keys, F_SETFL, O_NONBLOCK), "fcntl");
+	(void)signal(SIGPIPE, SIG_IGN);
+	c->relayed = true;
+	return 0;
+}
+
+/* In the background, we are stopped rather than take the terminal from another job. */
 static int keep_master(struct console *c)
 {
+	sigset_t stop;
+
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTTOU);
+	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	c->caller = TRY(open_caller());
-	TRY_LIBC(fcntl(c->master, F_SETFL, O_NONBLOCK), "fcntl");
-	c->relayed = true;
+	c->keys = TRY_LIBC(fcntl(c->master, F_DUPFD_CLOEXEC, 0), "dup");
+	c->restorer = isatty(STDIN_FILENO) ? TRY(restorer_start()) : -1;
+	TRY(begin_relay(c));
 	console_copy_window(c);
 	return 0;
+}
+
+static int make_pipe(int *reader, int *writer)
+{
+	int ends[2];
+
+	TRY_LIBC(pipe2(ends, O_CLOEXEC), "pipe");
+	*reader = ends[0];
+	*writer = ends[1];
+	return 0;
+}
+
+static int hide_terminal(struct guest_fds *fds, struct console *c)
+{
+	if (!isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO))
+		return 0;
+	*c = console_blank();
+	TRY(make_pipe(&c->keys_slave, &c->keys));
+	TRY(make_pipe(&c->master, &c->slave));
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		if (isatty(fd))
+			fds->at[fd] = fd == STDIN_FILENO ? c->keys_slave : c->slave;
+	}
+	c->input_ended = !isatty(STDIN_FILENO);
+	c->screen = isatty(STDOUT_FILENO) ? STDOUT_FILENO : STDERR_FILENO;
+	return begin_relay(c);
 }
 
 /* The wording is runc's. */
@@ -87,8 +145,8 @@ int console_open(const struct console_request *request, struct guest_fds *fds, s
 
 	TRY(check_request(request->process->terminal, sent, request->detached));
 	if (!request->process->terminal)
-		return 0;
-	*ret = (struct console){ .open = true, .slave = -1, .master = -1, .caller = -1 };
+		return request->detached ? 0 : hide_terminal(fds, ret);
+	*ret = console_blank();
 	TRY(make_pair(ret, request->process->console_size));
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		fds->at[fd] = ret->slave;
@@ -108,8 +166,20 @@ int console_control(int slave)
 /* If the input comes from elsewhere, the keys on the caller's terminal keep their meaning. */
 void console_make_caller_raw(struct console *c)
 {
-	if (c->relayed && !c->caller_raw)
-		c->caller_raw = make_raw(STDIN_FILENO, &c->caller_settings) == 0;
+	if (!c->relayed || c->restorer < 0 || c->caller_raw)
+		return;
+	c->caller_raw = make_raw(STDIN_FILENO, &c->caller_settings) == 0;
+	if (c->caller_raw)
+		restorer_tell(c->restorer, &c->caller_settings);
+}
+
+void console_restore_caller(struct console *c)
+{
+	if (!c->caller_raw)
+		return;
+	ioctl(STDIN_FILENO, TCSETS, &c->caller_settings);
+	restorer_tell(c->restorer, NULL);
+	c->caller_raw = false;
 }
 
 void console_copy_window(const struct console *c)
@@ -120,38 +190,52 @@ void console_copy_window(const struct console *c)
 		ioctl(c->master, TIOCSWINSZ, &window);
 }
 
-void console_poll_for(const struct console *c, struct pollfd ret[CONSOLE_POLL_FDS])
+int console_poll_for(const struct console *c, struct pollfd ret[CONSOLE_POLL_FDS])
 {
 	bool live = c->relayed && !c->output_ended;
 	bool waiting = c->typed_start < c->typed_end;
+	bool listening = live && !waiting && !c->input_ended && !c->in_background;
 
-	ret[0] = (struct pollfd){ live && !waiting && !c->input_ended ? STDIN_FILENO : -1, POLLIN };
-	ret[1] = (struct pollfd){ live ? c->master : -1, POLLIN | (waiting ? POLLOUT : 0) };
+	ret[0] = (struct pollfd){ listening ? STDIN_FILENO : -1, POLLIN };
+	ret[1] = (struct pollfd){ live ? c->master : -1, POLLIN };
+	ret[2] = (struct pollfd){ live && waiting ? c->keys : -1, POLLOUT };
+	return c->in_background ? BACKGROUND_RETRY_MS : -1;
+}
+
+static void end_input(struct console *c)
+{
+	close(fd_move(&c->keys));
+	c->input_ended = true;
+	c->typed_start = c->typed_end;
 }
 
 static void take_input(struct console *c)
 {
-	ssize_t len = read(STDIN_FILENO, c->typed, sizeof(c->typed));
+	ssize_t len = errno_result(read(STDIN_FILENO, c->typed, sizeof(c->typed)));
 
-	c->input_ended = len == 0 || (len < 0 && errno != EAGAIN);
 	c->typed_start = 0;
 	c->typed_end = (size_t)MAX(len, 0);
+	c->in_background = len == -EIO;
+	if (len <= 0 && len != -EAGAIN && len != -EIO)
+		end_input(c);
 }
 
 static void pass_input(struct console *c)
 {
-	ssize_t len = write(c->master, c->typed + c->typed_start, c->typed_end - c->typed_start);
+	ssize_t len = write(c->keys, c->typed + c->typed_start, c->typed_end - c->typed_start);
 
+	if (len < 0 && errno != EAGAIN)
+		end_input(c);
 	c->typed_start += (size_t)MAX(len, 0);
 }
 
 /* Whoever shares our standard output may have made it non-blocking. */
-static void show(const char *bytes, size_t len)
+static void show(int screen, const char *bytes, size_t len)
 {
-	struct pollfd room = { STDOUT_FILENO, POLLOUT };
+	struct pollfd room = { screen, POLLOUT };
 
 	while (len) {
-		ssize_t done = write(STDOUT_FILENO, bytes, len);
+		ssize_t done = write(screen, bytes, len);
 
 		if (done < 0 && (errno != EAGAIN || poll(&room, 1, -1) < 0))
 			return;
@@ -166,17 +250,18 @@ static bool pass_output(struct console *c)
 	ssize_t len = read(c->master, bytes, sizeof(bytes));
 
 	c->output_ended = len == 0 || (len < 0 && errno != EAGAIN);
-	show(bytes, (size_t)MAX(len, 0));
+	show(c->screen, bytes, (size_t)MAX(len, 0));
 	return len > 0;
 }
 
 void console_relay(struct console *c, const struct pollfd polled[CONSOLE_POLL_FDS])
 {
+	c->in_background = false;
 	if (polled[0].revents)
 		take_input(c);
 	if (c->typed_start < c->typed_end)
 		pass_input(c);
-	if (polled[1].revents & ~POLLOUT)
+	if (polled[1].revents)
 		pass_output(c);
 }
 
@@ -186,8 +271,10 @@ void console_drop(struct console *c)
 		return;
 	for (int i = 0; c->relayed && i < LAST_READS && pass_output(c); i++)
 		continue;
-	if (c->caller_raw)
-		ioctl(STDIN_FILENO, TCSETS, &c->caller_settings);
+	console_restore_caller(c);
+	fd_drop(&c->restorer);
+	fd_drop(&c->keys_slave);
+	fd_drop(&c->keys);
 	fd_drop(&c->slave);
 	fd_drop(&c->master);
 	fd_drop(&c->caller);

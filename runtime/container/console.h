@@ -2,7 +2,8 @@
  * Giving a process a terminal. The Sentry gets the slave of a new, raw pseudo-terminal, and puts
  * its own line discipline in front of it (sentry/fs/tty/console.h). The master goes to an engine's
  * socket, or stays with us and is relayed to our standard streams: the sandbox never holds the
- * caller's own terminal.
+ * caller's own terminal. For the same reason, a process that asks for no terminal gets pipes in
+ * place of those streams that are one, and the pipes are relayed.
  *
  * A resize is announced by SIGWINCH to whoever is controlled by the slave, so the process that
  * stands for the guest's on the host makes it its controlling terminal.
@@ -17,16 +18,21 @@
 #include "runtime/container/channel.h"
 
 enum {
-	CONSOLE_POLL_FDS = 2
+	CONSOLE_POLL_FDS = 3
 };
 
 /* All zeroes is none, and every function here then does nothing. */
 struct console {
 	bool open, relayed;
-	int slave, master;
+	int slave, master; /* or the ends of the output's pipe */
+	int keys_slave,
+		keys; /* the ends of the input's pipe; without one, `keys` is a master too */
+	int screen;   /* which of our streams shows the output */
+	int restorer;
 	int caller; /* our own terminal, while it is relayed to */
 	struct termios caller_settings;
 	bool caller_raw, input_ended, output_ended;
+	bool in_background;   /* the last read was refused, since the terminal is another job's */
 	char typed[PIPE_BUF]; /* read from the caller; the master has had no room for it yet */
 	size_t typed_start, typed_end;
 };
@@ -49,6 +55,8 @@ MUST_USE int console_control(int slave);
 
 /* The relay, for attend(). These work under the stand-in's filter. */
 void console_make_caller_raw(struct console *c);
+void console_restore_caller(struct console *c);
 void console_copy_window(const struct console *c);
-void console_poll_for(const struct console *c, struct pollfd ret[CONSOLE_POLL_FDS]);
+int console_poll_for(const struct console *c,
+		     struct pollfd ret[CONSOLE_POLL_FDS]); /* the timeout */
 void console_relay(struct console *c, const struct pollfd polled[CONSOLE_POLL_FDS]);
