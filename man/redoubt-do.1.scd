@@ -22,6 +22,10 @@ environment has only *PATH* and *HOME*, and there is no network.
 Signals are passed on. The sandbox ends when the command does, or when *do* is
 killed.
 
+If all three streams are a terminal and *do* is in its foreground, the command gets
+a terminal of its own, and *TERM*. Otherwise it gets a pipe for each stream that is
+a terminal. It never has the caller's.
+
 # FLAGS
 
 *--ro* _path_[:_at_]
@@ -30,10 +34,10 @@ killed.
 
 *--rw* _path_[:_at_]
 	The same, and the guest's changes reach the host. If _path_ is a git
-	repository, .git/hooks and .git/config stay read-only unless they are named
-	themselves; .git/hooks is made if it is missing. That closes the commonest way
-	to run code on the host later, not every way: the guest can still write a
-	Makefile, a nested repository or .git/commondir.
+	repository, hooks, config, config.worktree and commondir in .git cannot be
+	changed or made unless they are named themselves, and .git cannot be moved. That
+	closes the commonest ways to run code on the host later, not every way: the
+	guest can still write a Makefile or a nested repository.
 
 *--cow* _path_[:_at_]
 	Show it under a private layer: the guest may change it, and the host's files
@@ -56,16 +60,67 @@ killed.
 *--user* _uid_[:_gid_]
 	Run as this user of the guest's.
 
+*-t*, *--tty*
+	Give the command a terminal, even if a stream is redirected.
+
+*-T*, *--no-tty*
+	Give it none.
+
+*--memory* _size_
+	Limit the whole sandbox's memory and swap, as in 256m or 1.5g. A process that
+	exceeds it is killed.
+
+*--cpus* _number_
+	Limit it to the time of this many processors, as in 0.5.
+
+*--pids* _number_
+	Limit the guest's processes and threads. Like the other limits, it is an error
+	if this host cannot enforce it.
+
+*--name* _id_
+	Let *exec*, *cp*, *kill* and every other command that takes an id use the
+	sandbox. The name of one that has ended can be used again.
+
+*-d*, *--detach*
+	Print the id, which is made up if there is no *--name*, and leave the sandbox
+	running. Its log joins the command's standard error, unless there is a *--log*.
+
+*--ttl* _time_
+	Kill a detached sandbox after this long, as in 90s, 20m or 2h. The default is
+	20m.
+
+# NAMED SANDBOXES
+
+*redoubt attach* [*--linger* _time_] [*--no-stdin*] _id_
+	Use the streams of a detached sandbox's command, one caller at a time. First
+	comes the output that nobody has read, up to the last MiB of each stream.
+
+	The end of input is not passed on. After it, *attach* exits with 0 as soon as the
+	output pauses for _time_, 1s by default; with *--no-stdin* it reads nothing and
+	stays. A signal ends *attach* alone. If the command ends, *attach* exits with its
+	status.
+
+*redoubt wait* _id_
+	Wait for a named sandbox to end, and exit with its status.
+
+A detached sandbox that has ended is listed as stopped until it is deleted, its name
+is used again, or a named one is started more than 20 minutes later.
+
 # EXIT STATUS
 
-The command's, or 128 plus the number of the signal that killed it. 125 is our own
-failure, 126 a command that cannot be run, and 127 one that is not found.
+The command's, or 128 plus the number of the signal that killed it. 124 is the end of
+the time to live, 125 our own failure, 126 a command that cannot be run, and 127 one that is not found.
 
 # EXAMPLES
 
 Build the project in the current folder:
 
 	redoubt do --rw . -- make
+
+Make many calls in one sandbox:
+
+	redoubt do --name work --detach --cow . -- bash++
+redoubt exec work make
 
 See what a program asks of its kernel:
 
