@@ -198,6 +198,9 @@ static int64_t seekable_seek(struct file *f, int64_t offset, int whence)
 
 static int seekable_map(struct file *f, const struct map_request *request, struct map_grant *ret)
 {
+	/* After a reopening for reading, the stub could still make the mapping writable. */
+	if (request->shared && !f->writable && host_inode(f->inode)->access != O_RDONLY)
+		return -ENODEV;
 	ret->fd = fd_of(f);
 	return inode_is_regular(f->inode) ? 0 : -ENODEV;
 }

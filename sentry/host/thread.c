@@ -50,14 +50,23 @@ pid_t host_thread_start(void *(*body)(void *argument), void *argument)
 	return tid;
 }
 
-static void *do_nothing(void *unused)
+static void *pass_through(void *mutex)
 {
+	pthread_mutex_lock(mutex);
+	pthread_mutex_unlock(mutex);
 	return NULL;
 }
 
+/* A thread that has ended no longer tells its id. */
 pid_t host_thread_probe(void)
 {
-	return host_thread_start(do_nothing, NULL);
+	static pthread_mutex_t until_named = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&until_named);
+	pid_t tid = host_thread_start(pass_through, &until_named);
+
+	pthread_mutex_unlock(&until_named);
+	return tid;
 }
 
 static bool futex_wait(_Atomic uint32_t *word, int flags, uint32_t expected, int64_t deadline)

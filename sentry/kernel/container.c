@@ -2,6 +2,7 @@
 
 #include "sentry/host/system.h"
 #include "sentry/kernel/ptrace.h"
+#include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
 
@@ -102,12 +103,12 @@ void container_resume(struct container *c)
 		interrupt_all(c);
 }
 
-static bool barrier_passed(const struct container *c)
+static bool barrier_passed(const struct container *c, const struct mm *mm)
 {
 	const struct task *t;
 
 	TAILQ_FOREACH(t, &c->tasks, in_container)
-		if (t->barrier_awaited)
+		if (t->barrier_awaited && (!mm || t->mm == mm))
 			return false;
 	return true;
 }
@@ -125,8 +126,13 @@ int container_barrier(struct container *c, const struct mm *mm)
 		context_interrupt(t->context);
 	}
 	waiter_subscribe(&w, &c->rest_changed, ALL_EVENTS);
-	while (!barrier_passed(c))
-		TRY(sleep_killable(FOREVER));
+	/* The host's signal is a barrier in itself, so a stub that ignores it is not waited for. */
+	for (int64_t deadline = deadline_after(NS_PER_SEC); !barrier_passed(c, mm);) {
+		int error = sleep_killable(deadline);
+
+		if (error)
+			return error == -ETIMEDOUT ? 0 : error;
+	}
 	return 0;
 }
 

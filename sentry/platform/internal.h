@@ -81,8 +81,8 @@ struct platform_ops {
 			size_t *done);
 
 	/* Optional. */
-	void (*stranger_died)(pid_t pid); /* a child that is no known stub is being reaped */
-	bool (*awaits)(pid_t pid);        /* a birth under way accounts for this child */
+	void (*reaped)(pid_t pid); /* a child, stub or not, has given up this pid */
+	bool (*awaits)(pid_t pid); /* a birth under way accounts for this child */
 	bool (*napping)(struct context *c);
 	int (*patch)(struct context *c, uint64_t site, uint64_t new_area);
 	void (*unpatch)(struct space *s, struct grange range);

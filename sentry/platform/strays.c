@@ -45,16 +45,24 @@ static void plan_search(void)
 	suspect_after = 0;
 }
 
+/* A birth may claim a stray and then show another child, so one that is spared is met again. */
+static void judge(pid_t pid)
+{
+	if (!host_is_child(pid) || stub_find(pid))
+		return;
+	if (platform->awaits && platform->awaits(pid))
+		strays_suspect(pid - 1, clock_monotonic());
+	else
+		host_kill(pid, SIGKILL);
+}
+
 /* An honest newborn that no birth accounts for yet is killed too; its parent then tries again. */
 static void search(struct timer *unused)
 {
 	if (next >= last)
 		plan_search();
-	for (pid_t end = MIN(next + PIDS_AT_ONCE, last); next < end; next++) {
-		if (host_is_child(next) && !stub_find(next) &&
-		    !(platform->awaits && platform->awaits(next)))
-			host_kill(next, SIGKILL);
-	}
+	for (pid_t end = MIN(next + PIDS_AT_ONCE, last); next < end; next++)
+		judge(next);
 	if (next < last || suspect_after)
-		timer_arm(&timer, deadline_after(SEARCH_PAUSE));
+		timer_arm(&timer, deadline_after(next < last ? SEARCH_PAUSE : SEARCH_DELAY));
 }

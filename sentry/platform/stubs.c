@@ -157,11 +157,19 @@ static void record_final_usage(struct usage *usage, const struct rusage *host)
 	usage->forced_switches = (uint64_t)host->ru_nivcsw;
 }
 
+/* In this order: until it is reaped, the gate can still take it for a birth's child. */
+static void reap_child(pid_t pid, struct rusage *ret)
+{
+	host_reap(pid, ret);
+	if (platform->reaped)
+		platform->reaped(pid);
+}
+
 static void reap(struct stub *s)
 {
 	struct rusage host;
 
-	host_reap(s->pid, &host);
+	reap_child(s->pid, &host);
 	record_final_usage(&s->usage, &host);
 	RB_REMOVE(stub_table, &table, s);
 	host_fd_drop(&s->reserved_fd);
@@ -204,9 +212,7 @@ static void reap_dead_children(struct timer *unused)
 		struct stub *s = stub_find(pid);
 
 		if (!s) {
-			if (platform->stranger_died)
-				platform->stranger_died(pid);
-			host_reap(pid, &(struct rusage){ 0 });
+			reap_child(pid, &(struct rusage){ 0 });
 			continue;
 		}
 		mark_dead(s);

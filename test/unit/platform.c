@@ -8,6 +8,7 @@
 
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
+#include "sentry/host/thread.h"
 #include "sentry/platform/platform.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/events.h"
@@ -277,4 +278,43 @@ static void patch_both_ways(void)
 TEST(trap_patches_and_restores_sites)
 {
 	with_platform("trap", patch_both_ways);
+}
+
+static unsigned mailbox_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char line[512];
+	unsigned count = 0;
+
+	while (fgets(line, sizeof(line), maps))
+		count += strstr(line, "memfd:mailbox") != NULL;
+	fclose(maps);
+	return count;
+}
+
+static void retire_many_threads(void)
+{
+	struct context *parent = LOAD(LOOP_NUMBER_BEFORE), *threads[320];
+
+	run_until(parent, EVENT_SYSCALL);
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+			ck_assert_int_eq(context_clone(parent, CLONE_KIND_THREAD, &threads[i]), 0);
+		run_until(threads[ARRAY_SIZE(threads) - 1], EVENT_SYSCALL);
+		for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+			context_destroy(threads[i]);
+		ck_assert_uint_lt(mailbox_mappings(), 300);
+	}
+	context_destroy(parent);
+}
+
+TEST(trap_keeps_few_mailboxes_of_ended_threads_mapped)
+{
+	with_platform("trap", retire_many_threads);
+}
+
+TEST(a_probe_always_learns_a_pid)
+{
+	for (int i = 0; i < 500; i++)
+		ck_assert_int_gt(host_thread_probe(), 0);
 }

@@ -44,7 +44,10 @@ static struct sys_args clone_call(enum clone_kind kind, const struct slot *slot)
 /* Returns the id that the parent claims. `*cloned` says whether the gate let a clone pass. */
 static pid_t order_clone(struct trap_context *parent, const struct clone_order *order, bool *cloned)
 {
-	struct permit permit = { .tid = parent->context.tid, .calls = &order->call, .count = 1 };
+	struct permit permit = { .pid = parent->context.stub->pid,
+				 .tid = parent->context.tid,
+				 .calls = &order->call,
+				 .count = 1 };
 	struct report report;
 
 	memcpy(window_tail(&parent->context.window), order, sizeof(*order));

@@ -75,8 +75,10 @@ void gate_note_death(pid_t pid)
 	struct birth *birth;
 
 	LOCKED();
-	LIST_FOREACH(birth, &births, link)
-		birth->died |= accounts_for(birth, pid);
+	LIST_FOREACH(birth, &births, link) {
+		if (accounts_for(birth, pid))
+			birth->died = true;
+	}
 }
 
 static bool permits_call(const struct permit *permit, const struct seccomp_data *call)
@@ -89,6 +91,12 @@ static bool permits_call(const struct permit *permit, const struct seccomp_data 
 	return false;
 }
 
+/* A thread can exit unasked, and its id then pass to another process. */
+static bool is_holder(const struct permit *permit, pid_t tid)
+{
+	return permit->tid == tid && (permit->pid == tid || host_is_thread_of(permit->pid, tid));
+}
+
 /* A signal or a freeze restarts a held call. Mapping twice is harmless; cloning twice is not. */
 static int judge(const struct seccomp_notif *held)
 {
@@ -96,7 +104,7 @@ static int judge(const struct seccomp_notif *held)
 
 	LOCKED();
 	LIST_FOREACH(permit, &permits, link) {
-		if ((uint32_t)permit->tid != held->pid || !permits_call(permit, &held->data))
+		if (!is_holder(permit, (pid_t)held->pid) || !permits_call(permit, &held->data))
 			continue;
 		if (permit->cloned)
 			return -EINTR;
@@ -120,9 +128,10 @@ static _Atomic uint32_t *greet(const struct seccomp_notif *held)
 		if (!host_is_child((pid_t)held->pid))
 			return NULL;
 		if (birth->permit) {
-			birth->permit->tid = (pid_t)held->pid;
+			birth->permit->pid = birth->permit->tid = (pid_t)held->pid;
 			grant(birth->permit);
 		}
+		birth->died = false;
 		birth->pid = held->pid;
 		return &birth->pid;
 	}

@@ -15,7 +15,7 @@
 struct permit {
 	LIST_ENTRY(permit) link;
 	bool granted;
-	pid_t tid;
+	pid_t pid, tid;
 	const struct sys_args *calls;
 	size_t count;
 	bool cloned; /* a clone passes once */
@@ -28,7 +28,7 @@ struct birth {
 	struct permit *permit;
 	_Atomic uint32_t pid; /* from the host, once the token is spent; a futex */
 	pid_t claimed;        /* what the parent says that it is */
-	bool died;
+	_Atomic bool died;    /* `pid` has been reaped; or, while there is none, `claimed` has */
 };
 
 /* Before the Sentry's filter is installed. */

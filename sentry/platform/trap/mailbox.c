@@ -8,8 +8,45 @@
 #include "sentry/sync/heap.h"
 
 enum {
-	RETIRED_TRIED = 4
+	RETIRED_TRIED = 4,
+	/* The host limits our mappings, and nothing limits the slots that no task holds. */
+	RETIRED_MAPPED_MAX = 256
 };
+
+static unsigned retired_mapped;
+
+static int map_slot(const struct trap_space *s, struct slot *slot)
+{
+	void *box;
+
+	TRY(host_map(s->mailbox_fd, (off_t)(slot->index * SLOT_SIZE), sizeof(*slot->box), true,
+		     &box));
+	slot->box = box;
+	return 0;
+}
+
+static void unmap_slot(struct slot *slot)
+{
+	if (slot->box)
+		host_unmap(MOVE(slot->box), sizeof(*slot->box));
+}
+
+static void retire(struct trap_space *s, struct slot *slot)
+{
+	if (retired_mapped == RETIRED_MAPPED_MAX)
+		unmap_slot(slot);
+	retired_mapped += slot->box != NULL;
+	TAILQ_INSERT_TAIL(&s->retired, slot, retired);
+}
+
+static struct slot *take_retired(struct trap_space *s)
+{
+	struct slot *slot = TAILQ_FIRST(&s->retired);
+
+	TAILQ_REMOVE(&s->retired, slot, retired);
+	retired_mapped -= slot->box != NULL;
+	return slot;
+}
 
 int trap_space_create(size_t first_index, struct space **ret)
 {
@@ -30,8 +67,10 @@ void trap_space_destroy(struct space *space)
 	struct trap_space *s = trap_space(space);
 	struct slot *slot, *next;
 
+	while (!TAILQ_EMPTY(&s->retired))
+		take_retired(s);
 	LIST_FOREACH_SAFE(slot, &s->slots, all, next) {
-		host_unmap(slot->box, sizeof(*slot->box));
+		unmap_slot(slot);
 		heap_free(slot);
 	}
 	patches_free(&s->patches);
@@ -42,16 +81,15 @@ void trap_space_destroy(struct space *space)
 static struct slot *reuse_slot(struct trap_space *s)
 {
 	for (int i = 0; i < RETIRED_TRIED && !TAILQ_EMPTY(&s->retired); i++) {
-		struct slot *slot = TAILQ_FIRST(&s->retired);
+		struct slot *slot = take_retired(s);
 
-		TAILQ_REMOVE(&s->retired, slot, retired);
-		if (!slot->box->alive) {
+		if ((slot->box || map_slot(s, slot) == 0) && !slot->box->alive) {
 			/* The trap counters stay, so that short-lived threads make a site hot too.
 			 */
 			memset(slot->box, 0, offsetof(struct mailbox, site_traps));
 			return slot;
 		}
-		TAILQ_INSERT_TAIL(&s->retired, slot, retired);
+		retire(s, slot);
 	}
 	return NULL;
 }
@@ -62,13 +100,12 @@ static struct slot *new_slot(struct trap_space *s)
 	size_t index =
 		first ? s->inherited_index : s->next_index + (s->next_index == s->inherited_index);
 	SCOPED(heap) struct slot *slot = index < SLOT_COUNT ? NEW(struct slot) : NULL;
-	void *box;
 
-	if (!slot ||
-	    host_map(s->mailbox_fd, (off_t)(index * SLOT_SIZE), sizeof(*slot->box), true, &box) < 0)
+	if (!slot)
 		return NULL;
-	slot->box = box;
 	slot->index = index;
+	if (map_slot(s, slot) < 0)
+		return NULL;
 	if (!first)
 		s->next_index = index + 1;
 	LIST_INSERT_HEAD(&s->slots, slot, all);
@@ -97,7 +134,7 @@ int trap_context_create(struct space *space, struct trap_context **ret)
 void trap_context_free(struct trap_context *t, struct space *s, bool reusable)
 {
 	if (reusable)
-		TAILQ_INSERT_TAIL(&trap_space(s)->retired, t->slot, retired);
+		retire(trap_space(s), t->slot);
 	load_remove(t);
 	heap_free(t);
 }

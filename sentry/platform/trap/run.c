@@ -4,10 +4,14 @@
 #include <sys/syscall.h>
 
 #include "sentry/host/process.h"
+#include "sentry/host/thread.h"
 #include "sentry/platform/trap/gate.h"
 #include "sentry/platform/trap/trap.h"
+#include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
+
+#define KICK_INTERVAL (20 * NS_PER_MS)
 
 extern const struct sock_fprog sentry_filter;
 
@@ -40,7 +44,12 @@ static int exchange(struct trap_context *t, struct command command, struct repor
 	t->fpu_changed = false;
 	window_results_sent(&c->window);
 	t->handoff.load = load_now();
-	if (!UNLOCKED(handoff_exchange(t, &command, ret)))
+	t->exchanging = true;
+	bool answered = UNLOCKED(handoff_exchange(t, &command, ret));
+
+	t->exchanging = false;
+	timer_cancel(&t->kick_timer);
+	if (!answered)
 		return -ESRCH;
 	if (t->permit)
 		drop_permit(t);
@@ -69,7 +78,9 @@ static bool needs_gate(const struct sys_args *calls, size_t count)
 
 static int64_t call(struct context *c, const struct sys_args *calls, size_t count, size_t *done)
 {
-	struct permit permit = { .tid = c->tid, .calls = calls, .count = count };
+	struct permit permit = {
+		.pid = c->stub->pid, .tid = c->tid, .calls = calls, .count = count
+	};
 	bool gated = needs_gate(calls, count);
 	struct report report;
 
@@ -208,9 +219,23 @@ static void interrupt(struct context *c)
 		host_interrupt(c->stub->pid, c->tid);
 }
 
+/* The word that the driver sleeps on is the guest's too, so no single wake-up is sure to work. */
+static void kick_until_awake(struct timer *timer)
+{
+	struct trap_context *t = CONTAINER_OF(timer, struct trap_context, kick_timer);
+
+	host_shared_wake(&t->box->turn);
+	timer_arm(timer, deadline_after(KICK_INTERVAL));
+}
+
 static void abandon(struct context *c)
 {
-	handoff_kick(trap_context(c));
+	struct trap_context *t = trap_context(c);
+
+	handoff_kick(t);
+	t->kick_timer.fire = kick_until_awake;
+	if (t->exchanging && !t->kick_timer.armed)
+		timer_arm(&t->kick_timer, deadline_after(KICK_INTERVAL));
 }
 
 static int get_fpu(struct context *c, struct fpu_state *ret)
@@ -266,7 +291,7 @@ const struct platform_ops trap_platform = {
 	.get_fpu = get_fpu,
 	.set_fpu = set_fpu,
 	.call = call,
-	.stranger_died = gate_note_death,
+	.reaped = gate_note_death,
 	.awaits = gate_awaits,
 	.napping = napping,
 	.patch = patch_site,

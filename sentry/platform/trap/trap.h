@@ -14,11 +14,12 @@
 #include "sentry/platform/stub/mailbox.h"
 #include "sentry/platform/trap/handoff.h"
 #include "sentry/platform/trap/patch.h"
+#include "sentry/sync/events.h"
 
 struct slot {
 	LIST_ENTRY(slot) all;
 	TAILQ_ENTRY(slot) retired;
-	struct mailbox *box; /* the Sentry's mapping */
+	struct mailbox *box; /* the Sentry's mapping; a retired slot may have none */
 	size_t index;
 };
 
@@ -40,6 +41,8 @@ struct trap_context {
 	uint64_t call_number;
 	uint64_t patch_generation; /* when it last started to run */
 	bool fpu_in_mailbox, fpu_changed;
+	bool exchanging; /* its driver waits for the turn */
+	struct timer kick_timer;
 	struct permit *permit; /* a fork's, to map its mailbox */
 };
 
