@@ -39,15 +39,12 @@ static int check_flags(const struct task *t, uint64_t flags)
 
 static int check_user_limit(const struct task *t)
 {
-	uint64_t limit = task_rlimit(t, RLIMIT_NPROC), count = 0;
-	const struct task *other;
+	uint64_t limit = task_rlimit(t, RLIMIT_NPROC);
 
 	if (t->container->task_count < limit || !t->cred->uid ||
 	    cred_capable(t->cred, CAP_SYS_RESOURCE) || cred_capable(t->cred, CAP_SYS_ADMIN))
 		return 0;
-	TAILQ_FOREACH(other, &t->container->tasks, in_container)
-		count += other->cred->uid == t->cred->uid;
-	return count < limit ? 0 : -EAGAIN;
+	return task_count_of_user(t->container, t->cred->uid) < limit ? 0 : -EAGAIN;
 }
 
 static int choose_pid(struct task *t, struct task *child, const struct clone_request *request)
@@ -248,6 +245,7 @@ int task_clone(struct task *t, const struct clone_request *request)
 		return -ERESTARTNOINTR;
 	t->broadcasts = 0;
 	TRY(check_user_limit(t));
+	t->over_user_limit = false;
 	TRY(task_create(t->container, &child));
 	TRY(build_child(t, child, request));
 	nr = TRY(request->flags & CLONE_PIDFD ? start_child_with_pidfd(t, child, request)

@@ -108,6 +108,7 @@ struct file *exec_file_of(const struct mm *mm)
 static bool is_dumpable(const struct exec *e)
 {
 	return e->cred->euid == e->cred->uid && e->cred->egid == e->cred->gid &&
+	       !(e->cred->cap_permitted & ~e->task->cred->cap_permitted) &&
 	       inode_mode_permission(e->program.file->inode, e->task->cred, MAY_READ) == 0;
 }
 
@@ -195,6 +196,10 @@ int exec_from_guest(struct task *t, int dirfd, const char *path, gptr argv, gptr
 
 	if (!*path && !(flags & AT_EMPTY_PATH))
 		return -ENOENT;
+	/* Programs ignore a failure of setuid(), so Linux makes this call fail in its place. */
+	if (t->over_user_limit && task_user_over_limit(t, t->cred->uid))
+		return -EAGAIN;
+	t->over_user_limit = false;
 	if (flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
 		return -EINVAL;
 	if (dirfd != AT_FDCWD && *path != '/') {

@@ -1,5 +1,4 @@
-/* The credentials of a new program: set-id bits, and what root is given. Files carry no
- * capabilities. */
+/* The credentials of a new program: set-id bits, the file's capabilities and root's. */
 #include <linux/personality.h>
 #include <linux/securebits.h>
 
@@ -8,14 +7,20 @@
 #include "sentry/vfs/context.h"
 #include "sentry/vfs/file.h"
 
-static void apply_set_id(struct exec *e)
+static bool mount_grants_privilege(const struct exec *e)
 {
 	const struct file *f = e->program.file;
-	const struct attr *attr = &f->inode->attr;
+
+	return !(f->path.mount->flags & MOUNT_NOSUID) &&
+	       user_ns_within(e->task->cred->user_ns, f->inode->sb->user_ns);
+}
+
+static void apply_set_id(struct exec *e)
+{
+	const struct attr *attr = &e->program.file->inode->attr;
 	const struct user_ns *ns = e->cred->user_ns;
 
-	if (e->task->no_new_privs || (f->path.mount->flags & MOUNT_NOSUID) ||
-	    !user_ns_within(ns, f->inode->sb->user_ns) ||
+	if (e->task->no_new_privs || !mount_grants_privilege(e) ||
 	    id_map_inside(&ns->uid_map, attr->uid) == ID_INVALID ||
 	    id_map_inside(&ns->gid_map, attr->gid) == ID_INVALID)
 		return;
@@ -44,41 +49,58 @@ static void withhold_privilege(const struct task *t, struct cred *cred)
 	cred->cap_permitted &= t->cred->cap_permitted;
 }
 
-static void settle(struct cred *cred, bool set_id, bool effective)
+static void settle(struct cred *cred, bool privileged_file, bool effective)
 {
 	cred->suid = cred->fsuid = cred->euid;
 	cred->sgid = cred->fsgid = cred->egid;
-	if (set_id)
+	if (privileged_file)
 		cred->cap_ambient = 0;
 	cred->cap_permitted |= cred->cap_ambient;
 	cred->cap_effective = effective ? cred->cap_permitted : cred->cap_ambient;
 	cred->securebits &= ~(unsigned)SECBIT_KEEP_CAPS;
 }
 
+/* Sets the permitted capabilities, and says whether they are to be effective. */
+static int grant_capabilities(struct cred *cred, const struct file_caps *file)
+{
+	uid_t root =
+		cred->securebits & SECBIT_NOROOT ? ID_INVALID : uid_from_guest(cred->user_ns, 0);
+
+	cred->cap_permitted = (cred->cap_bounding & file->permitted) |
+			      (cred->cap_inheritable & file->inheritable);
+	/* Such a program does not check that it has what it needs. */
+	if (file->effective && (file->permitted & ~cred->cap_permitted))
+		return -EPERM;
+	if (cred->uid != root && (cred->euid != root || file->present))
+		return file->effective;
+	cred->cap_permitted = cred->cap_bounding | cred->cap_inheritable;
+	return file->effective || cred->euid == root;
+}
+
 int exec_prepare_cred(struct exec *e)
 {
 	const struct task *t = e->task;
+	struct file_caps file = { 0 };
+
+	if (mount_grants_privilege(e))
+		TRY(file_caps_read(e->program.file, t->cred, &file));
+
 	struct cred *cred = e->cred = cred_copy(t->cred);
 
 	if (!cred)
 		return -ENOMEM;
 	apply_set_id(e);
 
-	uid_t root =
-		cred->securebits & SECBIT_NOROOT ? ID_INVALID : uid_from_guest(cred->user_ns, 0);
 	bool set_id = cred->euid != cred->uid || cred->egid != cred->gid;
-	bool effective = cred->euid == root;
-
-	cred->cap_permitted =
-		effective || cred->uid == root ? cred->cap_bounding | cred->cap_inheritable : 0;
-
+	bool effective = TRY(grant_capabilities(cred, &file));
 	bool gains = set_id || (cred->cap_permitted & ~t->cred->cap_permitted);
 
 	e->gains_privilege = gains && !exec_is_unsafe(t);
 	if (gains && !e->gains_privilege)
 		withhold_privilege(t, cred);
-	settle(cred, set_id, effective);
-	e->secure = set_id;
+	settle(cred, set_id || file.present, effective);
+	e->secure = set_id || (cred->uid != uid_from_guest(cred->user_ns, 0) &&
+			       (effective || (cred->cap_permitted & ~cred->cap_ambient)));
 	e->personality =
 		t->personality & ~(uint32_t)(gains ? PER_CLEAR_ON_SETID : READ_IMPLIES_EXEC);
 	return 0;

@@ -46,11 +46,20 @@ struct exec {
 	struct binary program, interpreter;
 	struct cred *cred;
 	uint32_t personality;
-	bool secure; /* it is set-id, so must distrust what it inherits */
+	bool secure; /* it is privileged, so must distrust what it inherits */
 	bool gains_privilege;
 	struct context *context;
 	struct mm *mm;
 };
+
+/* A program's `security.capability`. All zeroes is none. */
+struct file_caps {
+	bool present, effective;
+	uint64_t permitted, inheritable;
+};
+
+/* Leaves `*ret` alone if the file has none that holds in the user namespace of `cred`. */
+MUST_USE int file_caps_read(struct file *f, const struct cred *cred, struct file_caps *ret);
 
 /* Whether someone who does not gain a privilege could steer the program that does. */
 bool exec_is_unsafe(const struct task *t);

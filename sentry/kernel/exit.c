@@ -232,6 +232,7 @@ int task_exec_begin(struct task *t)
 		TRY(kill_other_threads(t));
 	if (t->process->leader != t)
 		take_over_leader(t);
+	futex_release_task(t);
 	result = unshare_for_exec(t);
 	if (result < 0)
 		signal_force_fatal(t, SIGSEGV);
@@ -243,8 +244,6 @@ static void leave_old_program(struct task *t)
 	struct process *p = t->process;
 	struct usage used;
 
-	futex_release_task(t);
-	t->futex = (struct task_futex){ 0 };
 	task_release_vfork_parent(t);
 	stub_usage(p->stub, &used);
 	usage_add(&p->past_usage, &used);

@@ -79,6 +79,8 @@ static void notify_parent_of_exit(struct process *p)
 	bool ignored = p->exit_signal == SIGCHLD && action->handler == ABI_SIG_IGN;
 	bool unwanted = p->exit_signal == SIGCHLD && (action->flags & SA_NOCLDWAIT);
 
+	if (p->exit_withheld)
+		return;
 	if (signal_valid(p->exit_signal) && !ignored)
 		signal_parent(p, p->exit_signal, p->exit_status);
 	waitq_wake(&p->parent->changed, ALL_EVENTS);
@@ -94,6 +96,13 @@ void process_report_exit(struct process *p)
 		return notify_parent_of_exit(p);
 	launch_report_exit(p);
 	process_reap(p);
+}
+
+void process_release_exit(struct process *p)
+{
+	p->exit_withheld = false;
+	if (p->parent)
+		notify_parent_of_exit(p);
 }
 
 static void send_parent_death_signals(struct process *child, struct task *dead)

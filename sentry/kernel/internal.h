@@ -66,6 +66,7 @@ void task_pass_on_children(struct task *t);
 void process_orphan_children(struct process *p);
 void process_end_namespace(struct process *init); /* yields */
 void process_report_exit(struct process *p);      /* may reap it */
+void process_release_exit(struct process *p);     /* ends `exit_withheld`; may reap it */
 void process_report_job_change(struct process *p, int status);
 
 /* stop.c */

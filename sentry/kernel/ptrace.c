@@ -66,6 +66,13 @@ void ptrace_resume(struct ptrace *p, long request, int signal)
 	sleeper_wake(p->tracee->sleeper);
 }
 
+static bool withholds_exit(const struct ptrace *p)
+{
+	const struct process *process = p->tracee->process;
+
+	return process->exit_withheld && process->leader == p->tracee;
+}
+
 void ptrace_detach(struct ptrace *p, int signal)
 {
 	struct task *tracee = p->tracee;
@@ -77,6 +84,8 @@ void ptrace_detach(struct ptrace *p, int signal)
 		task_interrupt(tracee);
 	p->tracer = NULL;
 	LIST_REMOVE(p, link);
+	if (withholds_exit(p))
+		process_release_exit(tracee->process);
 	ptrace_put(p);
 }
 
@@ -140,6 +149,8 @@ void ptrace_ended(struct task *t)
 
 	if (t == t->process->leader && t->process->parent == p->tracer->process)
 		return ptrace_detach(p, 0);
+	if (t == t->process->leader)
+		t->process->exit_withheld = t->process->parent != NULL;
 	p->ended = true;
 	p->stop.status = exit_status_of(t);
 	ptrace_notify(p);
@@ -170,11 +181,22 @@ static bool is_to_be_reported(const struct ptrace *p, const struct ptrace *chose
 	return !chosen || p->tracee->pid != p->tracee->process->pid;
 }
 
+/* A tracer that has since become the parent is told only once, as the parent. */
+static void release_adopted(struct process *tracer)
+{
+	struct ptrace *p, *next;
+
+	LIST_FOREACH_SAFE(p, &tracer->tracees, link, next)
+		if (withholds_exit(p) && p->tracee->process->parent == tracer)
+			ptrace_detach(p, 0);
+}
+
 int ptrace_wait(struct task *t, const struct wait_request *request, struct wait_report *ret)
 {
 	struct ptrace *p, *chosen = NULL;
 	int result = -ECHILD;
 
+	release_adopted(t->process);
 	LIST_FOREACH(p, &t->process->tracees, link) {
 		if (!is_named(t, p, request))
 			continue;

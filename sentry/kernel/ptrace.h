@@ -3,7 +3,8 @@
  * hook is called only then unless it says otherwise. Hooks run on the task's own thread.
  *
  * A tracee stops inside a hook, leaving copies of its registers for the tracer. When it ends, the
- * record outlives it until the tracer has waited, so tracing never delays reaping.
+ * record outlives it until the tracer has waited; only then does the parent of a process
+ * learn of its end.
  */
 #pragma once
 

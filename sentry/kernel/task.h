@@ -68,6 +68,7 @@ struct task {
 	struct sem_undo_list *sem_undo;
 	struct task_futex futex;
 	bool no_new_privs;
+	bool over_user_limit; /* it took a user id that had more tasks than RLIMIT_NPROC */
 	uint32_t personality;
 	uint16_t mempolicy;
 	struct task_sched sched;
@@ -136,7 +137,8 @@ struct process {
 	bool stop_complete, stop_unreported, continue_unreported;
 	struct task *executing; /* is killing the others, to execute a program */
 	bool exiting, zombie;
-	int exit_status; /* as wait(2) gives it */
+	bool exit_withheld; /* from the parent, until a tracer has waited for it */
+	int exit_status;    /* as wait(2) gives it */
 	int exit_signal;
 	struct usage past_usage, children_usage;
 	struct {
@@ -196,6 +198,12 @@ void task_set_comm(struct task *t, const char *name);
 /* The calling task's. Takes over the caller's reference. */
 void task_set_cred(struct task *t, const struct cred *cred);
 
+/* How many of the container's tasks have this real user id. */
+uint64_t task_count_of_user(const struct container *c, uid_t uid);
+
+/* Whether the user, unless it is root, has more tasks than the RLIMIT_NPROC of `t`. */
+bool task_user_over_limit(const struct task *t, uid_t uid);
+
 /* Whether its real, effective and saved ids are all these. */
 bool task_has_only_ids(const struct task *t, uid_t uid, gid_t gid);
 
@@ -223,13 +231,14 @@ void process_children_usage(struct process *p, struct usage *ret);
 
 /*
  * execve(), once the new program is loaded in a context of its own. task_exec_begin() kills the
- * other threads and takes over the leader's pid; it yields, and fails only if the caller is killed
- * or memory is short.
+ * other threads, takes over the leader's pid and releases futexes; it yields, and fails only if the
+ * caller is killed or memory is short.
  *
- * task_exec_commit() takes over the references to `context`, `mm` and `cred`. It calls the exec
- * hooks, releases a vfork parent, ends the old context, resets handlers and the alternate stack,
- * and sets the name. Closing descriptors is left to the caller: task_exec_begin() has unshared the
- * table. The first program has no old context.
+ * task_exec_commit() does not yield, so no tracer can come between it and the last check. It takes
+ * over the references to `context`, `mm` and `cred`. It calls the exec hooks, releases a vfork
+ * parent, ends the old context, resets handlers and the alternate stack, and sets the name. Closing
+ * descriptors is left to the caller: task_exec_begin() has unshared the table. The first program
+ * has no old context.
  */
 MUST_USE int task_exec_begin(struct task *t);
 void task_exec_commit(struct task *t, struct context *context, struct mm *mm,

@@ -32,7 +32,7 @@ static bool is_eligible(const struct task *t, const struct wait_request *request
 static int status_of(const struct process *child, unsigned options)
 {
 	if (child->zombie)
-		return options & WEXITED ? child->exit_status : -1;
+		return (options & WEXITED) && !child->exit_withheld ? child->exit_status : -1;
 	if (child->stop_unreported && (options & WSTOPPED))
 		return W_STOPCODE(child->stop_signal);
 	if (child->continue_unreported && (options & WCONTINUED))
@@ -87,7 +87,7 @@ static int try_wait(struct task *t, const struct wait_request *request, struct w
 			report(t, request, child, ret);
 			return 1;
 		}
-		if (!child->zombie)
+		if (!child->zombie || child->exit_withheld)
 			result = 0;
 	}
 	return result;

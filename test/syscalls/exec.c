@@ -1,8 +1,11 @@
 /* execve and execveat. */
 #include <elf.h>
+#include <linux/capability.h>
 #include <sys/auxv.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/xattr.h>
 
 #include "test/syscalls/harness.h"
 
@@ -225,6 +228,52 @@ TEST(a_setuid_program_gains_privilege_unless_forbidden)
 	CHECK_STR(output_of("program", argv), "euid 0 secure 1 dumpable 0 chown 1\n");
 	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	CHECK_STR(output_of("program", argv), "euid 65534 secure 0 dumpable 1 chown 0\n");
+}
+
+static void set_capabilities(const char *path, uint32_t flags, uint32_t permitted)
+{
+	struct vfs_cap_data caps = { VFS_CAP_REVISION_2 | flags, { { permitted } } };
+
+	OK(setxattr(path, "security.capability", &caps, sizeof(caps), 0));
+}
+
+FS_TEST(a_program_gains_the_capabilities_of_its_file)
+{
+	char **argv = LIST("program", "--helper", "privilege");
+
+	copy_self("effective");
+	copy_self("permitted");
+	copy_self("too_many");
+	CHECK_STR(output_of("effective", argv), "euid 0 secure 0 dumpable 1 chown 1\n");
+	OK(unlink("output"));
+	set_capabilities("effective", VFS_CAP_FLAGS_EFFECTIVE, 1 << CAP_CHOWN);
+	set_capabilities("permitted", 0, 1 << CAP_CHOWN | 1 << CAP_SYS_ADMIN);
+	set_capabilities("too_many", VFS_CAP_FLAGS_EFFECTIVE, 1 << CAP_SYS_ADMIN);
+	FAILS(execute("too_many"), EPERM);
+	become_user(NOBODY);
+	CHECK_STR(output_of("effective", argv), "euid 65534 secure 1 dumpable 0 chown 1\n");
+	CHECK_STR(output_of("permitted", argv), "euid 65534 secure 1 dumpable 0 chown 0\n");
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	CHECK_STR(output_of("effective", argv), "euid 65534 secure 1 dumpable 1 chown 0\n");
+}
+
+TEST(a_user_with_too_many_tasks_cannot_execute)
+{
+	const uid_t user = 54321;
+	pid_t other;
+
+	SPAWN(other) {
+		become_user(user);
+		OK(raise(SIGSTOP));
+	}
+	wait_for_state(other, 'T');
+	OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0, 100 }));
+	become_user(user);
+	FAILS(execute("missing"), EAGAIN);
+	OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 100, 100 }));
+	FAILS(execute("missing"), ENOENT);
+	OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0, 100 }));
+	FAILS(execute("missing"), ENOENT);
 }
 
 HELPER(layout)

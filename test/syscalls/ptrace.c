@@ -342,3 +342,34 @@ TEST(a_tracer_that_exits_lets_go_or_kills)
 	OK(kill(freed, SIGTERM));
 	WAIT_SIGNAL(freed, SIGTERM);
 }
+
+static void check_tracer_comes_first(bool tracer_waits)
+{
+	pid_t tracee, tracer;
+
+	SPAWN(tracee) {
+		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* where the host has Yama */
+		pause();
+	}
+	wait_for_state(tracee, 'S');
+	SPAWN(tracer) {
+		OK(ptrace(PTRACE_SEIZE, tracee, 0, 0));
+		OK(kill(tracee, SIGKILL));
+		wait_for_state(tracee, 'Z');
+		OK(raise(SIGSTOP));
+		if (tracer_waits) {
+			WAIT_SIGNAL(tracee, SIGKILL);
+			pause();
+		}
+	}
+	CHECK_EQ(waitpid(tracer, NULL, WUNTRACED), tracer);
+	CHECK_EQ(waitpid(tracee, NULL, WNOHANG), 0);
+	OK(kill(tracer, SIGCONT));
+	WAIT_SIGNAL(tracee, SIGKILL);
+}
+
+TEST(an_exit_reaches_the_parent_once_the_tracer_has_waited_or_gone)
+{
+	check_tracer_comes_first(true);
+	check_tracer_comes_first(false);
+}
