@@ -29,6 +29,7 @@ static const struct json_field record_fields[] = {
 	JSON_FIELD("annotations", struct oci_record, annotations, JSON_MAP),
 	JSON_FIELD("sentry", struct oci_record, sentry, JSON_OBJECT, .fields = host_process_fields),
 	JSON_FIELD("gofer", struct oci_record, gofer, JSON_OBJECT, .fields = host_process_fields),
+	JSON_FIELD("broker", struct oci_record, broker, JSON_OBJECT, .fields = host_process_fields),
 	JSON_LIST("cgroups", struct oci_record, cgroups, JSON_STRING),
 	JSON_LIST("cgroupsMade", struct oci_record, cgroups_made, JSON_STRING),
 	JSON_FIELD("process", struct oci_record, process, JSON_OBJECT, .fields = oci_process_fields,

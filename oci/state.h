@@ -27,7 +27,7 @@ struct oci_record {
 	uint32_t version;
 	const char *id, *bundle, *rootfs, *created;
 	json_map annotations;
-	struct oci_host_process sentry, gofer;
+	struct oci_host_process sentry, gofer, broker;
 	string_list cgroups;      /* the container's directory in each hierarchy */
 	string_list cgroups_made; /* those that are ours to remove, parents first */
 	struct oci_process process;

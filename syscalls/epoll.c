@@ -67,7 +67,7 @@ static long await_events(struct task *t, struct file *instance, int64_t deadline
 	int slept = deadline ? 0 : -ETIMEDOUT;
 
 	waiter_subscribe(&w, instance->waitq, POLLIN);
-	while (!(ready = epoll_ready_bound(epoll_of(instance))) && !slept)
+	while (!(ready = epoll_refresh(epoll_of(instance))) && !slept)
 		slept = sleep_interruptible(deadline);
 	return ready || slept == -ETIMEDOUT ? (long)ready : interrupted_for_good(t);
 }

@@ -25,6 +25,8 @@ static const struct flag global_flags[] = {
 	  "do without cgroups: true, false or auto" },
 	{ "platform", 0, FLAG_TEXT, &options.platform, "trap|ptrace", "how calls are intercepted" },
 	{ "strace", 0, FLAG_SWITCH, &options.strace, NULL, "log each of the guest's system calls" },
+	{ "allow-metadata", 0, FLAG_SWITCH, &options.allow_metadata, NULL,
+	  "let guests reach the cloud metadata addresses" },
 	{ "version", 'v', FLAG_SWITCH, &show_version, NULL, "print the version" },
 	{ 0 },
 };

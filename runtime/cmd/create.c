@@ -6,7 +6,7 @@
 #include "runtime/files.h"
 
 static const char *bundle = ".", *pid_file, *console_socket, *preserve_fds = "0";
-static bool detach, keep;
+static bool detach, keep, starts_later;
 
 static const struct flag run_flags[] = {
 	{ "detach", 'd', FLAG_SWITCH, &detach, NULL, "return once the container has started" },
@@ -33,7 +33,8 @@ static int read_request(const struct invocation *call, struct sandbox_request *r
 	struct arena *a = call->arena;
 	uint64_t preserved;
 
-	*ret = (struct sandbox_request){ call->options, .id = call->args.at[0] };
+	*ret = (struct sandbox_request){ call->options, .id = call->args.at[0],
+					 .starts_later = starts_later };
 	TRY(oci_id_check(ret->id));
 	TRY_IN(flag_number(preserve_fds, INT32_MAX, &preserved), "--preserve-fds");
 	TRY(guest_fds_inherit(preserved, &ret->fds));
@@ -65,6 +66,8 @@ static int let_go(struct sandbox *s)
 static int run_create(const struct invocation *call)
 {
 	struct sandbox s = SANDBOX_INIT(call->arena);
+
+	starts_later = true;
 	int result = create(call, true, &s) ?: let_go(&s);
 
 	return TRY_IN(result < 0 ? sandbox_finish(&s, result) : 0, "redoubt create failed");

@@ -6,6 +6,7 @@
 #include "runtime/cmd/amount.h"
 #include "runtime/cmd/do.h"
 #include "runtime/container/host_root.h"
+#include "runtime/container/network.h"
 #include "runtime/container/shown.h"
 #include "runtime/files.h"
 
@@ -23,7 +24,7 @@ enum {
 };
 
 static struct shown_paths shown;
-static string_list env;
+static string_list env, published;
 static const char *rootfs, *cwd, *user, *disk;
 static struct do_limits limits;
 static struct do_life life;
@@ -43,6 +44,8 @@ static const struct flag flags[] = {
 	{ "tty", 't', FLAG_SWITCH, &tty, NULL,
 	  "give it a terminal, even if a stream is redirected" },
 	{ "no-tty", 'T', FLAG_SWITCH, &no_tty, NULL, "give it none, even on a terminal" },
+	{ "publish", 0, FLAG_LIST, &published, "[ADDR:]PORT:PORT",
+	  "let the host reach a guest's TCP port; ADDR is 127.0.0.1 by default" },
 	{ "memory", 0, FLAG_TEXT, &limits.memory, "SIZE", "limit its memory, as in 256m" },
 	{ "cpus", 0, FLAG_TEXT, &limits.cpus, "N",
 	  "limit it to the time of N processors, as in 0.5" },
@@ -122,6 +125,8 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 		       "--rootfs: %s", rootfs);
 	TRY_IN(disk ? flag_size(disk, &ret->disk) : 0, "--disk");
 	TRY(shown_add(a, ret, &shown));
+	FOR_EACH(text, published)
+		TRY(network_publish(a, *text, ret));
 	TRY(do_limit(&limits, ret));
 	return describe_process(call, ret);
 }

@@ -4,13 +4,21 @@
  */
 #pragma once
 
+#include "gofer/proto/broker.h"
 #include "oci/config.h"
 #include "runtime/container/channel.h"
 
 /* The global flags. */
 struct runtime_options {
 	const char *root, *log, *log_format, *platform;
-	bool rootless, debug, systemd_cgroup, strace;
+	bool rootless, debug, systemd_cgroup, strace, allow_metadata;
+};
+
+/* A port of the guest's loopback that the host can reach at `address`. */
+struct publication {
+	const char *text; /* as it was asked for */
+	union broker_address address;
+	uint16_t guest_port;
 };
 
 struct sandbox_request {
@@ -20,6 +28,7 @@ struct sandbox_request {
 	const char *bundle; /* absolute; relative paths in the config start here */
 	const char *origin; /* the config's file, for errors; NULL if it was made in memory */
 	struct guest_fds fds;
+	bool starts_later; /* by another command */
 
 	/*
 	 * A sandbox of `do` has no state directory unless it is `named`, dies with its caller, and
@@ -29,6 +38,7 @@ struct sandbox_request {
 	bool throwaway, named;
 	uint64_t disk;
 	string_list pinned_paths; /* cannot be renamed or removed */
+	LIST_OF(struct publication) published;
 };
 
 /* How one of the Sentry's mounts is made on the host. */

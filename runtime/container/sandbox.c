@@ -8,6 +8,7 @@
 #include "lib/log.h"
 #include "runtime/container/attend.h"
 #include "runtime/container/hooks.h"
+#include "runtime/container/network.h"
 #include "runtime/container/spawn.h"
 #include "runtime/files.h"
 
@@ -56,17 +57,30 @@ static int save_record(struct sandbox *s, const struct sandbox_request *request,
 	record->process = request->config.process;
 	TRY(child_identify(s->arena, s->sentry.pid, &record->sentry));
 	TRY(child_identify(s->arena, s->gofer.pid, &record->gofer));
+	if (s->broker.pid)
+		TRY(child_identify(s->arena, s->broker.pid, &record->broker));
 	return record_save(s->arena, &s->dir, record);
 }
 
-static int spawn_both(struct sandbox *s, struct spawn *spawn)
+static int spawn_all(struct sandbox *s, struct spawn *spawn)
 {
+	enum control_network network = spawn->plan->boot.settings.network;
+
 	TRY(channel_pair(spawn->link));
 	SCOPED(fd) int gofer_end = spawn->link[0];
 	SCOPED(fd) int sentry_end = spawn->link[1];
 
+	spawn->network[0] = spawn->network[1] = -1;
+	TRY(network == CONTROL_NETWORK_NONE ? 0 : channel_pair(spawn->network));
+	SCOPED(fd) int broker_end = spawn->network[0];
+	SCOPED(fd) int network_end = spawn->network[1];
+
+	TRY(network_send_published(spawn->request, broker_end));
 	s->gofer_socket = TRY(spawn_gofer(spawn, &s->gofer));
 	s->control = TRY(spawn_sentry(spawn, &s->sentry));
+	spawn->sentry = &s->sentry;
+	if (network == CONTROL_NETWORK_BROKER)
+		s->broker_socket = TRY(spawn_broker(spawn, &s->broker));
 	return 0;
 }
 
@@ -77,11 +91,13 @@ static int run_create_hooks(struct sandbox *s, const struct oci_hooks *hooks)
 	TRY(channel_await(s->gofer_socket, NULL));
 	/* The hooks must find the Sentry in its namespaces. */
 	TRY(channel_await(s->control, NULL));
+	TRY(s->broker.pid ? channel_await(s->broker_socket, NULL) : 0);
 	TRY(hooks_run(s->arena, &hooks->prestart, "prestart", &run));
 	TRY(hooks_run(s->arena, &hooks->create_runtime, "createRuntime", &run));
 	run.sentry = &s->sentry;
 	run.gofer = &s->gofer;
 	TRY(hooks_run(s->arena, &hooks->create_container, "createContainer", &run));
+	TRY(s->broker.pid ? channel_request(s->broker_socket, CONTROL_START, 0) : 0);
 	return channel_request(s->gofer_socket, CONTROL_START, 0);
 }
 
@@ -108,7 +124,10 @@ static int await_boot(struct sandbox *s)
 	result = channel_await(s->control, &s->blame);
 	if (result == -EPIPE)
 		note_sentry_death(s);
-	return result;
+	if (result < 0 || !s->broker.pid)
+		return result;
+	result = channel_await(s->broker_socket, NULL);
+	return result == -EPIPE ? 0 : result;
 }
 
 static int boot(struct sandbox *s, const struct sandbox_request *request, const struct plan *plan,
@@ -121,7 +140,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, const 
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
 		      hooks->create_container.count;
 	TRY(make_cgroup(s, request, &cgroup));
-	TRY(spawn_both(s, &spawn));
+	TRY(spawn_all(s, &spawn));
 	int sent = channel_send_boot(s->arena, s->control, &plan->boot, &request->fds);
 
 	/* A Sentry that is gone already has left its reason. */
@@ -140,6 +159,7 @@ int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
 	struct plan plan;
 	int result = plan_sandbox(s->arena, request, &plan);
 
+	plan.boot.settings.network = network_kind(request);
 	if (result == 0 && plan.boot.settings.listens)
 		listener =
 			TRY(record_claim(s->arena, request->options->root, request->id, &s->dir));
@@ -156,6 +176,8 @@ int sandbox_adopt(struct sandbox *s, struct found *found)
 	s->record = found->record;
 	s->sentry = found->sentry;
 	*found = (struct found){ 0 };
+	if (s->record.broker.pid)
+		TRY(child_find(s->arena, &s->record.broker, &s->broker));
 	return child_find(s->arena, &s->record.gofer, &s->gofer);
 }
 
@@ -203,11 +225,14 @@ int sandbox_stop(struct sandbox *s)
 {
 	child_signal(&s->sentry, SIGKILL);
 	child_signal(&s->gofer, SIGKILL);
+	child_signal(&s->broker, SIGKILL);
 	console_drop(&s->console);
 	fd_drop(&s->control);
 	fd_drop(&s->gofer_socket);
-	s->control = s->gofer_socket = -1;
+	fd_drop(&s->broker_socket);
+	s->control = s->gofer_socket = s->broker_socket = -1;
 	TRY(reap(&s->sentry));
+	TRY(reap(&s->broker));
 	return reap(&s->gofer);
 }
 

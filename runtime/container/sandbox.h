@@ -12,16 +12,16 @@ struct sandbox {
 	struct arena *arena;
 	struct record_dir dir; /* none for a throwaway sandbox */
 	struct oci_record record;
-	struct child sentry, gofer;
-	int control;              /* the sandbox dies if this closes before CONTROL_DETACH */
-	int gofer_socket;         /* while it is set up */
-	struct console console;   /* of its init; opened by the caller of sandbox_create() */
-	enum control_blame blame; /* for a failure to create it */
+	struct child sentry, gofer, broker;
+	int control;                     /* the sandbox dies if this closes before CONTROL_DETACH */
+	int gofer_socket, broker_socket; /* while they are set up */
+	struct console console;          /* of its init; opened by the caller of sandbox_create() */
+	enum control_blame blame;        /* for a failure to create it */
 };
 
 #define SANDBOX_INIT(a)                                                                            \
 	{                                                                                          \
-		.arena = (a), .control = -1, .gofer_socket = -1                                    \
+		.arena = (a), .control = -1, .gofer_socket = -1, .broker_socket = -1               \
 	}
 
 /* Leaves the program loaded and waiting. */

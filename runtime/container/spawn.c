@@ -10,6 +10,7 @@
 #include "lib/log.h"
 #include "runtime/container/console.h"
 #include "runtime/container/mounter.h"
+#include "runtime/container/network.h"
 #include "runtime/container/tree.h"
 #include "runtime/files.h"
 
@@ -45,9 +46,9 @@ static int pause_for_hooks(int socket)
 	return channel_receive(socket, &resume);
 }
 
-static int become_gofer(const struct spawn *s, int socket)
+static int become_gofer(const struct spawn *s, int *socket)
 {
-	const int kept[] = { socket, s->link[0], log_current().fd };
+	const int kept[] = { *socket, s->link[0], log_current().fd };
 	struct gofer_config config = { .socket = s->link[0],
 				       .export_count = s->plan->export_count,
 				       .store_count = s->plan->store_count };
@@ -61,7 +62,7 @@ static int become_gofer(const struct spawn *s, int socket)
 	config.own_fds = TRY_AS(gofer_open_own_fds(), "mount the gofer's /proc/self/fd");
 	TRY(host_tree_build(s->arena, s->request, s->plan, &tree));
 	if (s->pause)
-		TRY(pause_for_hooks(socket));
+		TRY(pause_for_hooks(*socket));
 	TRY(host_tree_enter(&tree));
 	config.exports = tree.exports;
 	config.stores = tree.stores;
@@ -70,6 +71,27 @@ static int become_gofer(const struct spawn *s, int socket)
 	/* The socket is closed by now. */
 	error_system(error, "start the gofer");
 	log_error("%s", error_message());
+	_exit(EXIT_FAILURE);
+}
+
+static int become_broker(const struct spawn *s, int *socket)
+{
+	const int kept[] = { *socket, s->network[0], log_current().fd };
+	struct broker broker;
+
+	TRY(leave_caller(s));
+	prctl(PR_SET_NAME, "redoubt-broker");
+	environment_forget();
+	TRY(network_enter(&s->request->config, s->sentry));
+	close_other_fds(0, kept, ARRAY_SIZE(kept));
+	if (s->pause)
+		TRY(pause_for_hooks(*socket));
+	TRY(network_prepare(s->arena, s->request, s->plan, &broker));
+	TRY_AS(broker_confine(&broker), "confine the broker");
+	close(*socket);
+	if (broker_serve(&broker, s->network[0]) == 0)
+		_exit(EXIT_SUCCESS);
+	log_error("the broker stops: the Sentry's request is malformed");
 	_exit(EXIT_FAILURE);
 }
 
@@ -129,6 +151,7 @@ static int arrange_fds(const struct spawn *s, int *socket)
 		[SENTRY_FD_LOG] = log_current().fd,
 		[SENTRY_FD_CONTROL] = *socket,
 		[SENTRY_FD_GOFER] = s->link[1],
+		[SENTRY_FD_NETWORK] = s->network[1] < 0 ? null : s->network[1],
 		[SENTRY_FD_LISTENER] = s->listener,
 	};
 	int count = s->listener < 0 ? SENTRY_FD_LISTENER : SENTRY_FD_COUNT;
@@ -160,10 +183,9 @@ static int become_sentry(const struct spawn *s, int *socket)
 	return TRY_LIBC(execve("/proc/self/exe", argv, envp), "start the Sentry");
 }
 
-static int spawn(const struct spawn *s, bool sentry, struct child *ret)
+static int spawn(const struct spawn *s, uint64_t namespaces,
+		 int (*become)(const struct spawn *s, int *socket), struct child *ret)
 {
-	uint64_t namespaces =
-		sentry ? new_namespaces(&s->request->config) : CLONE_NEWNS | CLONE_NEWPID;
 	int pair[2];
 
 	TRY(channel_pair(pair));
@@ -172,10 +194,10 @@ static int spawn(const struct spawn *s, bool sentry, struct child *ret)
 
 	if (TRY(child_fork(namespaces, s->cgroup, ret)))
 		return fd_move(&ours);
-	int error = sentry ? become_sentry(s, &theirs) : become_gofer(s, theirs);
+	int error = become(s, &theirs);
 	struct control_message report = control_done(error, BLAME_NONE);
 
-	/* The runtime ends both together, so that neither complains of having lost the other. */
+	/* The runtime ends them together, so that none complains of having lost another. */
 	if (channel_send(theirs, &report) == 0)
 		while (channel_receive(theirs, &report) == 0)
 			continue;
@@ -184,10 +206,15 @@ static int spawn(const struct spawn *s, bool sentry, struct child *ret)
 
 int spawn_gofer(const struct spawn *s, struct child *ret)
 {
-	return spawn(s, false, ret);
+	return spawn(s, CLONE_NEWNS | CLONE_NEWPID, become_gofer, ret);
 }
 
 int spawn_sentry(const struct spawn *s, struct child *ret)
 {
-	return spawn(s, true, ret);
+	return spawn(s, new_namespaces(&s->request->config), become_sentry, ret);
+}
+
+int spawn_broker(const struct spawn *s, struct child *ret)
+{
+	return spawn(s, CLONE_NEWNS | CLONE_NEWPID, become_broker, ret);
 }

@@ -1,9 +1,10 @@
 /*
- * The two processes of a sandbox, up to the point where their own code takes over.
+ * The processes of a sandbox, up to the point where their own code takes over.
  *
- * Both start at once and set themselves up side by side. Each reports a failure as a DONE message
+ * All start at once and set themselves up side by side. Each reports a failure as a DONE message
  * on its socket. If there is a `pause` for hooks, each also reports when its namespaces are ready,
- * and the gofer then waits for START. The gofer closes its socket when it begins to serve.
+ * and the gofer and the broker then wait for START. Those two close their sockets when they begin
+ * to serve.
  */
 #pragma once
 
@@ -15,11 +16,13 @@ struct spawn {
 	const struct sandbox_request *request;
 	const struct plan *plan;
 	const struct cgroup *cgroup;
-	int link[2];  /* between the two; the first end is the gofer's */
-	int listener; /* or -1 */
+	int link[2], network[2]; /* to the gofer and the broker; the second ends are the Sentry's */
+	const struct child *sentry; /* for the broker, which joins its network namespace */
+	int listener;               /* or -1 */
 	bool pause;
 };
 
 /* Each returns our end of the process's socket. */
 MUST_USE int spawn_gofer(const struct spawn *s, struct child *ret);
 MUST_USE int spawn_sentry(const struct spawn *s, struct child *ret);
+MUST_USE int spawn_broker(const struct spawn *s, struct child *ret);

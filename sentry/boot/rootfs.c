@@ -160,6 +160,12 @@ static int add_device(struct builder *b, const struct control_device *device)
 	return result == -EEXIST ? 0 : result ?: vfs_setattr(&made, cred_root(), &owner);
 }
 
+static bool set_on_host(const struct builder *b, const struct control_sysctl *sysctl)
+{
+	return b->boot->settings.network == CONTROL_NETWORK_BROKER &&
+	       !strncmp(sysctl->name, "net", strlen("net"));
+}
+
 static int set_sysctls(struct builder *b)
 {
 	FOR_EACH(sysctl, b->boot->sysctls) {
@@ -168,7 +174,7 @@ static int set_sysctls(struct builder *b)
 		if (result == -EINVAL)
 			return error_system(result, "linux.sysctl: %s=%s", sysctl->name,
 					    sysctl->value);
-		if (result < 0)
+		if (result < 0 && !set_on_host(b, sysctl))
 			log_warning("linux.sysctl: %s is ignored: the guest's kernel cannot set it",
 				    sysctl->name);
 	}

@@ -11,6 +11,8 @@
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
 #include "sentry/kernel/seccomp.h"
+#include "sentry/net/broker.h"
+#include "sentry/net/published.h"
 #include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/thread.h"
@@ -33,6 +35,7 @@ static struct {
 	struct seccomp *profile;
 	struct connection *first; /* init's */
 	struct host_watch listener;
+	struct network *network; /* NULL if it has no way out */
 	bool started;
 } root;
 
@@ -142,6 +145,8 @@ static int start_init(void)
 	if (root.started || !root.first->process)
 		return error_set(-EALREADY, "cannot start an already running container");
 	root.started = true;
+	if (root.network)
+		TRY_AS(broker_settle(root.network), "ask the broker about the network");
 	launch_release(root.first->process);
 	return 0;
 }
@@ -279,6 +284,15 @@ static int make_profile(void)
 	return seccomp_create(program, (size_t)count, &root.profile);
 }
 
+static int connect_network(enum control_network kind)
+{
+	if (kind == CONTROL_NETWORK_NONE)
+		return 0;
+	TRY(network_of(root.container, root.container->ns->net, &root.network));
+	return (kind == CONTROL_NETWORK_BROKER ? broker_attach : published_receive)(
+		root.network, SENTRY_FD_NETWORK);
+}
+
 static int set_up(enum control_blame *blame)
 {
 	TRY(make_container(&root.boot.settings));
@@ -287,6 +301,7 @@ static int set_up(enum control_blame *blame)
 	if (root.boot.settings.seccomp)
 		TRY_AS(make_profile(), "linux.seccomp: compile it");
 	TRY(rootfs_build(root.container, root.gofer, &root.boot));
+	TRY_AS(connect_network(root.boot.settings.network), "connect the network");
 	TRY(launch(root.first, &root.boot.process, blame));
 	return root.boot.settings.listens ? TRY_AS(host_watch_set(&root.listener), "listen") : 0;
 }

@@ -25,6 +25,7 @@ enum {
 	SENTRY_FD_LOG = 2,
 	SENTRY_FD_CONTROL,
 	SENTRY_FD_GOFER,
+	SENTRY_FD_NETWORK,  /* see `network` */
 	SENTRY_FD_LISTENER, /* closed, unless `listens` */
 	SENTRY_FD_COUNT,
 };
@@ -119,11 +120,18 @@ struct control_seccomp_rule {
 	LIST_OF(struct control_comparison) comparisons;
 };
 
+/* What SENTRY_FD_NETWORK is. */
+enum control_network {
+	CONTROL_NETWORK_NONE,
+	CONTROL_NETWORK_BROKER,
+	CONTROL_NETWORK_PUBLISHED, /* holds listeners: see gofer/proto/broker.h */
+};
+
 struct control_boot {
 	struct control_settings {
 		uint32_t log_format, log_level;
 		uint64_t pids, memory, swap, cpu_quota, cpu_period; /* 0 is no limit */
-		uint32_t seccomp_default;
+		uint32_t seccomp_default, network;
 		bool seccomp, strace, listens;
 		bool make_cwd;
 		bool plain_init; /* signals act on pid 1 as on any process */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/writer.h"
+#include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
 
 #define MODE_BITS ((uint32_t)(EPOLLET | EPOLLONESHOT | EPOLLEXCLUSIVE))
@@ -257,11 +258,17 @@ int epoll_control(struct file *instance, int operation, struct file *f, int fd,
 	return 0;
 }
 
-size_t epoll_ready_bound(struct epoll *ep)
+static size_t ready_bound(struct epoll *ep)
 {
 	while (ep->ready_count && !watch_poll(TAILQ_FIRST(&ep->ready)))
 		dequeue(TAILQ_FIRST(&ep->ready));
 	return ep->ready_count;
+}
+
+size_t epoll_refresh(struct epoll *ep)
+{
+	events_gather();
+	return ready_bound(ep);
 }
 
 /* A level-triggered watch goes to the back of the list, so that all get their turn. */
@@ -297,7 +304,7 @@ struct file *epoll_watched_file(struct epoll *ep, int fd, uint32_t nth)
 
 static uint32_t epoll_poll(struct file *f, uint32_t wanted)
 {
-	return epoll_ready_bound(f->data) ? POLL_READABLE : 0;
+	return ready_bound(f->data) ? POLL_READABLE : 0;
 }
 
 static void epoll_fdinfo(struct file *f, struct writer *out)

@@ -23,8 +23,9 @@ struct epoll *epoll_of(const struct file *f);
 MUST_USE int epoll_control(struct file *instance, int operation, struct file *f, int fd,
 			   struct abi_epoll_event event);
 
-/* No fewer than epoll_collect() would find; 0 only if it would find none. */
-size_t epoll_ready_bound(struct epoll *ep);
+/* Takes in the host's events. No fewer than epoll_collect() would find; 0 only if it would find
+ * none. */
+size_t epoll_refresh(struct epoll *ep);
 
 /* Takes up to `room` events, and returns how many. */
 size_t epoll_collect(struct epoll *ep, struct abi_epoll_event *events, size_t room);

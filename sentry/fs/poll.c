@@ -1,5 +1,6 @@
 #include "sentry/fs/poll.h"
 
+#include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
 
 /* The reference keeps the queue alive if the descriptor is closed meanwhile. */
@@ -19,6 +20,7 @@ static int scan(const struct fdtable *table, struct abi_pollfd *fds, size_t coun
 {
 	int ready = 0;
 
+	events_gather();
 	for (struct abi_pollfd *p = fds; p < fds + count; p++) {
 		struct file *f = polled_file(table, p->fd);
 

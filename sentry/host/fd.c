@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "lib/budget.h"
+#include "sentry/host/socket.h"
 
 enum {
 	UNCHARGED_FDS = 32 + HOST_FDS_PER_MESSAGE, /* our own, and one message being received */
@@ -183,7 +184,8 @@ ssize_t host_send(int socket, const void *bytes, size_t len, const int *fds, siz
 		message.msg_control = &rights;
 		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
 	}
-	return errno_result(sendmsg(socket, &message, (flags & MSG_DONTWAIT) | MSG_NOSIGNAL));
+	return errno_result(
+		sendmsg(socket, &message, (flags & MSG_DONTWAIT) | MSG_NOSIGNAL | HOST_SEND_PROBE));
 }
 
 static size_t rights_received(struct msghdr *message, int *fds)

@@ -4,23 +4,25 @@
 
 #include "sentry/abi/time.h"
 
-static int epoll_fd = -1, alarm_fd = -1;
+static int epoll_fd = -1, alarm_fd = -1, side_fd = -1;
 
 int host_poller_init(void)
 {
 	/* Edge-triggered, so that an expiry need not be read. */
-	struct epoll_event expiry = { .events = EPOLLIN | EPOLLET, .data.fd = -1 };
+	struct epoll_event expiry = { .events = EPOLLIN | EPOLLET, .data.fd = HOST_POLLER_ALARM };
 
 	epoll_fd = (int)TRY(errno_result(epoll_create1(EPOLL_CLOEXEC)));
 	alarm_fd = (int)TRY(errno_result(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)));
+	side_fd = (int)TRY(errno_result(epoll_create1(EPOLL_CLOEXEC)));
+	TRY(host_poller_control(false, EPOLL_CTL_ADD, side_fd, 0));
 	return (int)errno_result(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, alarm_fd, &expiry));
 }
 
-int host_poller_control(int op, int fd, uint32_t events)
+int host_poller_control(bool side, int op, int fd, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.fd = fd };
 
-	return (int)errno_result(epoll_ctl(epoll_fd, op, fd, &event));
+	return (int)errno_result(epoll_ctl(side ? side_fd : epoll_fd, op, fd, &event));
 }
 
 void host_poller_alarm(int64_t deadline)
@@ -34,4 +36,16 @@ void host_poller_alarm(int64_t deadline)
 size_t host_poller_wait(struct epoll_event *events, size_t room)
 {
 	return (size_t)MAX(epoll_wait(epoll_fd, events, (int)room, -1), 0);
+}
+
+void host_poller_watch_side(void)
+{
+	struct epoll_event once = { .events = EPOLLIN | EPOLLONESHOT, .data.fd = HOST_POLLER_SIDE };
+
+	epoll_ctl(epoll_fd, EPOLL_CTL_MOD, side_fd, &once);
+}
+
+size_t host_poller_take_side(struct epoll_event *events, size_t room)
+{
+	return (size_t)MAX(epoll_wait(side_fd, events, (int)room, 0), 0);
 }

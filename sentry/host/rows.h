@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -13,6 +14,8 @@
 
 #include "lib/rules.h"
 #include "sentry/host/process.h"
+#include "sentry/host/socket.h"
+#include "sentry/host/socket_options.h"
 
 #define THREAD_FLAGS                                                                               \
 	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |        \
@@ -20,6 +23,9 @@
 #define MAP_FLAGS (MAP_SHARED | MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK)
 #define NOT_EXECUTABLE ARG_WITHIN(2, PROT_READ | PROT_WRITE)
 #define FUTEX_IS(op) ARG_MASKED(1, (uint32_t) ~(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME), op)
+#define OPTION_ROW(call, why, level, name) { call, why, { INT_IS(1, level), INT_IS(2, name) } },
+#define GET_OPTION(level, name) OPTION_ROW(SYS_getsockopt, "read a listed option", level, name)
+#define SET_OPTION(level, name) OPTION_ROW(SYS_setsockopt, "set a listed option", level, name)
 
 static const struct host_rule rows[] = {
 	PLATFORM_ROWS,
@@ -51,11 +57,28 @@ static const struct host_rule rows[] = {
 	{ SYS_ioctl, "change an inherited terminal's size", { INT_IS(1, TIOCSWINSZ) } },
 
 	{ SYS_accept4, "take the runtime's connections", { INT_IS(3, SOCK_CLOEXEC) } },
+	{ SYS_accept4,
+	  "take connections for the guest",
+	  { INT_IS(3, SOCK_CLOEXEC | SOCK_NONBLOCK) } },
 	{ SYS_sendmsg,
-	  "talk to the gofer and the runtime",
-	  { ARG_WITHIN(2, MSG_DONTWAIT | MSG_NOSIGNAL) } },
-	{ SYS_recvmsg, "talk to the gofer and the runtime", { ARG_WITHIN(2, MSG_DONTWAIT) } },
-	{ SYS_poll, "ask whether an inherited descriptor is ready" },
+	  "talk to the gofer, the broker and the runtime, never to a datagram's address",
+	  { ARG_MASKED(2, ~(uint64_t)MSG_DONTWAIT, MSG_NOSIGNAL | HOST_SEND_PROBE) } },
+	{ SYS_sendto,
+	  "send to the peer that the broker allowed",
+	  { ARG_WITHIN(3, HOST_SEND_FLAGS | MSG_NOSIGNAL), ARG_IS(4, 0) } },
+	{ SYS_recvmsg,
+	  "hear from our other processes, and receive for the guest",
+	  { ARG_WITHIN(2, MSG_DONTWAIT | HOST_RECEIVE_FLAGS) } },
+	{ SYS_shutdown, "end one direction of a connection" },
+	{ SYS_getsockname, "read a socket's address" },
+	{ SYS_getpeername, "read its peer's address" },
+	{ SYS_ioctl, "count unsent bytes", { INT_IS(1, SIOCOUTQ) } },
+	{ SYS_ioctl, "find urgent data", { INT_IS(1, SIOCATMARK) } },
+	// clang-format off
+	HOST_READABLE_OPTIONS(GET_OPTION)
+	HOST_SETTABLE_OPTIONS(SET_OPTION)
+	// clang-format on
+	{ SYS_poll, "ask whether a socket or an inherited descriptor is ready" },
 	{ SYS_epoll_ctl, "choose what the event thread waits for" },
 	{ SYS_epoll_wait, "wait for descriptors and timers" },
 	{ SYS_timerfd_settime, "arm the next timer" },

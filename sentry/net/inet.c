@@ -174,7 +174,7 @@ int inet_name(struct socket *socket, bool peer, struct address *ret)
 	return 0;
 }
 
-static int transport_of(int type, int protocol)
+int inet_transport_of(int type, int protocol)
 {
 	if (protocol < 0 || protocol >= IPPROTO_MAX)
 		return -EINVAL;
@@ -195,7 +195,7 @@ static int transport_of(int type, int protocol)
 int inet_create(struct network *net, int family, int type, int protocol, struct socket **ret)
 {
 	static const int protocols[TRANSPORTS] = { IPPROTO_TCP, IPPROTO_UDP, IPPROTO_UDPLITE };
-	enum transport transport = TRY(transport_of(type, protocol));
+	enum transport transport = TRY(inet_transport_of(type, protocol));
 	struct inet_socket *s = transport == TRANSPORT_TCP ? tcp_alloc(net) : udp_alloc(net);
 
 	if (!s)

@@ -53,6 +53,9 @@ bool address_is_loopback(const struct in6_addr *a);
 void endpoint_show(const struct endpoint *e, int family, struct address *ret);
 MUST_USE int endpoint_parse(const struct address *address, int family, struct endpoint *ret);
 
+/* The transport that socket(2) asks for, or why there is none. */
+MUST_USE int inet_transport_of(int type, int protocol);
+
 /* Makes `to` a definite destination, and gives the source for it; or says why there is no way. */
 MUST_USE int inet_route(const struct inet_socket *s, struct endpoint *to, struct in6_addr *source);
 

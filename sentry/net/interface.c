@@ -5,56 +5,89 @@
 
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/device.h"
 #include "sentry/net/socket.h"
+#include "sentry/sync/heap.h"
 
 static void set_v4(struct sockaddr *field, in_addr_t address)
 {
-	struct sockaddr_in in = { AF_INET, .sin_addr = { htonl(address) } };
+	struct sockaddr_in in = { AF_INET, .sin_addr = { address } };
 
 	memcpy(field, &in, sizeof(in));
 }
 
-static int list_interfaces(const struct network *net, struct task *t, gptr arg)
+static int list_interfaces(struct network *net, struct task *t, gptr arg)
 {
-	struct ifreq entry = { .ifr_name = LOOPBACK_NAME };
+	SCOPED(heap) struct device_address *all = NULL;
 	struct abi_ifconf list;
 
 	TRY(COPY_IN(t, &list, arg));
-	set_v4(&entry.ifr_addr, INADDR_LOOPBACK);
-	list.len = net->up && (!list.buffer.addr || list.len >= (int)sizeof(entry)) ? sizeof(entry)
-										    : 0;
+
+	size_t count = TRY(device_addresses_list(net, &all));
+
 	if (list.buffer.addr)
-		TRY(copy_out(t, list.buffer, &entry, list.len));
+		count = MIN(count, MAX(list.len, 0) / sizeof(struct ifreq));
+	for (size_t i = 0; list.buffer.addr && i < count; i++) {
+		struct ifreq entry = { 0 };
+
+		memcpy(entry.ifr_name, all[i].label, sizeof(entry.ifr_name));
+		set_v4(&entry.ifr_addr, all[i].local);
+		TRY(COPY_OUT(t, gptr_add(list.buffer, i * sizeof(entry)), &entry));
+	}
+	list.len = (int)(count * sizeof(struct ifreq));
 	return COPY_OUT(t, arg, &list.len);
 }
 
-static int get_address(const struct socket *s, struct ifreq *r, in_addr_t address)
-{
-	if (s->family != AF_INET)
-		return -ENOTTY;
-	if (!s->net->up)
-		return -EADDRNOTAVAIL;
-	set_v4(&r->ifr_addr, address);
-	return 0;
-}
-
-static int answer(const struct socket *s, unsigned request, struct ifreq *r)
+static in_addr_t address_asked(const struct device_address *a, unsigned request)
 {
 	switch (request) {
+	case SIOCGIFADDR:
+		return a->local;
+	case SIOCGIFDSTADDR:
+		return a->peer;
+	case SIOCGIFBRDADDR:
+		return a->broadcast;
+	default:
+		return a->mask;
+	}
+}
+
+static int get_address(const struct socket *s, unsigned request, struct ifreq *r)
+{
+	SCOPED(heap) struct device_address *all = NULL;
+
+	if (s->family != AF_INET)
+		return -ENOTTY;
+	for (size_t i = 0, count = TRY(device_addresses_list(s->net, &all)); i < count; i++) {
+		if (!strcmp(all[i].label, r->ifr_name)) {
+			set_v4(&r->ifr_addr, address_asked(&all[i], request));
+			return 0;
+		}
+	}
+	return -EADDRNOTAVAIL;
+}
+
+static int answer(const struct socket *s, const struct device *d, unsigned request, struct ifreq *r)
+{
+	switch (request) {
+	case SIOCGIFNAME:
+		memcpy(r->ifr_name, d->name, sizeof(r->ifr_name));
+		return 0;
 	case SIOCGIFINDEX:
-		r->ifr_ifindex = LOOPBACK_INDEX;
+		r->ifr_ifindex = (int)d->index;
 		return 0;
 	case SIOCGIFFLAGS:
-		r->ifr_flags = (short)loopback_flags(s->net);
+		r->ifr_flags = (short)d->flags;
 		return 0;
 	case SIOCGIFMTU:
-		r->ifr_mtu = LOOPBACK_MTU;
+		r->ifr_mtu = (int)d->mtu;
 		return 0;
 	case SIOCGIFTXQLEN:
-		r->ifr_qlen = LOOPBACK_QUEUE;
+		r->ifr_qlen = (int)d->queue_len;
 		return 0;
 	case SIOCGIFHWADDR:
-		r->ifr_hwaddr = (struct sockaddr){ ARPHRD_LOOPBACK };
+		r->ifr_hwaddr.sa_family = (sa_family_t)d->type;
+		memcpy(r->ifr_hwaddr.sa_data, d->address, sizeof(r->ifr_hwaddr.sa_data));
 		return 0;
 	case SIOCGIFMETRIC:
 	case SIOCGIFMAP:
@@ -62,11 +95,9 @@ static int answer(const struct socket *s, unsigned request, struct ifreq *r)
 		return 0;
 	case SIOCGIFADDR:
 	case SIOCGIFDSTADDR:
-		return get_address(s, r, INADDR_LOOPBACK);
 	case SIOCGIFBRDADDR:
-		return get_address(s, r, INADDR_ANY);
 	case SIOCGIFNETMASK:
-		return get_address(s, r, IN_CLASSA_NET);
+		return get_address(s, request, r);
 	default:
 		return -EOPNOTSUPP;
 	}
@@ -78,8 +109,20 @@ static bool is_change(unsigned request)
 	       request == SIOCSIFMTU || request == SIOCSIFNAME || request == SIOCSIFHWADDR;
 }
 
+/* What follows a colon in a name is the label of an address. */
+static int find(struct network *net, unsigned request, const struct ifreq *r, struct device *ret)
+{
+	char name[IFNAMSIZ] = "";
+
+	if (request == SIOCGIFNAME)
+		return r->ifr_ifindex > 0 ? device_find(net, NULL, r->ifr_ifindex, ret) : -ENODEV;
+	memcpy(name, r->ifr_name, strcspn(r->ifr_name, ":"));
+	return device_find(net, name, 0, ret);
+}
+
 int interface_ioctl(struct socket *s, struct task *t, unsigned request, gptr arg)
 {
+	struct device device;
 	struct ifreq r;
 
 	if (request == SIOCGIFCONF)
@@ -87,18 +130,14 @@ int interface_ioctl(struct socket *s, struct task *t, unsigned request, gptr arg
 	if (request < SIOCGIFNAME || request > SIOCSIFMAP)
 		return -ENOTTY;
 	TRY(COPY_IN(t, &r, arg));
+	r.ifr_name[IFNAMSIZ - 1] = '\0';
 	if (is_change(request) && !network_capable(s->net, t->cred, CAP_NET_ADMIN))
 		return -EPERM;
-	if (request == SIOCGIFNAME) {
-		strncpy(r.ifr_name, LOOPBACK_NAME, sizeof(r.ifr_name));
-		return r.ifr_ifindex == LOOPBACK_INDEX ? COPY_OUT(t, arg, &r) : -ENODEV;
-	}
-	if (strncmp(r.ifr_name, LOOPBACK_NAME, sizeof(r.ifr_name)) != 0)
-		return -ENODEV;
-	if (request == SIOCSIFFLAGS) {
+	TRY(find(s->net, request, &r, &device));
+	if (request == SIOCSIFFLAGS && !s->net->broker) {
 		s->net->up = r.ifr_flags & IFF_UP;
 		return 0;
 	}
-	TRY(answer(s, request, &r));
+	TRY(answer(s, &device, request, &r));
 	return COPY_OUT(t, arg, &r);
 }

@@ -8,7 +8,7 @@
 #include "sentry/sync/heap.h"
 
 enum {
-	REPLY_MAX = 2048,
+	REPLY_MAX = 4096,
 	FIRST_SPARE_PORT = -4096,
 	GROUP_BITS = 32,
 };
@@ -59,6 +59,12 @@ static int take_record(struct reader *r, size_t len, size_t header_len, struct r
 	return reader_take(r, MIN(NLMSG_ALIGN(len) - len, r->left), &padding);
 }
 
+bool netlink_next(struct reader *messages, struct nlmsghdr *header, struct reader *body)
+{
+	return READ(messages, header) == 0 &&
+	       take_record(messages, header->nlmsg_len, sizeof(*header), body) == 0;
+}
+
 int netlink_find(struct reader attributes, uint16_t type, struct reader *ret)
 {
 	struct nlattr header;
@@ -70,10 +76,14 @@ int netlink_find(struct reader attributes, uint16_t type, struct reader *ret)
 	return -ENOENT;
 }
 
-static void post(struct netlink_socket *s, const void *bytes, size_t len)
+static bool has_room(const struct netlink_socket *s)
+{
+	return s->queue.weight < (size_t)s->socket.options.receive_buffer;
+}
+
+static void post(struct netlink_socket *s, bool fits, const void *bytes, size_t len)
 {
 	struct io src = io_over(bytes, len, 0);
-	bool fits = s->queue.weight < (size_t)s->socket.options.receive_buffer;
 	struct packet *p = fits ? packet_create(&src, len) : NULL;
 
 	if (p) {
@@ -95,13 +105,15 @@ int netlink_check(const struct file *f)
 
 void netlink_post(struct file *f, const void *bytes, size_t len)
 {
-	post(netlink_of(socket_of(f)), bytes, len);
+	struct netlink_socket *s = netlink_of(socket_of(f));
+
+	post(s, has_room(s), bytes, len);
 }
 
-static void flush(struct netlink_socket *s, struct netlink_exchange *x)
+void netlink_flush(struct netlink_exchange *x)
 {
 	if (x->reply.wanted)
-		post(s, x->reply.bytes, x->reply.wanted);
+		post(x->socket, x->fits, x->reply.bytes, x->reply.wanted);
 	x->reply.wanted = 0;
 }
 
@@ -127,17 +139,18 @@ static void serve(struct netlink_socket *s, struct netlink_exchange *x)
 	bool gets = (type & 3) == (RTM_GETLINK & 3);
 	int result = 0;
 
+	x->fits = has_room(s);
 	x->dump = request && gets && (flags & NLM_F_DUMP);
 	if (request)
 		result = gets || x->privileged ? route_serve(x) : -EPERM;
-	flush(s, x);
+	netlink_flush(x);
 	if (x->dump && result == 0) {
 		netlink_begin(x, NLMSG_DONE, &result, sizeof(result));
 		netlink_end(x);
 	} else if (result < 0 || (flags & NLM_F_ACK)) {
 		acknowledge(s, x, result);
 	}
-	flush(s, x);
+	netlink_flush(x);
 }
 
 static bool port_taken(struct network *net, uint32_t port)
@@ -200,6 +213,7 @@ static ssize_t netlink_send(struct socket *socket, struct message *m)
 	struct reader requests = reader_of(copy, len);
 	struct netlink_exchange x = {
 		.net = socket->net,
+		.socket = s,
 		.privileged = network_capable(socket->net, t->cred, CAP_NET_ADMIN) &&
 			      network_capable(socket->net, socket->file->cred, CAP_NET_ADMIN),
 		.port = s->port,
@@ -208,8 +222,7 @@ static ssize_t netlink_send(struct socket *socket, struct message *m)
 
 	if (!copy)
 		return -ENOBUFS;
-	while (READ(&requests, &x.header) == 0 &&
-	       take_record(&requests, x.header.nlmsg_len, sizeof(x.header), &x.body) == 0)
+	while (netlink_next(&requests, &x.header, &x.body))
 		serve(s, &x);
 	return (ssize_t)io_advance(m->io, len);
 }

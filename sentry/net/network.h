@@ -1,6 +1,7 @@
 /*
  * What a network namespace holds: a loopback interface, its sockets and their names. It is made
- * when the first socket is. Nothing here yields.
+ * when the first socket is. If it has a broker, its TCP and UDP sockets and its interfaces are the
+ * host's instead (hosted.h). Nothing here yields.
  */
 #pragma once
 
@@ -46,10 +47,14 @@ struct network {
 	uint64_t packets, bytes; /* through the loopback interface */
 	struct network_settings settings;
 
-	struct socket_list unix_sockets, inet_sockets, netlink_sockets;
+	struct socket_list unix_sockets, inet_sockets, netlink_sockets, hosted_sockets;
 	RB_HEAD(abstract_names, unix_socket) abstract;
 	RB_HEAD(port_table, inet_socket) ports[TRANSPORTS];
 	uint32_t next_port;
+
+	RB_HEAD(hosted_inodes, hosted_socket) hosted_inodes;
+	struct broker_channel *broker; /* or NULL */
+	SLIST_HEAD(, published_port) published;
 };
 
 /* Borrowed from `ns`. The interface is up in a container's own namespace, and down in others. */

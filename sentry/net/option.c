@@ -174,7 +174,7 @@ static int get_peer_pidfd(const struct socket *s, struct option *o)
 	return result;
 }
 
-static int get_common(struct socket *s, struct option *o)
+int socket_get_common(struct socket *s, struct option *o)
 {
 	switch (o->name) {
 	case SO_TYPE:
@@ -302,7 +302,7 @@ static int set_special(struct socket *s, const struct option *o, int value)
 	}
 }
 
-static int set_common(struct socket *s, const struct option *o)
+int socket_set_common(struct socket *s, const struct option *o)
 {
 	int value;
 
@@ -316,18 +316,23 @@ static int set_common(struct socket *s, const struct option *o)
 	return result == -ENOPROTOOPT ? option_row_set(option_find(common_rows, o), s, o) : result;
 }
 
+static bool is_common(const struct socket *s, const struct option *o)
+{
+	return o->level == SOL_SOCKET && !s->ops->all_options;
+}
+
 int socket_get_option(struct socket *s, struct option *o)
 {
-	if (o->level == SOL_SOCKET)
-		return get_common(s, o);
+	if (is_common(s, o))
+		return socket_get_common(s, o);
 	return s->ops->get_option ? s->ops->get_option(s, o) : -EOPNOTSUPP;
 }
 
 int socket_set_option(struct socket *s, const struct option *o)
 {
-	int result = o->level == SOL_SOCKET ? set_common(s, o)
-		     : s->ops->set_option   ? s->ops->set_option(s, o)
-					    : -EOPNOTSUPP;
+	int result = is_common(s, o)      ? socket_set_common(s, o)
+		     : s->ops->set_option ? s->ops->set_option(s, o)
+					  : -EOPNOTSUPP;
 
 	if (result == -ENOPROTOOPT)
 		log_unsupported("socket option %d at level %d", o->name, o->level);

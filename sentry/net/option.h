@@ -14,6 +14,10 @@ struct option {
 MUST_USE int socket_get_option(struct socket *s, struct option *o);
 MUST_USE int socket_set_option(struct socket *s, const struct option *o);
 
+/* Their parts for SOL_SOCKET. */
+MUST_USE int socket_get_common(struct socket *s, struct option *o);
+MUST_USE int socket_set_common(struct socket *s, const struct option *o);
+
 /* A value that is too short is -EINVAL. One that is too long for the guest is cut. */
 MUST_USE int option_in(const struct option *o, void *value, size_t size);
 MUST_USE int option_out(struct option *o, const void *value, size_t size);

@@ -6,6 +6,7 @@
 #include "lib/log.h"
 #include "sentry/net/inet.h"
 #include "sentry/net/netlink.h"
+#include "sentry/sync/heap.h"
 
 #define ATTRIBUTE(x, type, data) netlink_attribute(x, type, data, sizeof(*(data)))
 
@@ -14,6 +15,7 @@ enum {
 	OPERATION_DOWN = 2,
 	V4_BITS = 32,
 	V6_BITS = 128,
+	DUMP_MAX = 1024,
 	LOOPBACK_NETWORK = IN_LOOPBACKNET << IN_CLASSA_NSHIFT,
 };
 
@@ -222,6 +224,8 @@ static int dump_routes(struct netlink_exchange *x)
 
 int route_serve(struct netlink_exchange *x)
 {
+	if (x->net->broker)
+		return route_serve_outside(x);
 	switch (x->header.nlmsg_type) {
 	case RTM_GETLINK:
 		return get_link(x);
@@ -242,4 +246,19 @@ int route_serve(struct netlink_exchange *x)
 		log_unsupported("route netlink request %d", x->header.nlmsg_type);
 		return -EOPNOTSUPP;
 	}
+}
+
+ssize_t route_dump(struct network *net, uint16_t type, uint8_t family, char **ret)
+{
+	if (net->broker)
+		return route_dump_outside(net, type, family, ret);
+
+	SCOPED(heap) char *bytes = heap_buffer(DUMP_MAX);
+	struct netlink_exchange x = { net, .header.nlmsg_type = type, .dump = true,
+				      .body = reader_of(&family, sizeof(family)),
+				      .reply = writer_of(bytes, DUMP_MAX) };
+
+	TRY(bytes ? route_serve(&x) : -ENOMEM);
+	*ret = MOVE(bytes);
+	return (ssize_t)x.reply.wanted;
 }

@@ -6,6 +6,7 @@
 #include "lib/log.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/hosted.h"
 #include "sentry/sync/heap.h"
 
 static const struct socket_options default_options = {
@@ -204,7 +205,8 @@ static int create(struct network *net, int family, int type, int protocol, struc
 		return unix_create(net, type, protocol, ret);
 	case AF_INET:
 	case AF_INET6:
-		return inet_create(net, family, type, protocol, ret);
+		return (net->broker ? hosted_create : inet_create)(net, family, type, protocol,
+								   ret);
 	case AF_NETLINK:
 		return netlink_create(net, type, protocol, ret);
 	default:

@@ -34,7 +34,7 @@ struct socket_ops {
 	int (*accept)(struct socket *s, struct socket **ret, struct address *peer);
 	int (*name)(struct socket *s, bool peer, struct address *ret);
 	int (*shutdown)(struct socket *s, enum shutdown_bits how);
-	/* Each advances the message's cursor. `send` may yield. A datagram goes whole or not at
+	/* Each advances the message's cursor. Either may yield. A datagram goes whole or not at
 	 * all. */
 	ssize_t (*send)(struct socket *s, struct message *m);
 	ssize_t (*receive)(struct socket *s, struct message *m);
@@ -48,6 +48,7 @@ struct socket_ops {
 	/* The answer to SIOCINQ, SIOCOUTQ or SIOCATMARK; -ENOTTY for another request. */
 	int (*count)(struct socket *s, unsigned request);
 	void (*destroy)(struct socket *s); /* before it is freed */
+	bool all_options;                  /* the two on options are asked about SOL_SOCKET's too */
 };
 
 /* SOL_SOCKET's, which a connection inherits from its listener. */

@@ -1,6 +1,7 @@
 #include "sentry/net/tcp.h"
 
 #include "sentry/kernel/task.h"
+#include "sentry/net/published.h"
 #include "sentry/vfs/landlock.h"
 
 /* What Linux starts with, and what it tunes a connection's send buffer to on this interface. */
@@ -271,7 +272,7 @@ static int tcp_accept(struct socket *socket, struct socket **ret, struct address
 	struct tcp_socket *connection = take_connection(tcp_of(socket));
 
 	if (!connection)
-		return socket->listening ? -EAGAIN : -EINVAL;
+		return socket->listening ? published_accept(inet_of(socket), ret, peer) : -EINVAL;
 	answer_callers(tcp_of(socket));
 	endpoint_show(&connection->caller, socket->family, peer);
 	*ret = socket_of_tcp(connection);

@@ -2,6 +2,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
+#include "sentry/net/published.h"
 #include "sentry/net/tcp.h"
 #include "sentry/sync/clock.h"
 
@@ -211,7 +212,7 @@ uint32_t tcp_poll(struct socket *socket)
 	uint32_t events = socket_poll_state(socket);
 
 	if (socket->listening)
-		return s->connection_count ? POLL_READABLE : 0;
+		return s->connection_count || published_ready(&s->inet) ? POLL_READABLE : 0;
 	if (s->state == TCP_SYN_SENT)
 		return events;
 	if (s->state == TCP_CLOSE)

@@ -1,20 +1,24 @@
 /* The network: /proc/PID/net and /proc/sys/net. */
 #include <limits.h>
+#include <stdlib.h>
 
+#include "sentry/net/broker.h"
+#include "sentry/net/hosted.h"
 #include "sentry/net/netlink.h"
 #include "sentry/net/tcp.h"
 #include "sentry/net/unix.h"
 #include "sentry/procfs/tables.h"
+#include "sentry/sync/heap.h"
 
 enum {
 	UNIX_ACCEPTING = 0x10000,
 	UNIX_UNCONNECTED = 1,
 	UNIX_CONNECTED = 3,
-	TABLE_V6 = 1 << 8, /* in `value`, beside the transport */
+	FIELDS_BEFORE_UID = 7,
+	FIELDS_BEFORE_INODE = 9,
 };
 
-/* The task's under its directory, and the reader's elsewhere. */
-static int network_in_view(const struct view *v, struct network **ret)
+int network_in_view(const struct view *v, struct network **ret)
 {
 	if (v->task && !v->task->ns)
 		return -ENOENT;
@@ -49,16 +53,15 @@ static void write_inet(const struct view *v, struct inet_socket *s, unsigned slo
 	writer_printf(w, " 1 0000000000000000 %s\n", tcp ? "100 0 0 10 0" : "0");
 }
 
-static int show_inet(const struct view *v, struct writer *w)
+static void write_sockets(const struct view *v, struct network *net, struct writer *w)
 {
-	int family = v->node->value & TABLE_V6 ? AF_INET6 : AF_INET;
-	enum transport transport = v->node->value & ~TABLE_V6;
+	enum broker_file file = v->node->value;
+	int family = file == BROKER_FILE_TCP || file == BROKER_FILE_UDP ? AF_INET : AF_INET6;
+	bool tcp = file == BROKER_FILE_TCP || file == BROKER_FILE_TCP6;
 	int width = family == AF_INET ? 13 : 37;
-	struct network *net;
 	struct socket *s;
 	unsigned slot = 0;
 
-	TRY(network_in_view(v, &net));
 	writer_printf(
 		w,
 		"  sl  %-*s %-*s st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode\n",
@@ -67,10 +70,51 @@ static int show_inet(const struct view *v, struct writer *w)
 	LIST_FOREACH(s, &net->inet_sockets, in_network) {
 		struct inet_socket *inet = inet_of(s);
 
-		if (s->family == family && inet->transport == transport && inet->has_port &&
-		    (transport != TRANSPORT_TCP || tcp_status(inet).state != TCP_CLOSE))
+		if (s->family == family && inet->has_port &&
+		    inet->transport == (tcp ? TRANSPORT_TCP : TRANSPORT_UDP) &&
+		    (!tcp || tcp_status(inet).state != TCP_CLOSE))
 			write_inet(v, inet, slot++, w);
 	}
+}
+
+static const char *skip_fields(const char *line, int count)
+{
+	while (count--) {
+		line += strspn(line, " ");
+		line += strcspn(line, " ");
+	}
+	return line;
+}
+
+/* A row about one of our sockets gets the owner and the inode that the guest knows. */
+static void write_host_row(const struct view *v, struct network *net, const char *line,
+			   struct writer *w)
+{
+	char *rest;
+	uint64_t ino = strtoull(skip_fields(line, FIELDS_BEFORE_INODE), &rest, 10);
+	struct socket *s = ino ? hosted_find(net, ino) : NULL;
+
+	if (s) {
+		writer_bytes(w, line, skip_fields(line, FIELDS_BEFORE_UID) - line);
+		writer_printf(w, " %5u        0 %lu", uid_to_guest(v->cred->user_ns, s->uid),
+			      ino_of(s));
+	}
+	writer_printf(w, "%s\n", s ? rest : line);
+}
+
+static int show_inet(const struct view *v, struct writer *w)
+{
+	SCOPED(heap) char *text = NULL;
+	struct network *net;
+
+	TRY(network_in_view(v, &net));
+	if (!net->broker) {
+		write_sockets(v, net, w);
+		return 0;
+	}
+	TRY(broker_read(net, v->node->value, &text));
+	for (char *rest = text, *line; (line = strtok_r(rest, "\n", &rest));)
+		write_host_row(v, net, line, w);
 	return 0;
 }
 
@@ -118,11 +162,8 @@ static int show_netlink(const struct view *v, struct writer *w)
 	return 0;
 }
 
-static int show_devices(const struct view *v, struct writer *w)
+static void write_devices(const struct network *net, struct writer *w)
 {
-	struct network *net;
-
-	TRY(network_in_view(v, &net));
 	writer_text(w,
 		    "Inter-|   Receive                                                |  Transmit\n"
 		    " face |bytes    packets errs drop fifo frame compressed multicast"
@@ -131,32 +172,48 @@ static int show_devices(const struct view *v, struct writer *w)
 		      net->bytes, net->packets);
 	writer_printf(w, " %8lu %7lu    0    0    0     0       0          0\n", net->bytes,
 		      net->packets);
-	return 0;
 }
 
-static int show_v6_addresses(const struct view *v, struct writer *w)
+static void write_loopback_table(const struct network *net, enum broker_file file, struct writer *w)
 {
+	if (file == BROKER_FILE_ARP)
+		writer_text(w, "IP address       HW type     Flags       HW address            "
+			       "Mask     Device\n");
+	else if (file == BROKER_FILE_DEV)
+		write_devices(net, w);
+	else if (file == BROKER_FILE_IF_INET6 && net->up)
+		writer_printf(w, "%032x %02x 80 10 80 %8s\n", 1, LOOPBACK_INDEX, LOOPBACK_NAME);
+	else if (file == BROKER_FILE_ROUTE)
+		writer_text(w, "Iface\tDestination\tGateway "
+			       "\tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n");
+}
+
+static int show_table(const struct view *v, struct writer *w)
+{
+	SCOPED(heap) char *text = NULL;
 	struct network *net;
 
 	TRY(network_in_view(v, &net));
-	if (net->up)
-		writer_printf(w, "%032x %02x 80 10 80 %8s\n", 1, LOOPBACK_INDEX, LOOPBACK_NAME);
+	if (!net->broker) {
+		write_loopback_table(net, v->node->value, w);
+		return 0;
+	}
+	TRY(broker_read(net, v->node->value, &text));
+	writer_text(w, text);
 	return 0;
 }
 
 const struct node net_rows[] = {
-	TEXT("arp",
-	     "IP address       HW type     Flags       HW address            Mask     Device\n"),
-	SHOW("dev", show_devices),
-	SHOW("if_inet6", show_v6_addresses),
-	TEXT("ipv6_route", ""),
+	SHOW("arp", show_table, .value = BROKER_FILE_ARP),
+	SHOW("dev", show_table, .value = BROKER_FILE_DEV),
+	SHOW("if_inet6", show_table, .value = BROKER_FILE_IF_INET6),
+	SHOW("ipv6_route", show_table, .value = BROKER_FILE_IPV6_ROUTE),
 	SHOW("netlink", show_netlink),
-	TEXT("route", "Iface\tDestination\tGateway "
-		      "\tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"),
-	SHOW("tcp", show_inet, .value = TRANSPORT_TCP),
-	SHOW("tcp6", show_inet, .value = TRANSPORT_TCP | TABLE_V6),
-	SHOW("udp", show_inet, .value = TRANSPORT_UDP),
-	SHOW("udp6", show_inet, .value = TRANSPORT_UDP | TABLE_V6),
+	SHOW("route", show_table, .value = BROKER_FILE_ROUTE),
+	SHOW("tcp", show_inet, .value = BROKER_FILE_TCP),
+	SHOW("tcp6", show_inet, .value = BROKER_FILE_TCP6),
+	SHOW("udp", show_inet, .value = BROKER_FILE_UDP),
+	SHOW("udp6", show_inet, .value = BROKER_FILE_UDP6),
 	SHOW("unix", show_unix),
 	{ 0 },
 };
@@ -208,7 +265,7 @@ static int store_setting(const struct view *v, char *text)
 	struct network *net;
 
 	TRY(network_in_view(v, &net));
-	if (!view_governs(v, net->ns))
+	if (!view_governs(v, net->ns) || (net->broker && v->reader))
 		return -EPERM;
 
 	struct network_settings changed = net->settings;

@@ -224,21 +224,6 @@ static const struct node node_rows[] = {
 	{ 0 },
 };
 
-static const struct node loopback_rows[] = {
-	NUMBER("addr_len", 6),
-	TEXT("address", "00:00:00:00:00:00\n"),
-	TEXT("broadcast", "00:00:00:00:00:00\n"),
-	NUMBER("carrier", 1),
-	TEXT("flags", "0x9\n"),
-	NUMBER("ifindex", 1),
-	NUMBER("iflink", 1),
-	NUMBER("mtu", 65536),
-	TEXT("operstate", "unknown\n"),
-	NUMBER("tx_queue_len", 1000),
-	NUMBER("type", 772),
-	{ 0 },
-};
-
 static const struct node clocksource_rows[] = {
 	TEXT("available_clocksource", "tsc \n"),
 	TEXT("current_clocksource", "tsc\n"),
@@ -268,15 +253,14 @@ static const struct node mm_rows[] = {
 
 static const struct node devices_rows[] = {
 	DIRECTORY("system", system_rows),
-	DIRECTORY("virtual", ROWS(DIRECTORY("net", ROWS(DIRECTORY("lo", loopback_rows))))),
+	DIRECTORY("virtual", ROWS(DIRECTORY("net", net_device_rows))),
 	{ 0 },
 };
 
 static const struct node root_rows[] = {
 	EMPTY_DIRECTORY("block"),
 	EMPTY_DIRECTORY("bus"),
-	DIRECTORY("class",
-		  ROWS(DIRECTORY("net", ROWS(LINK_TO("lo", "../../devices/virtual/net/lo"))))),
+	DIRECTORY("class", ROWS(DIRECTORY("net", net_class_rows))),
 	DIRECTORY("dev", ROWS(EMPTY_DIRECTORY("block"), EMPTY_DIRECTORY("char"))),
 	DIRECTORY("devices", devices_rows),
 	EMPTY_DIRECTORY("firmware"),

@@ -6,6 +6,11 @@
 extern const struct node task_rows[];   /* /proc/PID */
 extern const struct node sysctl_rows[]; /* /proc/sys */
 extern const struct node net_rows[], net_sysctl_rows[];
+extern const struct node net_device_rows[], net_class_rows[]; /* in /sys */
+
+/* The task's under its directory, and the reader's elsewhere. */
+struct network;
+MUST_USE int network_in_view(const struct view *v, struct network **ret);
 
 show_fn show_stat, show_statm, show_status, show_limits;
 show_fn show_maps, show_smaps, show_smaps_rollup, show_cmdline, show_environ, show_auxv;

@@ -89,8 +89,11 @@ static bool family_has(const struct view *parent, const struct node *node, int n
 }
 
 /* The number in a member's name, which has one spelling only; or -1. */
-static int member_number(const struct node *family, const char *name)
+static int member_number(const struct view *parent, const struct node *family, const char *name)
 {
+	if (family->ops->number_of)
+		return family->ops->number_of(parent, name);
+
 	size_t prefix = strlen(family->name);
 	const char *digits = name + prefix;
 	int64_t number;
@@ -182,9 +185,9 @@ static int tree_lookup(struct dentry *d, const char *rest, struct inode **ret)
 			continue;
 		}
 
-		int number = member_number(node, d->name);
+		int number = seen ? member_number(&v, node, d->name) : -1;
 
-		if (number >= 0 && seen && family_has(&v, node, number))
+		if (number >= 0 && family_has(&v, node, number))
 			return child_create(dir, node, &v, number, ret);
 	}
 	return -ENOENT;
@@ -209,6 +212,18 @@ static bool emit(struct dir_cursor *c, struct inode *dir, const char *name, size
 			IFTODT(tree_inode(dir)->node->children[row].mode), next);
 }
 
+static int write_member_name(const struct view *parent, const struct node *family, int number,
+			     struct writer *w)
+{
+	struct view member = *parent;
+
+	member.number = number;
+	if (family->ops->show_name)
+		return family->ops->show_name(&member, w);
+	writer_printf(w, "%s%d", family->name, number);
+	return 0;
+}
+
 static bool emit_family(struct dir_cursor *c, struct inode *dir, const struct view *v, size_t row,
 			int from)
 {
@@ -216,8 +231,11 @@ static bool emit_family(struct dir_cursor *c, struct inode *dir, const struct vi
 	char name[NAME_SIZE];
 
 	for (int n = from; n >= 0 && (n = node->ops->next(v, n)) >= 0; n++) {
-		snprintf(name, sizeof(name), "%s%d", node->name, n);
-		if (!emit(c, dir, name, row, n, POSITION(row, (uint32_t)n + 1)))
+		struct writer w = writer_of(name, sizeof(name));
+
+		if (write_member_name(v, node, n, &w) < 0)
+			continue;
+		if (!emit(c, dir, writer_finish(&w), row, n, POSITION(row, (uint32_t)n + 1)))
 			return false;
 	}
 	return true;

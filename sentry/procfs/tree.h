@@ -34,6 +34,9 @@ struct node_ops {
 	int (*next)(const struct view *parent, int from);
 	/* Whether the family has this member, if some are not listed. */
 	bool (*has)(const struct view *parent, int number);
+	/* For a family whose members have names of their own. These and `next` may yield. */
+	int (*number_of)(const struct view *parent, const char *name);
+	show_fn *show_name;
 	mode_t (*mode)(const struct view *v);
 	/* `text` is terminated. May yield. */
 	int (*store)(const struct view *v, char *text);

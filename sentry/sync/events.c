@@ -4,9 +4,11 @@
 #include "sentry/host/poller.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/lock.h"
+#include "sentry/sync/wait.h"
 
 enum {
 	EVENTS_AT_ONCE = 32,
+	GATHERED_AT_ONCE = 128,
 	TIMERS_AT_ONCE = 256
 };
 
@@ -23,6 +25,11 @@ static int64_t alarm_deadline = FOREVER;
 
 /* By descriptor, so that an event which was fetched before a removal finds nothing. */
 static struct host_watch *watches[HOST_FD_LIMIT];
+
+static struct {
+	size_t watches, attendants;
+	bool watched; /* by the event thread */
+} side;
 
 static void set_alarm(int64_t deadline)
 {
@@ -66,14 +73,65 @@ static void fire_due_timers(void)
 		set_alarm(first->deadline);
 }
 
+static void watch_side_if_needed(void)
+{
+	if (!side.watches || !side.attendants || side.watched)
+		return;
+	side.watched = true;
+	host_poller_watch_side();
+}
+
+static void deliver(const struct epoll_event *event)
+{
+	struct host_watch *watch = watches[event->data.fd];
+
+	if (watch)
+		watch->ready(watch, event->events);
+}
+
+void events_attend(void)
+{
+	sleeper_current()->attends = true;
+}
+
+void events_gather(void)
+{
+	events_attend();
+	if (!side.watches)
+		return;
+
+	struct epoll_event events[GATHERED_AT_ONCE];
+	size_t count = host_poller_take_side(events, ARRAY_SIZE(events));
+
+	for (size_t i = 0; i < count; i++)
+		deliver(&events[i]);
+}
+
+void events_count_attendant(bool asleep)
+{
+	side.attendants += asleep ? 1 : -1;
+	if (asleep)
+		watch_side_if_needed();
+}
+
+static void serve_side(void)
+{
+	side.watched = false;
+	if (side.attendants)
+		events_gather();
+	watch_side_if_needed();
+}
+
 int host_watch_set(struct host_watch *watch)
 {
 	if ((unsigned)watch->fd >= HOST_FD_LIMIT)
 		return -EBADF;
-	TRY(host_poller_control(watch->added ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
-				watch->events));
+	TRY(host_poller_control(watch->on_demand, watch->added ? EPOLL_CTL_MOD : EPOLL_CTL_ADD,
+				watch->fd, watch->events));
 	watches[watch->fd] = watch;
+	side.watches += watch->on_demand && !watch->added;
 	watch->added = true;
+	watch_side_if_needed();
 	return 0;
 }
 
@@ -81,8 +139,9 @@ void host_watch_remove(struct host_watch *watch)
 {
 	if (!watch->added)
 		return;
-	IGNORE(host_poller_control(EPOLL_CTL_DEL, watch->fd, 0));
+	IGNORE(host_poller_control(watch->on_demand, EPOLL_CTL_DEL, watch->fd, 0));
 	watches[watch->fd] = NULL;
+	side.watches -= watch->on_demand;
 	watch->added = false;
 }
 
@@ -100,10 +159,12 @@ void events_run(void)
 		for (size_t i = 0; i < count; i++) {
 			int fd = events[i].data.fd;
 
-			if (fd < 0)
+			if (fd == HOST_POLLER_ALARM)
 				fire_due_timers();
-			else if (watches[fd])
-				watches[fd]->ready(watches[fd], events[i].events);
+			else if (fd == HOST_POLLER_SIDE)
+				serve_side();
+			else
+				deliver(&events[i]);
 		}
 	}
 }

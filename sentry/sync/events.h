@@ -24,7 +24,19 @@ struct host_watch {
 	uint32_t events; /* epoll bits; add EPOLLET or EPOLLONESHOT as needed */
 	void (*ready)(struct host_watch *watch, uint32_t events);
 	bool added;
+	bool on_demand; /* see below; `ready` must then not yield */
 };
+
+/*
+ * A busy server asks for its sockets' events itself, and waking the event thread for each packet
+ * would only slow it. So a watch that is `on_demand` is served by events_gather(), and by the event
+ * thread only while some thread attends: it sleeps, having called one of these two. Neither yields.
+ */
+void events_gather(void);
+void events_attend(void);
+
+/* For wait.c: a thread that attends falls asleep, or is woken. */
+void events_count_attendant(bool asleep);
 
 /* Starts watching, or applies new `events`. -EPERM: the file is always ready. */
 MUST_USE int host_watch_set(struct host_watch *watch);

@@ -2,6 +2,7 @@
 
 #include "sentry/host/thread.h"
 #include "sentry/sync/clock.h"
+#include "sentry/sync/events.h"
 #include "sentry/sync/lock.h"
 
 static _Thread_local struct sleeper self;
@@ -33,6 +34,10 @@ static void set_asleep(struct sleeper *s, bool asleep)
 {
 	if (s->counted && s->asleep != asleep)
 		awake += asleep ? -1U : 1U;
+	if (s->attends && s->asleep != asleep) {
+		events_count_attendant(asleep);
+		s->attends = asleep;
+	}
 	s->asleep = asleep;
 }
 

@@ -17,6 +17,7 @@ struct sleeper {
 	bool interrupted; /* a signal, a stop or a request to come to rest is waiting */
 	bool killed;
 	bool asleep, counted;
+	bool attends; /* its next sleep may be for a watch that is on demand (events.h) */
 	_Atomic uint32_t woken;
 	/* The platform's: called, unlocked, before each sleep, so that the guest stops spinning. */
 	void (*before_sleep)(struct sleeper *s);

@@ -97,5 +97,7 @@ int file_set_async(struct file *f, int fd, bool on)
 	f->flags |= O_ASYNC;
 	f->owner->fd = fd;
 	waiter_watch(&f->owner->async, f->waitq, ALL_EVENTS, became_ready);
+	/* A back end may look out for changes only once it has been asked. */
+	file_poll(f, ALL_EVENTS);
 	return 0;
 }

@@ -1,0 +1,84 @@
+/*
+ * What the Sentry and the broker say to each other, over SOCK_SEQPACKET.
+ *
+ * A request is one `struct broker_request`, and each has one `struct broker_reply`. The broker
+ * keeps no table: a request about a socket comes with its descriptor, and a reply may bring one
+ * back. Long answers come as a memory file. A malformed request ends the broker.
+ */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "lib/base.h"
+
+enum {
+	BROKER_MAX_CONTROL = 256,
+	BROKER_MAX_DATAGRAM = 65535,
+	BROKER_MAX_ANSWER = 16 << 20,
+};
+
+enum broker_op {
+	BROKER_SOCKET = 1, /* gives a non-blocking socket of `family` and the protocol in `value` */
+	BROKER_BIND,       /* to `address` */
+	BROKER_LISTEN,     /* `value` is the backlog */
+	BROKER_CONNECT,    /* to `address`, which may be AF_UNSPEC */
+	/* A datagram, to `address` if there is one. Control messages follow, and then its bytes. */
+	BROKER_SEND,
+	BROKER_DUMP,  /* gives route netlink's messages for `family` and the RTM_GET in `value` */
+	BROKER_ROUTE, /* gives route netlink's message about the way to `address` */
+	BROKER_READ,  /* gives the text of the broker_file in `value` */
+	/* 1 if there is an interface besides loopback, or others share the namespace; else 0. */
+	BROKER_NEEDED,
+	BROKER_OPS
+};
+
+union broker_address {
+	struct sockaddr any;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+};
+
+struct broker_request {
+	uint32_t op;
+	int32_t family, value;
+	uint32_t control_len, address_len;
+	union broker_address address;
+};
+
+struct broker_reply {
+	int32_t result; /* a negative errno, or what the op says, or the length of what it gives */
+};
+
+/* The namespace's files in the host's /proc. */
+#define BROKER_FILES(X)                                                                            \
+	X(ARP, "self/net/arp")                                                                     \
+	X(DEV, "self/net/dev")                                                                     \
+	X(IF_INET6, "self/net/if_inet6")                                                           \
+	X(IPV6_ROUTE, "self/net/ipv6_route")                                                       \
+	X(ROUTE, "self/net/route")                                                                 \
+	X(TCP, "self/net/tcp")                                                                     \
+	X(TCP6, "self/net/tcp6")                                                                   \
+	X(UDP, "self/net/udp")                                                                     \
+	X(UDP6, "self/net/udp6")                                                                   \
+	X(SOMAXCONN, "sys/net/core/somaxconn")                                                     \
+	X(PORT_RANGE, "sys/net/ipv4/ip_local_port_range")                                          \
+	X(PORT_START, "sys/net/ipv4/ip_unprivileged_port_start")                                   \
+	X(PING_RANGE, "sys/net/ipv4/ping_group_range")                                             \
+	X(V6_ONLY, "sys/net/ipv6/bindv6only")
+
+#define BROKER_FILE_ID(id, path) BROKER_FILE_##id,
+
+enum broker_file {
+	BROKER_NO_FILE,
+	BROKER_FILES(BROKER_FILE_ID) BROKER_FILE_COUNT
+};
+
+/* A sandbox with published ports has no broker. Its channel holds one of these for each listener.
+ */
+struct broker_published {
+	uint16_t guest_port;
+};
+
+enum {
+	BROKER_MAX_PUBLISHED = 64
+};

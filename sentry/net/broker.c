@@ -1,0 +1,114 @@
+#include "sentry/net/broker.h"
+
+#include <stdlib.h>
+
+#include "sentry/host/fd.h"
+#include "sentry/sync/heap.h"
+#include "sentry/sync/lock.h"
+#include "sentry/sync/mutex.h"
+
+struct broker_channel {
+	int fd;
+	struct mutex busy;
+};
+
+int broker_attach(struct network *net, int fd)
+{
+	SCOPED(heap) struct broker_channel *channel = NEW(struct broker_channel);
+
+	if (!channel)
+		return -ENOMEM;
+	channel->fd = TRY(host_adopt(fd));
+	net->broker = MOVE(channel);
+	return 0;
+}
+
+static int exchange(int channel, const void *request, size_t len, int socket, int *given)
+{
+	struct broker_reply reply;
+	size_t count = given != NULL;
+
+	if (host_send(channel, request, len, &socket, socket >= 0, 0) < 0)
+		return -ENETDOWN;
+
+	ssize_t received = host_receive(channel, &reply, sizeof(reply), given, &count, 0);
+
+	if (received != sizeof(reply))
+		return received == -ENFILE ? -ENFILE : -ENETDOWN;
+	return given && !count && reply.result >= 0 ? -ENETDOWN : reply.result;
+}
+
+int broker_call(struct network *net, const struct broker_request *request, size_t len, int socket,
+		int *given)
+{
+	if (!net->broker)
+		return -ENETUNREACH;
+	HOLD(&net->broker->busy);
+	return UNLOCKED(exchange(net->broker->fd, request, len, socket, given));
+}
+
+ssize_t broker_fetch(struct network *net, const struct broker_request *request, char **ret)
+{
+	SCOPED(host_fd) int answer = -1;
+	ssize_t len = TRY(broker_call(net, request, sizeof(*request), -1, &answer));
+	SCOPED(heap) char *bytes = heap_alloc(len + 1);
+
+	if (!bytes)
+		return -ENOMEM;
+	if (UNLOCKED(host_read(answer, bytes, len, 0, 0)) != len)
+		return -EIO;
+	*ret = MOVE(bytes);
+	return len;
+}
+
+ssize_t broker_read(struct network *net, enum broker_file file, char **ret)
+{
+	return broker_fetch(net, &(struct broker_request){ BROKER_READ, .value = file }, ret);
+}
+
+/* A setting that the host lacks keeps its default. */
+static void read_setting(struct network *net, enum broker_file file, int *numbers, size_t count)
+{
+	SCOPED(heap) char *text = NULL;
+
+	if (broker_read(net, file, &text) < 0)
+		return;
+
+	char *at = text;
+
+	for (size_t i = 0; i < count; i++)
+		numbers[i] = (int)strtol(at, &at, 10);
+}
+
+static void read_settings(struct network *net)
+{
+	struct network_settings *s = &net->settings;
+
+	read_setting(net, BROKER_FILE_SOMAXCONN, &s->somaxconn, 1);
+	read_setting(net, BROKER_FILE_V6_ONLY, &s->bindv6only, 1);
+	read_setting(net, BROKER_FILE_PORT_START, &s->unprivileged_port_start, 1);
+	read_setting(net, BROKER_FILE_PORT_RANGE, s->port_range, ARRAY_SIZE(s->port_range));
+	read_setting(net, BROKER_FILE_PING_RANGE, s->ping_group_range,
+		     ARRAY_SIZE(s->ping_group_range));
+}
+
+/* A process that was started ahead of init may be using the broker, which then stays. */
+static bool in_use(const struct broker_channel *channel)
+{
+	return channel->busy.held || !LIST_EMPTY(&channel->busy.released.waiters);
+}
+
+int broker_settle(struct network *net)
+{
+	const struct broker_request question = { BROKER_NEEDED };
+
+	if (!net->broker || in_use(net->broker))
+		return 0;
+	if (TRY(broker_call(net, &question, sizeof(question), -1, NULL)) || in_use(net->broker)) {
+		read_settings(net);
+		return 0;
+	}
+	host_close(net->broker->fd);
+	heap_free(MOVE(net->broker));
+	return 0;
+}

@@ -1,0 +1,15 @@
+/*
+ * Ports of the in-Sentry loopback that the host can reach. Each is a host listener, from which the
+ * guest's listener on that port accepts as well; until there is one, callers wait in the backlog.
+ * Nothing here yields.
+ */
+#pragma once
+
+#include "sentry/net/inet.h"
+
+/* Takes the listeners that wait in the channel, and closes it. */
+MUST_USE int published_receive(struct network *net, int channel);
+
+bool published_ready(struct inet_socket *listener);
+MUST_USE int published_accept(struct inet_socket *listener, struct socket **ret,
+			      struct address *peer);
