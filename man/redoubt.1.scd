@@ -22,7 +22,7 @@ A flag's value follows a space or an equals sign.
 *--root* _dir_
 	Where state is kept. It may be shared with other runtimes. The default is
 	/run/redoubt, or redoubt in *XDG_RUNTIME_DIR* for a user who is not the
-	host's root.
+	host's root; for one who has no such folder, /dev/shm/redoubt-_uid_.
 
 *--log* _file_
 	Append the log to _file_. It then also names each unsupported feature that
@@ -55,6 +55,12 @@ A flag's value follows a space or an equals sign.
 
 *do* [_flags_] -- _command_...
 	See *redoubt-do*(1).
+
+*attach* [*--linger* _time_] [*--no-stdin*] _id_
+	Use the streams of a detached sandbox of *do*; see *redoubt-do*(1).
+
+*wait* _id_
+	Wait for a named sandbox of *do* to end, and exit with its status.
 
 *create* [*-b* _bundle_] [*--pid-file* _file_] [*--preserve-fds* _n_] _id_
 	Set the container up and load its program, which then waits. It inherits
@@ -104,8 +110,9 @@ A flag's value follows a space or an equals sign.
 *list* [*-q*] [*-f* table|json]
 	List Redoubt's containers under *--root*.
 
-*spec* [*-b* _bundle_]
-	Write a config.json to start from.
+*spec* [*-b* _bundle_] [*--rootless*]
+	Write a config.json to start from. With *--rootless* it has a user namespace
+	whose root is the caller, and the host's network.
 
 *syscalls* [*--json*]
 	List the system calls; see *redoubt-syscalls*(7).

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/log.h"
+#include "runtime/caller.h"
 #include "runtime/files.h"
 
 #define VERSION "0.1.0"
@@ -77,31 +78,16 @@ static int open_log(void)
 	return 0;
 }
 
-static bool is_host_root(struct arena *a)
-{
-	char *map;
-
-	return geteuid() == 0 && (read_text(a, AT_FDCWD, "/proc/self/uid_map", &map) < 0 ||
-				  strstr(map, " 4294967295"));
-}
-
 static int settle_options(struct arena *a)
 {
-	const char *runtime_dir = getenv("XDG_RUNTIME_DIR");
-	bool unprivileged = !is_host_root(a);
-
 	TRY(open_log());
 	if (!is_either(rootless_mode, "true", "false") && strcmp(rootless_mode, "auto") != 0)
 		return error_set(-EINVAL, "--rootless: expected true, false or auto");
 	if (options.platform && !is_either(options.platform, "trap", "ptrace"))
 		return error_set(-EINVAL, "--platform: expected trap or ptrace");
-	options.rootless =
-		strcmp(rootless_mode, "auto") ? !strcmp(rootless_mode, "true") : unprivileged;
-	if (!options.root || !*options.root)
-		options.root = arena_printf(
-			a, "%s/redoubt",
-			unprivileged && runtime_dir && *runtime_dir ? runtime_dir : "/run");
-	return 0;
+	options.rootless = strcmp(rootless_mode, "auto") ? !strcmp(rootless_mode, "true")
+							 : !caller_is_host_root(a);
+	return options.root && *options.root ? 0 : caller_state_root(a, &options.root);
 }
 
 /* Engines read the log if they named one, and standard error if not. */

@@ -122,6 +122,11 @@ static int run_hook(struct arena *a, const struct oci_hook *hook, const struct h
 			 output_of(a, output), output_of(a, errors));
 }
 
+int hooks_run_program(struct arena *a, const struct oci_hook *program)
+{
+	return run_hook(a, program, &(struct hook_run){ .state.bundle = "/" });
+}
+
 static int run_nth(struct arena *a, const oci_hook_list *hooks, size_t n, const char *field,
 		   const struct hook_run *run)
 {

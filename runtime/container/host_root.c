@@ -4,11 +4,11 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 #include "lib/error.h"
 #include "lib/fd.h"
+#include "runtime/caller.h"
 #include "runtime/container/mounter.h"
 #include "runtime/files.h"
 
@@ -147,15 +147,5 @@ bool host_root_shows(const char *path)
 
 int host_disk_store(struct arena *a, const char **ret)
 {
-	/* Unlike getuid(), this is not 0 for everyone who has entered a user namespace since. */
-	const char *path = arena_printf(a, "/var/tmp/redoubt-%lu", getauxval(AT_EUID));
-	struct stat st;
-
-	if (mkdir(path, 0700) < 0 && errno != EEXIST)
-		return error_system(-errno, "mkdir %s", path);
-	TRY_LIBC(lstat(path, &st), "stat %s", path);
-	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || (st.st_mode & (S_IRWXG | S_IRWXO)))
-		return error_set(-EACCES, "%s is not a private directory of this user's", path);
-	*ret = path;
-	return 0;
+	return caller_private_dir(a, "/var/tmp", ret);
 }

@@ -130,7 +130,7 @@ static int await_boot(struct sandbox *s)
 	return result == -EPIPE ? 0 : result;
 }
 
-static int boot(struct sandbox *s, const struct sandbox_request *request, const struct plan *plan,
+static int boot(struct sandbox *s, const struct sandbox_request *request, struct plan *plan,
 		int listener)
 {
 	const struct oci_hooks *hooks = &request->config.hooks;
@@ -140,6 +140,12 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, const 
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
 		      hooks->create_container.count;
 	TRY(make_cgroup(s, request, &cgroup));
+	SCOPED(userns) struct userns userns = { 0 };
+
+	TRY(userns_open(s->arena, &request->config, &userns));
+	spawn.userns = &userns;
+	plan->boot.uid_map = userns.uid_map;
+	plan->boot.gid_map = userns.gid_map;
 	TRY(spawn_all(s, &spawn));
 	int sent = channel_send_boot(s->arena, s->control, &plan->boot, &request->fds);
 

@@ -48,7 +48,7 @@ static int pause_for_hooks(int socket)
 
 static int become_gofer(const struct spawn *s, int *socket)
 {
-	const int kept[] = { *socket, s->link[0], log_current().fd };
+	const int kept[] = { *socket, s->link[0], log_current().fd, s->userns->fd };
 	struct gofer_config config = { .socket = s->link[0],
 				       .export_count = s->plan->export_count,
 				       .store_count = s->plan->store_count };
@@ -60,10 +60,12 @@ static int become_gofer(const struct spawn *s, int *socket)
 	environment_forget();
 	umask(0);
 	config.own_fds = TRY_AS(gofer_open_own_fds(), "mount the gofer's /proc/self/fd");
+	TRY(userns_own_new_files(s->userns));
 	TRY(host_tree_build(s->arena, s->request, s->plan, &tree));
 	if (s->pause)
 		TRY(pause_for_hooks(*socket));
 	TRY(host_tree_enter(&tree));
+	TRY(userns_enter(s->userns));
 	config.exports = tree.exports;
 	config.stores = tree.stores;
 	int error = gofer_serve(&config);
@@ -76,7 +78,7 @@ static int become_gofer(const struct spawn *s, int *socket)
 
 static int become_broker(const struct spawn *s, int *socket)
 {
-	const int kept[] = { *socket, s->network[0], log_current().fd };
+	const int kept[] = { *socket, s->network[0], log_current().fd, s->userns->fd };
 	struct broker broker;
 
 	TRY(leave_caller(s));
@@ -87,6 +89,10 @@ static int become_broker(const struct spawn *s, int *socket)
 	if (s->pause)
 		TRY(pause_for_hooks(*socket));
 	TRY(network_prepare(s->arena, s->request, s->plan, &broker));
+	/* Another's network must give the broker no more than it would give the container's root.
+	 */
+	TRY(broker.shared ? userns_enter_with_mounts(s->userns) : 0);
+	userns_drop(s->userns);
 	TRY_AS(broker_confine(&broker), "confine the broker");
 	close(*socket);
 	if (broker_serve(&broker, s->network[0]) == 0)
@@ -141,6 +147,15 @@ static int hand_over_proc(int link)
 	return TRY_AS(gofer_send_proc(link, MAX(proc, -1)), "send /proc to the gofer");
 }
 
+/* A log on the caller's terminal must not let a lost Sentry read what is typed there. */
+static int for_writing_only(struct arena *a, int fd)
+{
+	const int flags = O_WRONLY | O_NOCTTY | O_CLOEXEC;
+	int own = isatty(fd) ? open(arena_printf(a, "/proc/self/fd/%d", fd), flags) : -1;
+
+	return own < 0 ? fd : own;
+}
+
 /* `*socket` follows its descriptor, so that a failure can still be reported. */
 static int arrange_fds(const struct spawn *s, int *socket)
 {
@@ -148,7 +163,7 @@ static int arrange_fds(const struct spawn *s, int *socket)
 	int fds[SENTRY_FD_COUNT] = {
 		[STDIN_FILENO] = null,
 		[STDOUT_FILENO] = null,
-		[SENTRY_FD_LOG] = log_current().fd,
+		[SENTRY_FD_LOG] = for_writing_only(s->arena, log_current().fd),
 		[SENTRY_FD_CONTROL] = *socket,
 		[SENTRY_FD_GOFER] = s->link[1],
 		[SENTRY_FD_NETWORK] = s->network[1] < 0 ? null : s->network[1],
@@ -179,6 +194,7 @@ static int become_sentry(const struct spawn *s, int *socket)
 	TRY(hand_over_proc(s->link[1]));
 	if (s->pause)
 		TRY(channel_request(*socket, CONTROL_DONE, 0));
+	TRY(userns_enter_with_mounts(s->userns));
 	TRY(arrange_fds(s, socket));
 	return TRY_LIBC(execve("/proc/self/exe", argv, envp), "start the Sentry");
 }

@@ -10,6 +10,7 @@
 
 #include "runtime/container/child.h"
 #include "runtime/container/plan.h"
+#include "runtime/container/userns.h"
 
 struct spawn {
 	struct arena *arena;
@@ -20,6 +21,7 @@ struct spawn {
 	const struct child *sentry; /* for the broker, which joins its network namespace */
 	int listener;               /* or -1 */
 	bool pause;
+	const struct userns *userns;
 };
 
 /* Each returns our end of the process's socket. */

@@ -17,6 +17,7 @@
 #include "sentry/fs/store.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
+#include "sentry/procfs/id_map.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/events.h"
 #include "sentry/sync/lock.h"
@@ -122,6 +123,7 @@ static int boot(void)
 	kernel_lock();
 	store_set_default(gofer);
 	rootfs_register_types();
+	TRY_AS(procfs_set_host_id_maps(boot.uid_map, boot.gid_map), "keep the id maps");
 	return TRY_AS(server_start(request, &boot, gofer), "start the container");
 }
 

@@ -118,6 +118,8 @@ static void code_boot(struct codec *c, struct control_boot *boot)
 	code_string(c, &boot->platform);
 	code_string(c, &boot->hostname);
 	code_string(c, &boot->domainname);
+	code_string(c, &boot->uid_map);
+	code_string(c, &boot->gid_map);
 	code_tree(c, boot);
 	CODE_EACH(c, sysctl, boot->sysctls)
 	{

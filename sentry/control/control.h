@@ -142,6 +142,7 @@ struct control_boot {
 	LIST_OF(struct control_sysctl) sysctls;
 	LIST_OF(struct control_seccomp_rule) seccomp_rules;
 	const char *hostname, *domainname; /* empty: those of the host's UTS namespace */
+	const char *uid_map, *gid_map;     /* of the host's user namespace, if the config has one */
 	string_list masked_paths, readonly_paths;
 	struct control_process process;
 };

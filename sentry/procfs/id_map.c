@@ -1,8 +1,28 @@
 /* The ids of a user namespace: /proc/PID/uid_map, gid_map and setgroups. */
+#include "sentry/procfs/id_map.h"
+
 #include "sentry/procfs/tables.h"
 #include "sentry/sync/heap.h"
 
 #define BLANKS " \t"
+
+static char *host_uid_map, *host_gid_map;
+
+static int keep_text(const char *text, char **ret)
+{
+	if (!*text)
+		return 0;
+	*ret = heap_alloc(strlen(text) + 1);
+	if (!*ret)
+		return -ENOMEM;
+	memcpy(*ret, text, strlen(text));
+	return 0;
+}
+
+int procfs_set_host_id_maps(const char *uid_map, const char *gid_map)
+{
+	return keep_text(uid_map, &host_uid_map) ?: keep_text(gid_map, &host_gid_map);
+}
 
 static struct id_map *map_of(struct user_ns *ns, enum id_kind kind)
 {
@@ -20,7 +40,12 @@ int show_id_map(const struct view *v, struct writer *w)
 	struct user_ns *outer =
 		v->cred->user_ns == ns && ns->parent ? ns->parent : v->cred->user_ns;
 	const struct id_map *map = map_of(ns, v->node->value);
+	const char *host_map = v->node->value == ID_USER ? host_uid_map : host_gid_map;
 
+	if (!outer->parent && ns == outer && host_map) {
+		writer_printf(w, "%s", host_map);
+		return 0;
+	}
 	for (const struct id_extent *e = map->extents; e < map->extents + map->count; e++)
 		writer_printf(w, "%10u %10u %10u\n", e->inside,
 			      id_map_inside(map_of(outer, v->node->value), e->outside), e->count);
