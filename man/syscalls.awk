@@ -7,7 +7,7 @@ function escaped(text) {
 
 NR > 1 {
 	count[$3]++
-	if ($3 == "none" || NF == 3) {
+	if (NF == 3) {
 		names[$3] = names[$3] (names[$3] == "" ? "" : ",\n") escaped($2)
 		next
 	}
@@ -21,8 +21,10 @@ END {
 	print "redoubt-syscalls - the system calls that a sandbox's kernel serves\n\n# DESCRIPTION\n"
 	printf "Of Linux's %d calls on x86-64, %d are served in full and %d in part.\n",
 		NR - 1, count["full"], count["partial"]
+	print "Some more are answered but have no effect, and are not counted as served."
 	print "The rest fail with ENOSYS, as do the 32-bit and x32 entries."
 	print "*redoubt syscalls --json* prints the same for scripts.\n"
 	print "# SERVED IN PART\n\n" notes["partial"] "# SERVED IN FULL\n\n" names["full"] "\n"
-	print notes["full"] "# NOT SERVED\n\n" names["none"] "\n\n# SEE ALSO\n\n*redoubt*(1)"
+	print notes["full"] "# ANSWERED WITHOUT EFFECT\n\n" notes["none"]
+	print "# NOT SERVED\n\n" names["none"] "\n\n# SEE ALSO\n\n*redoubt*(1)"
 }

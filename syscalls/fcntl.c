@@ -6,6 +6,7 @@
 
 #include "sentry/abi/file.h"
 #include "sentry/kernel/copy.h"
+#include "sentry/kernel/run.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/landlock.h"
 #include "sentry/vfs/locks.h"
@@ -174,7 +175,7 @@ static long signalling_command(struct task *t, struct file *f, const struct sys_
 
 	switch (ARG_INT(1)) {
 	case F_GETOWN:
-		return owner_number(t, f);
+		return task_literal_result(t, owner_number(t, f));
 	case F_SETOWN:
 		return set_owner_by_number(t, f, ARG_INT(2));
 	case F_GETOWN_EX:

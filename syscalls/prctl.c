@@ -3,6 +3,7 @@
 #include <linux/prctl.h>
 
 #include "lib/log.h"
+#include "sentry/kernel/run.h"
 #include "sentry/kernel/seccomp.h"
 #include "sentry/mm/mm.h"
 #include "syscalls/process.h"
@@ -63,7 +64,7 @@ static long get_option(struct task *t, const struct sys_args *args)
 	case PR_GET_TSC:
 		return int_out(t, ARG_PTR(1), PR_TSC_ENABLE);
 	case PR_GET_TIMERSLACK:
-		return (long)t->sched.timer_slack;
+		return task_literal_result(t, (long)t->sched.timer_slack);
 	case PR_GET_CHILD_SUBREAPER:
 		return int_out(t, ARG_PTR(1), t->process->is_subreaper);
 	case PR_GET_NO_NEW_PRIVS:

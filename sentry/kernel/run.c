@@ -8,6 +8,7 @@
 
 #include "sentry/kernel/memory.h"
 #include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/run.h"
 #include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
@@ -91,6 +92,13 @@ static void attend(struct task *t)
 			signal_restore_mask(t);
 		}
 	}
+}
+
+long task_literal_result(struct task *t, long value)
+{
+	context_regs(t->context)->rax = (uint64_t)value;
+	t->regs_replaced = true;
+	return value;
 }
 
 static void set_result(struct task *t, long result)

@@ -6,6 +6,7 @@
 #include "lib/log.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/run.h"
 #include "sentry/kernel/seccomp_listener.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/fdtable.h"
@@ -276,21 +277,13 @@ long seccomp_prctl_set(struct task *t, uint64_t mode, gptr program)
 	return mode == SECCOMP_MODE_FILTER ? seccomp_set_filter(t, 0, program) : -EINVAL;
 }
 
-/* The value is the guest's choice, so it must not be taken for a request to restart. */
-static long skip_call(struct task *t, int64_t result)
-{
-	context_regs(t->context)->rax = (uint64_t)result;
-	t->regs_replaced = true;
-	return result;
-}
-
 static long raise_trap(struct task *t, const struct seccomp_data *call, uint32_t data)
 {
 	struct abi_siginfo info = { SIGSYS, (int32_t)data, SI_SECCOMP,
 				    .call = { call->instruction_pointer, call->nr, call->arch } };
 
 	signal_force(t, &info);
-	return skip_call(t, call->nr);
+	return task_literal_result(t, call->nr);
 }
 
 static long kill_caller(struct task *t, uint32_t action)
@@ -321,7 +314,7 @@ static long ask_supervisor(struct task *t, struct seccomp_listener *l,
 	TRY(listener_ask(l, t, data, &answer));
 	if (answer.flags & SECCOMP_USER_NOTIF_FLAG_CONTINUE)
 		return t->container->dispatch(t, &t->call);
-	return skip_call(t, answer.error ?: answer.val);
+	return task_literal_result(t, answer.error ?: answer.val);
 }
 
 static long enforce(struct task *t, struct verdict verdict, const struct seccomp_data *data)
@@ -335,7 +328,7 @@ static long enforce(struct task *t, struct verdict verdict, const struct seccomp
 	case SECCOMP_RET_LOG:
 		return t->container->dispatch(t, &t->call);
 	case SECCOMP_RET_ERRNO:
-		return skip_call(t, -(int64_t)MIN(verdict.data, (uint32_t)ERRNO_MAX));
+		return task_literal_result(t, -(int64_t)MIN(verdict.data, (uint32_t)ERRNO_MAX));
 	case SECCOMP_RET_TRAP:
 		return raise_trap(t, data, verdict.data);
 	case SECCOMP_RET_USER_NOTIF:
@@ -353,7 +346,7 @@ static long enforce_after_tracer(struct task *t)
 	struct seccomp_data data = describe_call(t, &t->call);
 
 	if (data.nr < 0 || t->killed)
-		return skip_call(t, (int64_t)context_regs(t->context)->rax);
+		return task_literal_result(t, (int64_t)context_regs(t->context)->rax);
 	struct verdict verdict = judge(t->seccomp, &data);
 
 	if (verdict.action == SECCOMP_RET_TRACE)

@@ -69,8 +69,9 @@ int task_enter_namespaces(struct task *t, const struct any_ns *list, size_t coun
 	SCOPED(belongings) struct belongings b = { 0 };
 	uint64_t unshared = 0;
 
+	/* These two need directories that nobody shares, not even `b`. */
 	for (size_t i = 0; i < count; i++)
-		unshared |= list[i].kind == NS_MOUNT ? CLONE_FS : 0;
+		unshared |= list[i].kind == NS_MOUNT || list[i].kind == NS_USER ? CLONE_FS : 0;
 	TRY(belongings_derive(t, unshared, &b));
 	ns_set_put(b.ns);
 	b.ns = ns_set_copy(t->ns);

@@ -1,7 +1,9 @@
 /* The top of /proc: the machine, as far as the container is one. */
 #include <linux/magic.h>
 
+#include "lib/log.h"
 #include "sentry/arch/cpuid.h"
+#include "sentry/fs/options.h"
 #include "sentry/kernel/ipc/msg.h"
 #include "sentry/kernel/ipc/sem.h"
 #include "sentry/kernel/shm.h"
@@ -272,11 +274,29 @@ static const struct node root_rows[] = {
 	{ 0 },
 };
 
+/* Nothing can be hidden, so only the options that hide nothing are taken. */
+static int check_options(const char *text)
+{
+	struct mount_option option;
+
+	while (TRY(option_next(&text, &option))) {
+		const char *hiding = option_is(&option, "hidepid") ? option.value : NULL;
+
+		if (option_is(&option, "gid") ||
+		    (hiding && (!strcmp(hiding, "0") || !strcmp(hiding, "off"))))
+			continue;
+		log_unsupported("proc's mount option %s", option.name);
+		return -EINVAL;
+	}
+	return 0;
+}
+
 static int procfs_create(const struct fs_request *request, struct superblock **ret)
 {
 	static const struct node root = DIRECTORY("", root_rows);
 	const struct task *t = task_current();
 
+	TRY(check_options(request->options));
 	if (t && !cred_ns_capable(request->cred, task_pid_ns(t)->ns.owner, CAP_SYS_ADMIN) &&
 	    request->cred != cred_root())
 		return -EPERM;

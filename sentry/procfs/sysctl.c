@@ -132,10 +132,11 @@ static const struct node kernel_rows[] = {
 	{ 0 },
 };
 
+/* Only memory limits instances and watches. */
 static const struct node inotify_rows[] = {
 	NUMBER("max_queued_events", 16384),
-	NUMBER("max_user_instances", 128),
-	NUMBER("max_user_watches", 65536),
+	NUMBER("max_user_instances", INT_MAX),
+	NUMBER("max_user_watches", INT_MAX),
 	{ 0 },
 };
 

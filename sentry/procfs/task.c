@@ -82,6 +82,25 @@ static int show_personality(const struct view *v, struct writer *w)
 	return 0;
 }
 
+static int show_syscall(const struct view *v, struct writer *w)
+{
+	const struct task *t = v->task;
+
+	if (!t->context)
+		return -ESRCH;
+	if (t != v->reader && (t->in_guest || task_state_letter(t) == 'R')) {
+		writer_text(w, "running\n");
+		return 0;
+	}
+	const struct regs *regs = context_regs(t->context);
+
+	writer_printf(w, "%ld", (int64_t)regs->orig_rax);
+	for (size_t i = 0; (int64_t)regs->orig_rax >= 0 && i < SYSCALL_ARGS; i++)
+		writer_printf(w, " 0x%lx", t->call.arg[i]);
+	writer_printf(w, " 0x%lx 0x%lx\n", regs->rsp, regs->rip);
+	return 0;
+}
+
 static int show_schedstat(const struct view *v, struct writer *w)
 {
 	writer_printf(w, "%ld 0 0\n", task_cpu_time(v->task));
@@ -228,6 +247,7 @@ const struct node task_rows[] = {
 	SHOW("stat", show_stat),
 	SHOW("statm", show_statm),
 	SHOW("status", show_status),
+	FILE_OF("syscall", 0400, show_syscall, .flags = NODE_INSPECT),
 	DIRECTORY("task", thread_rows, .flags = NODE_NOT_THREAD),
 	SHOW("timers", show_timers, .flags = NODE_NOT_THREAD),
 	FILE_OF("timerslack_ns", 0666, show_timer_slack, .flags = NODE_NOT_THREAD,

@@ -316,3 +316,19 @@ TEST(the_robust_list_can_be_read_back)
 	become_user(NOBODY);
 	FAILS(syscall(SYS_get_robust_list, getppid(), &list, &size), EPERM);
 }
+
+TEST(a_timeout_does_not_start_afresh_after_a_stop)
+{
+	static const struct timespec timeout = { .tv_nsec = 300000000 };
+	pid_t child;
+	int status;
+
+	SPAWN(child)
+		FAILS(futex(&word, FUTEX_WAIT_PRIVATE, word, &timeout, NULL, 0), ETIMEDOUT);
+	do {
+		sleep_ms(10);
+		OK(kill(child, SIGSTOP));
+		OK(waitpid(child, &status, WUNTRACED));
+	} while (WIFSTOPPED(status) && OK(kill(child, SIGCONT)) == 0);
+	CHECK_EQ(status, 0);
+}

@@ -1,4 +1,5 @@
 /* Mounts, in user and mount namespaces of the test's own. */
+#include <sched.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 
@@ -309,4 +310,12 @@ TEST(listing_and_describing_mounts)
 	FAILS(syscall(NR_STATMOUNT, &request, info, sizeof(*info), 0), EOVERFLOW);
 	OK(umount("a/b/c"));
 	FAILS(syscall(NR_STATMOUNT, &request, info, 2 * PAGE, 0), ENOENT);
+}
+
+TEST(proc_refuses_an_unknown_option)
+{
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID) < 0)
+		SKIP("the kernel refuses user namespaces");
+	EXITS_WITH(0)
+		FAILS(mount("proc", ".", "proc", 0, "unknown"), EINVAL);
 }

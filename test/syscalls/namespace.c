@@ -1,5 +1,6 @@
 /* The guest's own namespaces. A new user namespace gives the privilege that the others need. */
 #include <linux/nsfs.h>
+#include <linux/sched.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
@@ -192,4 +193,46 @@ TEST(init_dies_of_its_own_faults)
 	OK(unshare(CLONE_NEWPID));
 	DIES_OF(SIGILL)
 		__builtin_trap();
+}
+
+TEST(a_user_namespace_can_be_entered_by_itself)
+{
+	pid_t child;
+
+	SPAWN(child) {
+		enter_user_namespace();
+		raise(SIGSTOP);
+	}
+	int status;
+
+	OK(waitpid(child, &status, WUNTRACED));
+	if (!WIFSTOPPED(status))
+		SKIP("the kernel refuses user namespaces");
+	int fd = OK(open(format("/proc/%d/ns/user", child), O_RDONLY));
+
+	OK(setns(fd, CLONE_NEWUSER));
+	CHECK_EQ(inode_of(open_namespace("user")), inode_of(fd));
+	FAILS(setns(fd, CLONE_NEWUSER), EINVAL);
+}
+
+/* The raw call gives the group as a negative number, which looks like an errno. */
+TEST(any_process_group_can_own_a_file)
+{
+	pid_t number = 512;
+	struct clone_args args = { .exit_signal = SIGCHLD,
+				   .set_tid = (uintptr_t)&number,
+				   .set_tid_size = 1 };
+	int fd = create_file("file", "");
+
+	enter_user_namespace();
+	OK(unshare(CLONE_NEWPID));
+	EXITS_WITH(0) {
+		if (OK(syscall(SYS_clone3, &args, sizeof(args))) == 0) {
+			OK(setpgid(0, 0));
+			OK(fcntl(fd, F_SETOWN, -number));
+			FAILS(syscall(SYS_fcntl, fd, F_GETOWN), number);
+			_exit(0);
+		}
+		WAIT_EXIT(number, 0);
+	}
 }

@@ -422,3 +422,12 @@ TEST(a_process_can_be_killed_while_it_makes_threads)
 		WAIT_SIGNAL(child, SIGKILL);
 	}
 }
+
+/* Inside the kernel, -512 to -516 ask for a call to be made again. */
+TEST(a_result_is_not_taken_for_a_restart)
+{
+	for (long slack = -516; slack <= -512; slack++) {
+		OK(prctl(PR_SET_TIMERSLACK, slack));
+		FAILS(syscall(SYS_prctl, PR_GET_TIMERSLACK), (int)-slack);
+	}
+}

@@ -374,3 +374,18 @@ TEST(processors_are_counted_alike_everywhere)
 	CHECK_STR(read_file("/sys/devices/system/cpu/cpu0/cache/index0/level"), "1\n");
 	CHECK_STR(read_file("/sys/class/net/lo/mtu"), "65536\n");
 }
+
+TEST(syscall_shows_the_call_that_a_task_waits_in)
+{
+	int ends[2];
+	pid_t child;
+
+	OK(pipe(ends));
+	SPAWN(child)
+		OK(syscall(SYS_read, ends[0], map_pages(1), 0x123));
+	wait_for_state(child, 'S');
+	char *text = read_file(format("/proc/%d/syscall", child));
+
+	CHECK_MEM(text, "0 0x3 0x", strlen("0 0x3 0x"));
+	CHECK_CONTAINS(text, " 0x123 ");
+}

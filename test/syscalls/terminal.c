@@ -296,3 +296,32 @@ TEST(privileged_requests)
 	FAILS(ioctl(p.slave, TIOCVHANGUP), EPERM);
 	FAILS(vhangup(), EPERM);
 }
+
+TEST(no_setting_is_locked)
+{
+	static const uint32_t no_flags[4];
+	struct pty p = make_pty();
+
+	memset(bytes, 1, sizeof(bytes));
+	OK(ioctl(p.slave, TIOCGLCKTRMIOS, bytes));
+	CHECK_MEM(bytes, no_flags, sizeof(no_flags));
+	FAILS(ioctl(p.slave, TIOCSLCKTRMIOS, bytes), EPERM);
+}
+
+TEST(a_writer_of_costly_keys_can_be_killed)
+{
+	enum {
+		KEYS = 4 << 20
+	};
+	struct pty p = make_pty();
+	char *keys = map_pages(KEYS / PAGE);
+	pid_t child;
+
+	memset(keys, 'x', PAGE);
+	memset(keys + PAGE, settings_of(p.slave).c_cc[VREPRINT], KEYS - PAGE);
+	SPAWN(child)
+		OK(write(p.master, keys, KEYS));
+	CHECK_EQ(OK(read(p.master, bytes, 1)), 1);
+	OK(kill(child, SIGKILL));
+	WAIT_SIGNAL(child, SIGKILL);
+}

@@ -1,6 +1,8 @@
 /* The controlling terminal, and the signals that a terminal sends. */
 #include "test/syscalls/terminal.h"
 
+#include <sched.h>
+
 /* Is followed by a block that runs as the leader of a session which the terminal controls. */
 #define IN_SESSION(p)                                                                              \
 	EXITS_WITH(0)                                                                              \
@@ -161,5 +163,28 @@ TEST(closing_the_master_hangs_up)
 		take_control(p);
 		close(p.master);
 		pause();
+	}
+}
+
+/* SIGTTIN does nothing to it, so its read starts again and again. */
+TEST(an_init_in_the_background_holds_nobody_up)
+{
+	struct pty p = make_pty();
+	pid_t init;
+
+	IN_SESSION(p)
+	{
+		if (unshare(CLONE_NEWUSER | CLONE_NEWPID) < 0)
+			SKIP("the kernel refuses user namespaces");
+		SPAWN(init) {
+			OK(setpgid(0, 0));
+			write_text(p.slave, "reading");
+			EXPECT(p.slave, "line\n");
+		}
+		EXPECT(p.master, "reading");
+		sleep_ms(20);
+		OK(tcsetpgrp(p.slave, init));
+		write_text(p.master, "line\n");
+		WAIT_EXIT(init, 0);
 	}
 }

@@ -2,6 +2,9 @@
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/sync/clock.h"
+
+#define RETRY_PAUSE (10 * NS_PER_MS)
 
 enum {
 	STEAL = 1 /* TIOCSCTTY's argument, to take a terminal from another session */
@@ -19,6 +22,8 @@ int tty_check_foreground(struct tty *tty, int signal)
 	if (pgroup_orphaned(t->process->group))
 		return -EIO;
 	signal_group_kernel(t->process->group, signal);
+	/* An init is not stopped, and must not try again and again without ever yielding. */
+	IGNORE(sleep_interruptible(deadline_after(RETRY_PAUSE)));
 	return -ERESTARTSYS;
 }
 

@@ -6,6 +6,7 @@
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/heap.h"
+#include "sentry/sync/lock.h"
 #include "sentry/vfs/fdtable.h"
 
 struct pty {
@@ -100,12 +101,26 @@ static ssize_t type(struct pty *pty, const void *bytes, size_t len)
 	return typed;
 }
 
+static ssize_t type_piece(struct pty *pty, struct io *src)
+{
+	if (pty->suspended)
+		return -EAGAIN;
+	if (sleeper_current()->killed)
+		return -EINTR;
+	return (ssize_t)io_advance(src, TRY(type(pty, src->at, MIN(src->left, LDISC_INPUT_SIZE))));
+}
+
+/* One key can cost a pass over the whole line, so others get their turn between pieces. */
 static ssize_t master_write(struct file *f, struct io *src)
 {
-	struct pty *pty = f->data;
+	ssize_t total = 0, done;
 
-	return pty->suspended ? -EAGAIN
-			      : (ssize_t)io_advance(src, TRY(type(pty, src->at, src->left)));
+	while ((done = type_piece(f->data, src)) > 0 && src->left) {
+		total += done;
+		kernel_unlock();
+		kernel_lock();
+	}
+	return done > 0 ? total + done : total ?: done;
 }
 
 static uint32_t master_poll(struct file *f, uint32_t wanted)

@@ -1,6 +1,7 @@
 /* Getting and setting a terminal's termios, in each of its three layouts, and its window. */
 #include <signal.h>
 
+#include "lib/log.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/copy.h"
 
@@ -135,6 +136,11 @@ long tty_settings_ioctl(const struct tty_request *r)
 	case TCSETSW2:
 	case TCSETSF2:
 		return set_termios(r, termios2_in, r->number == TCSETSF2);
+	case TIOCGLCKTRMIOS:
+		return copy_zeroes_out(r->task, r->arg, ABI_TERMIOS1_SIZE);
+	case TIOCSLCKTRMIOS:
+		log_unsupported("locking a terminal's settings");
+		return -EPERM;
 	case TIOCGSOFTCAR:
 		return tty_reply(r, !!(r->tty->ldisc.termios.cflag & CLOCAL));
 	case TIOCSSOFTCAR:

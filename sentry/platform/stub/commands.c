@@ -84,8 +84,10 @@ void obey(struct mailbox *box, bool after_call)
 
 		box->manner = command.manner;
 		applied &= apply_results(box, &command);
-		if (command.flags & COMMAND_LOAD_FPU)
+		if (command.flags & COMMAND_LOAD_FPU) {
 			fpu_load(&box->fpu);
+			box->wait_deadline = 0; /* a handler is to run, which ends the wait */
+		}
 		switch (command.kind) {
 		case COMMAND_RESUME:
 			resume(box, &command, after_call, applied);

@@ -120,6 +120,7 @@ struct mailbox {
 	_Atomic bool napping;
 
 	/* The stub's own. */
+	int64_t wait_deadline; /* of a relative futex wait that was cut short, or 0 */
 	uint8_t manner, next_flags;
 	uint8_t site_traps[SITE_COUNTERS];
 

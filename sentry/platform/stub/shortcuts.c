@@ -56,7 +56,17 @@ static enum answer read_clock(struct mailbox *box)
 	return give(box, copy_to_guest(box->regs.rsi, &now, sizeof(now)) ? 0 : -EFAULT);
 }
 
-static enum answer futex_wait(struct mailbox *box, struct sys_args *call)
+/* On the host's monotonic clock. */
+static int64_t deadline_in(struct abi_timespec duration)
+{
+	struct abi_timespec now = { 0 };
+
+	host_call(SYS_clock_gettime, CLOCK_MONOTONIC, (uint64_t)&now, 0, 0, 0, 0);
+	return time_add(timespec_to_ns(now), timespec_to_ns(duration));
+}
+
+/* A relative wait is made absolute, so that it ends at the same time however often it restarts. */
+static enum answer futex_wait(struct mailbox *box, struct sys_args *call, int64_t deadline)
 {
 	int op = (int)call->arg[1];
 	struct abi_timespec timeout = { 0 };
@@ -67,7 +77,13 @@ static enum answer futex_wait(struct mailbox *box, struct sys_args *call)
 			return give(box, -EFAULT);
 		if (!timespec_valid(timeout))
 			return give(box, -EINVAL);
-		timeout = timespec_from_ns(timespec_to_ns(timeout));
+		if (op == FUTEX_WAIT_PRIVATE) {
+			deadline = deadline ?: deadline_in(timeout);
+			call->arg[1] = FUTEX_WAIT_BITSET_PRIVATE;
+			call->arg[5] = FUTEX_BITSET_MATCH_ANY;
+		}
+		timeout = timespec_from_ns(op == FUTEX_WAIT_PRIVATE ? deadline
+								    : timespec_to_ns(timeout));
 		if (op == FUTEX_WAIT_BITSET_PRIVATE)
 			timeout.sec += STUB_CONFIG_PAGE->clock_origin;
 		call->arg[3] = (uint64_t)&timeout;
@@ -78,14 +94,19 @@ static enum answer futex_wait(struct mailbox *box, struct sys_args *call)
 		result = futex_unless_interrupted(box, call);
 	while (!box->interrupt && (result == -EINTR || result == -ENOSYS));
 	atomic_store(&box->napping, false); /* a full fence: membarrier skips a napping thread */
-	return result == -EINTR || result == -ENOSYS ? ANSWER_CUT_SHORT : give(box, result);
+	if (result != -EINTR && result != -ENOSYS)
+		return give(box, result);
+	box->wait_deadline = deadline;
+	return ANSWER_CUT_SHORT;
 }
 
 static enum answer private_futex(struct mailbox *box)
 {
 	struct sys_args call = regs_call(&box->regs);
 	const uint64_t *arg = call.arg;
+	int64_t resumed_deadline = box->wait_deadline;
 
+	box->wait_deadline = 0;
 	call.arg[1] = (uint32_t)arg[1];
 	if (arg[0] >= GUEST_TOP)
 		return ANSWER_NONE;
@@ -93,7 +114,7 @@ static enum answer private_futex(struct mailbox *box)
 	case FUTEX_WAIT_PRIVATE:
 	case FUTEX_WAIT_BITSET_PRIVATE:
 	case FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME:
-		return futex_wait(box, &call);
+		return futex_wait(box, &call, resumed_deadline);
 	case FUTEX_WAKE_PRIVATE:
 	case FUTEX_WAKE_BITSET_PRIVATE:
 	case FUTEX_REQUEUE_PRIVATE:
