@@ -151,7 +151,7 @@ static int run_do(const struct invocation *call)
 
 	if (result < 0 && s.blame == BLAME_PROGRAM)
 		return report_bad_program(call->arena, &request.config, result);
-	return result;
+	return result < 0 ? do_blame_limits(&limits, result) : result;
 }
 
 const struct command do_command = {

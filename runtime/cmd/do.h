@@ -20,6 +20,9 @@ struct do_life {
 
 MUST_USE int do_limit(const struct do_limits *limits, struct sandbox_request *request);
 
+/* If a failure to make the sandbox is due to its cgroup, names the flags in the message. */
+int do_blame_limits(const struct do_limits *limits, int error);
+
 /*
  * Returns the command's status, or 0 for a sandbox that goes on detached. After a failure nothing
  * is left of the sandbox but its `blame`.

@@ -55,3 +55,19 @@ int do_limit(const struct do_limits *limits, struct sandbox_request *request)
 		TRY_IN(limit_pids(limits->pids, &resources->pids), "--pids");
 	return 0;
 }
+
+static bool message_begins(const char *field)
+{
+	return !strncmp(error_message(), field, strlen(field));
+}
+
+int do_blame_limits(const struct do_limits *limits, int error)
+{
+	if (!message_begins("linux.cgroupsPath") && !message_begins("linux.resources"))
+		return error;
+	if (!limits->memory && !limits->cpus && !limits->pids)
+		return error;
+	return error_prefix(error, "cannot enforce%s%s%s on this host",
+			    limits->memory ? " --memory" : "", limits->cpus ? " --cpus" : "",
+			    limits->pids ? " --pids" : "");
+}
