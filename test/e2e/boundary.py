@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import cgroup, host, oci
-from harness.checks import check_equal, wait_until
+from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Container, Runtime
 
 STUB_CALLS_MAX, HOST_CALLS_MAX = 10, 55
@@ -159,3 +159,13 @@ def test_the_host_surface_is_at_most_55_calls(redoubt: Runtime) -> None:
     calls = {call for name in RULES[redoubt.name] for call in calls_of(name, "allow", "gated")}
     assert len(calls) <= HOST_CALLS_MAX, f"{len(calls)}: {sorted(calls)}"
     check_equal(calls & FORBIDDEN, set())
+
+
+def test_a_stream_reopened_for_reading_gives_no_shared_mapping(redoubt: Runtime) -> None:
+    """The host's descriptor can write, so the stub could make such a mapping writable."""
+    guest = "import mmap, os; mmap.mmap(os.open('/dev/stdin', os.O_RDONLY), 4, prot=mmap.PROT_READ)"
+    with redoubt.bundle(oci.make_config(["python3", "-c", guest])) as made:
+        (made.bundle / "input").write_text("text")
+        run = (*redoubt.argv, "run", "-b", str(made.bundle), made.id)
+        result = host.run(["sh", "-c", '"$@" <>"$0"', made.bundle / "input", *run])
+        check_contains(result.stderr, "No such device")

@@ -20,6 +20,7 @@ struct board {
 	_Atomic int step;
 	uint64_t token[2];
 	long result;
+	_Atomic long beats;
 };
 
 static const void *instruction;
@@ -261,6 +262,30 @@ TEST(a_token_shown_by_a_process_that_is_gone_makes_no_child)
 	await_step(4);
 	CHECK_EQ(board->result, COMMAND_CLONE);
 	check_killable(parent);
+}
+
+static NORETURN void fork_a_stray(void)
+{
+	const struct clone_order *order = post((struct report){ REPORT_CALL, .nr = SYS_fork });
+
+	if (call_in_stub(&order->call))
+		fall_silent(1);
+	for (;; nap())
+		board->beats++;
+}
+
+TEST(a_child_that_shows_no_token_dies_after_its_parent)
+{
+	pid_t pid;
+
+	find_stub();
+	SPAWN(pid)
+		fork_a_stray();
+	while (!board->beats)
+		nap();
+	check_killable(pid);
+	for (long seen = 0; seen != board->beats; sleep_ms(100))
+		seen = board->beats;
 }
 
 /* On its way out of the old program, the Sentry has the stub mark this lock. */
