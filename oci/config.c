@@ -122,7 +122,7 @@ static int check_seccomp(const struct oci_seccomp *seccomp)
 	return 0;
 }
 
-static int check_resources(const struct oci_resources *resources)
+int oci_resources_check(const struct oci_resources *resources)
 {
 	const struct oci_memory *memory = &resources->memory;
 
@@ -141,7 +141,7 @@ static int check_linux(const struct oci_linux *platform)
 		       device - platform->devices.at);
 	TRY(check_paths(&platform->masked_paths, "linux.maskedPaths"));
 	TRY(check_paths(&platform->readonly_paths, "linux.readonlyPaths"));
-	TRY(check_resources(&platform->resources));
+	TRY(oci_resources_check(&platform->resources));
 	return platform->seccomp ? check_seccomp(platform->seccomp) : 0;
 }
 

@@ -31,6 +31,11 @@ struct oci_console_size {
 	uint32_t height, width;
 };
 
+/* A setting of which we only need to know whether it is there. */
+struct oci_unread {
+	bool unused;
+};
+
 struct oci_process {
 	bool terminal, no_new_privileges;
 	struct oci_console_size console_size;
@@ -41,6 +46,7 @@ struct oci_process {
 	LIST_OF(struct oci_rlimit) rlimits;
 	struct json_optional oom_score_adj;
 	const char *apparmor_profile, *selinux_label;
+	struct oci_unread *scheduler, *io_priority, *cpu_affinity;
 };
 
 struct oci_root {
@@ -137,6 +143,7 @@ struct oci_resources {
 	LIST_OF(struct oci_hugepage_limit) hugepage_limits;
 	struct oci_network_class network;
 	json_map unified;
+	struct oci_unread *rdma;
 };
 
 struct oci_seccomp_arg {
@@ -179,6 +186,7 @@ struct oci_linux {
 	string_list masked_paths, readonly_paths;
 	struct oci_personality personality;
 	struct oci_intel_rdt *intel_rdt;
+	struct oci_unread *time_offsets, *net_devices, *memory_policy;
 };
 
 struct oci_config {
@@ -194,7 +202,7 @@ struct oci_config {
 
 extern const struct json_field oci_config_fields[], oci_process_fields[], oci_hooks_fields[];
 extern const struct json_field oci_resources_fields[];
-extern const struct json_name oci_namespace_names[];
+extern const struct json_name oci_namespace_names[], oci_seccomp_actions[], oci_seccomp_operators[];
 
 MUST_USE int oci_config_load(struct arena *a, const char *path, struct oci_config *ret);
 MUST_USE int oci_process_load(struct arena *a, const char *path, struct oci_process *ret);
@@ -202,6 +210,7 @@ MUST_USE int oci_process_load(struct arena *a, const char *path, struct oci_proc
 /* For what was put together in memory. The error names the field. */
 MUST_USE int oci_config_check(const struct oci_config *config);
 MUST_USE int oci_process_check(const struct oci_process *process);
+MUST_USE int oci_resources_check(const struct oci_resources *resources);
 
 /* NULL if the config does not list that CLONE_NEW flag. */
 const struct oci_namespace *oci_namespace_of(const struct oci_config *config, uint32_t type);

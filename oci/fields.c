@@ -42,7 +42,7 @@ static const struct json_name device_types[] = {
 	{ "c", S_IFCHR }, { "u", S_IFCHR }, { "b", S_IFBLK }, { "p", S_IFIFO }, { 0 },
 };
 
-static const struct json_name seccomp_actions[] = {
+const struct json_name oci_seccomp_actions[] = {
 	{ "SCMP_ACT_KILL", SECCOMP_RET_KILL_THREAD },
 	{ "SCMP_ACT_KILL_THREAD", SECCOMP_RET_KILL_THREAD },
 	{ "SCMP_ACT_KILL_PROCESS", SECCOMP_RET_KILL_PROCESS },
@@ -55,10 +55,12 @@ static const struct json_name seccomp_actions[] = {
 	{ 0 },
 };
 
-static const struct json_name seccomp_operators[] = {
+const struct json_name oci_seccomp_operators[] = {
 	NAMED(SCMP_CMP_NE), NAMED(SCMP_CMP_LT), NAMED(SCMP_CMP_LE),        NAMED(SCMP_CMP_EQ),
 	NAMED(SCMP_CMP_GE), NAMED(SCMP_CMP_GT), NAMED(SCMP_CMP_MASKED_EQ), { 0 },
 };
+
+static const struct json_field no_fields[] = { { 0 } };
 
 static const struct json_field user_fields[] = {
 	JSON_FIELD("uid", struct oci_user, uid, JSON_U32, .always = true),
@@ -106,6 +108,9 @@ const struct json_field oci_process_fields[] = {
 	JSON_FIELD("oomScoreAdj", struct oci_process, oom_score_adj, JSON_OPTIONAL),
 	JSON_FIELD("apparmorProfile", struct oci_process, apparmor_profile, JSON_STRING),
 	JSON_FIELD("selinuxLabel", struct oci_process, selinux_label, JSON_STRING),
+	JSON_BOXED("scheduler", struct oci_process, scheduler, .fields = no_fields),
+	JSON_BOXED("ioPriority", struct oci_process, io_priority, .fields = no_fields),
+	JSON_BOXED("execCPUAffinity", struct oci_process, cpu_affinity, .fields = no_fields),
 	{ 0 },
 };
 
@@ -255,6 +260,7 @@ const struct json_field oci_resources_fields[] = {
 		  .fields = hugepage_limit_fields),
 	JSON_FIELD("network", struct oci_resources, network, JSON_OBJECT, .fields = network_fields),
 	JSON_FIELD("unified", struct oci_resources, unified, JSON_MAP),
+	JSON_BOXED("rdma", struct oci_resources, rdma, .fields = no_fields),
 	{ 0 },
 };
 
@@ -262,15 +268,15 @@ static const struct json_field seccomp_arg_fields[] = {
 	JSON_FIELD("index", struct oci_seccomp_arg, index, JSON_U32, .always = true),
 	JSON_FIELD("value", struct oci_seccomp_arg, value, JSON_U64, .always = true),
 	JSON_FIELD("valueTwo", struct oci_seccomp_arg, value_two, JSON_U64),
-	JSON_FIELD("op", struct oci_seccomp_arg, op, JSON_NAME, .names = seccomp_operators,
+	JSON_FIELD("op", struct oci_seccomp_arg, op, JSON_NAME, .names = oci_seccomp_operators,
 		   .required = true),
 	{ 0 },
 };
 
 static const struct json_field seccomp_rule_fields[] = {
 	JSON_LIST("names", struct oci_seccomp_rule, names, JSON_STRING),
-	JSON_FIELD("action", struct oci_seccomp_rule, action, JSON_NAME, .names = seccomp_actions,
-		   .required = true),
+	JSON_FIELD("action", struct oci_seccomp_rule, action, JSON_NAME,
+		   .names = oci_seccomp_actions, .required = true),
 	JSON_FIELD("errnoRet", struct oci_seccomp_rule, errno_ret, JSON_OPTIONAL),
 	JSON_LIST("args", struct oci_seccomp_rule, args, JSON_OBJECT, .fields = seccomp_arg_fields),
 	{ 0 },
@@ -278,7 +284,7 @@ static const struct json_field seccomp_rule_fields[] = {
 
 static const struct json_field seccomp_fields[] = {
 	JSON_FIELD("defaultAction", struct oci_seccomp, default_action, JSON_NAME,
-		   .names = seccomp_actions, .required = true),
+		   .names = oci_seccomp_actions, .required = true),
 	JSON_FIELD("defaultErrnoRet", struct oci_seccomp, default_errno_ret, JSON_OPTIONAL),
 	JSON_LIST("architectures", struct oci_seccomp, architectures, JSON_STRING),
 	JSON_LIST("flags", struct oci_seccomp, flags, JSON_STRING),
@@ -318,6 +324,9 @@ static const struct json_field linux_fields[] = {
 	JSON_FIELD("personality", struct oci_linux, personality, JSON_OBJECT,
 		   .fields = personality_fields),
 	JSON_BOXED("intelRdt", struct oci_linux, intel_rdt, .fields = intel_rdt_fields),
+	JSON_BOXED("timeOffsets", struct oci_linux, time_offsets, .fields = no_fields),
+	JSON_BOXED("netDevices", struct oci_linux, net_devices, .fields = no_fields),
+	JSON_BOXED("memoryPolicy", struct oci_linux, memory_policy, .fields = no_fields),
 	{ 0 },
 };
 

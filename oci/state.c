@@ -7,11 +7,8 @@
 #include "lib/error.h"
 
 const struct json_name oci_status_names[] = {
-	{ "creating", OCI_CREATING },
-	{ "created", OCI_CREATED },
-	{ "running", OCI_RUNNING },
-	{ "stopped", OCI_STOPPED },
-	{ 0 },
+	{ "creating", OCI_CREATING }, { "created", OCI_CREATED }, { "running", OCI_RUNNING },
+	{ "stopped", OCI_STOPPED },   { "paused", OCI_PAUSED },   { 0 },
 };
 
 static const struct json_field host_process_fields[] = {
@@ -32,6 +29,8 @@ static const struct json_field record_fields[] = {
 	JSON_FIELD("broker", struct oci_record, broker, JSON_OBJECT, .fields = host_process_fields),
 	JSON_LIST("cgroups", struct oci_record, cgroups, JSON_STRING),
 	JSON_LIST("cgroupsMade", struct oci_record, cgroups_made, JSON_STRING),
+	JSON_FIELD("resources", struct oci_record, resources, JSON_OBJECT,
+		   .fields = oci_resources_fields),
 	JSON_FIELD("process", struct oci_record, process, JSON_OBJECT, .fields = oci_process_fields,
 		   .required = true),
 	JSON_FIELD("hooks", struct oci_record, hooks, JSON_OBJECT, .fields = oci_hooks_fields),

@@ -14,7 +14,8 @@ enum oci_status {
 	OCI_CREATING,
 	OCI_CREATED,
 	OCI_RUNNING,
-	OCI_STOPPED
+	OCI_STOPPED,
+	OCI_PAUSED,
 };
 
 /* With its start time, a pid names one process for good. */
@@ -28,8 +29,9 @@ struct oci_record {
 	const char *id, *bundle, *rootfs, *created;
 	json_map annotations;
 	struct oci_host_process sentry, gofer, broker;
-	string_list cgroups;      /* the container's directory in each hierarchy */
-	string_list cgroups_made; /* those that are ours to remove, parents first */
+	string_list cgroups;            /* the container's directory in each hierarchy */
+	string_list cgroups_made;       /* those that are ours to remove, parents first */
+	struct oci_resources resources; /* the limits that hold now; no device rules */
 	struct oci_process process;
 	struct oci_hooks hooks;
 };

@@ -1,5 +1,8 @@
 /* `create`, and `run`, which goes on to start the container and by default to see it out. */
+#include <stdlib.h>
+
 #include "lib/fd.h"
+#include "lib/log.h"
 #include "runtime/cmd/cli.h"
 #include "runtime/container/attend.h"
 #include "runtime/container/sandbox.h"
@@ -28,6 +31,16 @@ enum {
 	RUN_ONLY_FLAGS = 3
 };
 
+/* As under runc it has one even without limits, to be paused and measured by. */
+static void name_cgroup(struct sandbox_request *request)
+{
+	const char **path = &request->config.platform.cgroups_path;
+
+	if (*path && **path)
+		return;
+	*path = request->options->systemd_cgroup ? NULL : request->id;
+}
+
 static int read_request(const struct invocation *call, struct sandbox_request *ret)
 {
 	struct arena *a = call->arena;
@@ -40,7 +53,11 @@ static int read_request(const struct invocation *call, struct sandbox_request *r
 	TRY(guest_fds_inherit(preserved, &ret->fds));
 	TRY_AS(path_resolve(a, bundle, &ret->bundle), "--bundle: %s", bundle);
 	ret->origin = path_clean(a, ret->bundle, OCI_CONFIG_NAME);
-	return oci_config_load(a, ret->origin, &ret->config);
+	TRY(oci_config_load(a, ret->origin, &ret->config));
+	name_cgroup(ret);
+	if (getenv("LISTEN_FDS"))
+		log_warning("LISTEN_FDS is ignored: a host socket can be passed only as a stream");
+	return 0;
 }
 
 static int create(const struct invocation *call, bool detached, struct sandbox *s)

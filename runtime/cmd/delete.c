@@ -1,3 +1,6 @@
+#include <signal.h>
+
+#include "runtime/cgroup/live.h"
 #include "runtime/cmd/cli.h"
 #include "runtime/container/sandbox.h"
 
@@ -22,6 +25,11 @@ static int run_delete(const struct invocation *call)
 	if (!force && found.status != OCI_STOPPED && found.status != OCI_CREATED)
 		return error_set(-EBUSY, "cannot delete container %s that is not stopped: %s", id,
 				 json_name_of(oci_status_names, found.status));
+	/* What version 1 has frozen does not die before it is thawed. */
+	if (found.status == OCI_PAUSED) {
+		child_signal(&found.sentry, SIGKILL);
+		TRY(cgroup_thaw(call->arena, &found.cgroup));
+	}
 	TRY(sandbox_adopt(&s, &found));
 	return sandbox_destroy(&s);
 }

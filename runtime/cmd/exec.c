@@ -11,9 +11,9 @@ enum {
 };
 
 static const char *process_file, *cwd, *user, *pid_file, *console_socket, *preserve_fds = "0";
-static const char *apparmor, *label;
+static const char *apparmor, *label, *cgroup = "/";
 static string_list env, groups, capabilities;
-static bool detach, tty, no_new_privs;
+static bool detach, tty, no_new_privs, ignore_paused;
 
 static const struct flag flags[] = {
 	{ "process", 'p', FLAG_TEXT, &process_file, "FILE", "the whole process, as JSON" },
@@ -30,6 +30,9 @@ static const struct flag flags[] = {
 	{ "tty", 't', FLAG_SWITCH, &tty, NULL, "give it a terminal" },
 	{ "console-socket", 0, FLAG_TEXT, &console_socket, "PATH",
 	  "send the terminal's master to this socket" },
+	{ "ignore-paused", 0, FLAG_SWITCH, &ignore_paused, NULL,
+	  "wait for a paused container to be resumed" },
+	{ "cgroup", 0, FLAG_TEXT, &cgroup, "PATH", "only /: a sandbox is one cgroup" },
 	{ "apparmor", 0, FLAG_TEXT, &apparmor, "PROFILE", "ignored, with a warning" },
 	{ "process-label", 0, FLAG_TEXT, &label, "LABEL", "ignored, with a warning" },
 	{ 0 },
@@ -102,6 +105,12 @@ static int launch(const struct invocation *call, struct console *console)
 	if (found.status == OCI_STOPPED || found.status == OCI_CREATING)
 		return error_set(-ESRCH, "cannot exec in a %s container",
 				 json_name_of(oci_status_names, found.status));
+	if (found.status == OCI_PAUSED && !ignore_paused)
+		return error_set(
+			-EBUSY,
+			"cannot exec in a paused container (use --ignore-paused to override)");
+	if (strcmp(cgroup, "/") != 0)
+		return error_set(-EOPNOTSUPP, "--cgroup: sub-cgroups are not supported");
 	TRY(describe(call, &found, &wanted));
 	TRY(plan_process(call->arena, &wanted, &process));
 	TRY(console_open(&(struct console_request){ &wanted, console_socket, detach }, &fds,

@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "lib/fd.h"
+#include "runtime/cgroup/live.h"
 #include "runtime/cmd/cli.h"
 #include "runtime/container/record.h"
 
@@ -26,18 +27,19 @@ static int parse_signal(const char *text)
 	return strcasecmp(name, "IO") ? error_set(-EINVAL, "unknown signal \"%s\"", text) : SIGIO;
 }
 
-static int deliver(const struct found *found, int number)
+static int deliver(struct arena *a, const struct found *found, int number)
 {
 	if (found->status == OCI_STOPPED)
 		return error_set(-EPIPE, "container not running");
 	/* This one must work whatever has become of the Sentry. */
 	if (number == SIGKILL || number == 0) {
 		child_signal(&found->sentry, number);
-		return 0;
+		return number && found->status == OCI_PAUSED ? cgroup_thaw(a, &found->cgroup) : 0;
 	}
 	SCOPED(fd) int control = TRY(record_connect(&found->dir));
 
-	return channel_call(control, all ? CONTROL_SIGNAL_ALL : CONTROL_SIGNAL_INIT, number);
+	TRY(channel_request(control, all ? CONTROL_SIGNAL_ALL : CONTROL_SIGNAL_INIT, number));
+	return found_await(found, control);
 }
 
 static int run_kill(const struct invocation *call)
@@ -46,7 +48,7 @@ static int run_kill(const struct invocation *call)
 	SCOPED(found) struct found found = { 0 };
 
 	TRY(record_find(call->arena, call->options->root, call->args.at[0], &found));
-	int result = deliver(&found, number);
+	int result = deliver(call->arena, &found, number);
 
 	/* Engines sweep up with --all after the container has exited. */
 	return all && result == -EPIPE ? 0 : result;

@@ -6,6 +6,7 @@ static int run_start(const struct invocation *call)
 	static const char *const refusals[] = {
 		[OCI_CREATING] = "cannot start a container in the creating state",
 		[OCI_RUNNING] = "cannot start an already running container",
+		[OCI_PAUSED] = "cannot start a container in the paused state",
 		[OCI_STOPPED] = "cannot start a container that has stopped",
 	};
 	SCOPED(found) struct found found = { 0 };

@@ -7,6 +7,7 @@
 
 #include "lib/fd.h"
 #include "lib/passwd.h"
+#include "runtime/cgroup/live.h"
 #include "runtime/container/channel.h"
 #include "runtime/files.h"
 
@@ -111,10 +112,12 @@ int record_remove(struct record_dir *dir)
 	return ours ? TRY_LIBC(rmdir(path), "remove %s", path) : 0;
 }
 
-static enum oci_status status_of(const struct found *found)
+static enum oci_status status_of(struct arena *a, const struct found *found)
 {
 	if (child_exits_within(&found->sentry, 0))
 		return OCI_STOPPED;
+	if (cgroup_frozen(a, &found->cgroup))
+		return OCI_PAUSED;
 	for (enum oci_status status = OCI_CREATING; status < OCI_RUNNING; status++) {
 		if (faccessat(found->dir.fd, markers[status], F_OK, 0) == 0)
 			return status;
@@ -127,7 +130,8 @@ static int load(struct arena *a, const char *path, struct found *ret)
 	TRY(open_dir(path, &ret->dir));
 	TRY_IN(oci_record_load(a, ret->dir.fd, RECORD_NAME, &ret->record), "%s", path);
 	TRY(child_find(a, &ret->record.sentry, &ret->sentry));
-	ret->status = status_of(ret);
+	ret->cgroup = cgroup_adopt(a, &ret->record.cgroups);
+	ret->status = status_of(a, ret);
 	return 0;
 }
 
@@ -150,6 +154,11 @@ void found_drop(struct found *found)
 int record_connect(const struct record_dir *dir)
 {
 	return channel_connect(dir->fd, SOCKET_NAME);
+}
+
+int found_await(const struct found *found, int control)
+{
+	return found->status == OCI_PAUSED ? 0 : channel_await(control, NULL);
 }
 
 /* getpwuid() would load the host's name service modules into a static program. */

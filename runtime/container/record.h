@@ -17,6 +17,7 @@ struct found {
 	struct record_dir dir;
 	struct oci_record record;
 	struct child sentry;
+	struct cgroup cgroup;
 	enum oci_status status;
 };
 
@@ -37,5 +38,8 @@ MUST_USE int record_find(struct arena *a, const char *root, const char *id, stru
 void found_drop(struct found *found);
 
 MUST_USE int record_connect(const struct record_dir *dir);
+
+/* As channel_await(). A paused sandbox acts on a request later, so its answer is not awaited. */
+MUST_USE int found_await(const struct found *found, int control);
 
 struct oci_state found_state(struct arena *a, const struct found *found);

@@ -118,6 +118,7 @@ static int build_space(struct exec *e)
 	struct image image;
 
 	TRY(context_spawn(&e->context));
+	space_set_title(context_space(e->context), e->args.argv.bytes, e->args.argv.len);
 	TRY(mm_create(context_space(e->context), &e->mm));
 	caller.mm = e->mm;
 	caller.context = e->context;

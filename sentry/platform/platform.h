@@ -264,6 +264,9 @@ MUST_USE int stub_open(struct stub *s, enum stub_file which);
 struct space *space_get(struct space *s);
 void space_put(struct space *s);
 
+/* What `ps` on the host shows for it: the start of these terminated strings. Yields. */
+void space_set_title(struct space *s, const char *strings, size_t len);
+
 /*
  * Each yields and returns how many bytes were moved. The _forced pair ignores protections, as a
  * debugger does, and shows the guest's original code.

@@ -2,6 +2,7 @@
 #include "sentry/host/fd.h"
 #include "sentry/host/process.h"
 #include "sentry/platform/internal.h"
+#include "sentry/platform/stub/layout.h"
 #include "sentry/sync/lock.h"
 
 void space_init(struct space *s)
@@ -55,6 +56,18 @@ size_t space_write(struct space *s, gptr dst, const void *src, size_t len)
 	SCOPED(pinned) struct stub *stub = pin_living_stub(s);
 
 	return stub && len ? UNLOCKED(host_memory_write(stub->pid, dst.addr, src, len)) : 0;
+}
+
+void space_set_title(struct space *s, const char *strings, size_t len)
+{
+	char title[STUB_TITLE_SIZE - 1];
+
+	/* It is never empty, as that of a spare stub is. */
+	len = MIN(MAX(len, sizeof(" ")), sizeof(title));
+	for (size_t i = 0; i < len - 1; i++)
+		title[i] = (char)(strings[i] ?: ' ');
+	title[len - 1] = '\0';
+	space_write(s, (gptr){ STUB_TITLE }, title, len);
 }
 
 static int memory_file(struct space *s)

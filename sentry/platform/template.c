@@ -84,6 +84,32 @@ static int map_images(void)
 		mprotect((void *)VDSO_BASE, end - VDSO_BASE, PROT_READ | PROT_EXEC));
 }
 
+/* If the last byte of its arguments is not zero, the host shows one string and no padding. */
+static int map_title(void)
+{
+	const uint64_t end = STUB_TITLE + STUB_TITLE_SIZE, heap = (uint64_t)sbrk(0);
+	struct prctl_mm_map map = {
+		.start_code = STUB_CODE,
+		.end_code = STUB_CONFIG,
+		.start_data = STUB_TITLE,
+		.end_data = STUB_TITLE,
+		.start_brk = heap,
+		.brk = heap,
+		.start_stack = STUB_TITLE,
+		.arg_start = STUB_TITLE,
+		.arg_end = end,
+		.env_start = end,
+		.env_end = end,
+		.exe_fd = UINT32_MAX,
+	};
+
+	TRY(map_fixed(STUB_TITLE, STUB_TITLE + PAGE_SIZE, PROT_READ | PROT_WRITE));
+	*(char *)(end - 1) = ' ';
+	/* A host that lacks this shows only the stub's name. */
+	prctl(PR_SET_MM, PR_SET_MM_MAP, &map, sizeof(map), 0);
+	return 0;
+}
+
 /* The host would write to the C library's area after it is unmapped. */
 static void unregister_rseq(void)
 {
@@ -105,6 +131,7 @@ static int prepare(void)
 	TRY(errno_result(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
 	prctl(PR_SET_NAME, "redoubt-stub");
 	unregister_rseq();
+	TRY(map_title());
 	return map_images();
 }
 

@@ -148,7 +148,7 @@ def test_exec(redoubt: Runtime) -> None:
         missing = redoubt("exec", c.id, "nonesuch")
         check_equal(missing.status, 255)
         check_contains(missing.stderr, "executable file not found in $PATH")
-        check_contains(failure(redoubt("exec", "--tty", c.id, "true")), "not supported")
+        check_contains(failure(redoubt("exec", "-d", "--tty", c.id, "true")), "console socket")
 
 
 def test_a_detached_exec_has_a_jailed_stand_in(redoubt: Runtime) -> None:

@@ -9,6 +9,10 @@
 #define STUB_END (STUB_BASE + 0x100000000)
 #define USER_SPACE_END 0x7ffffffff000
 
+/* What the host shows as the stub's command line. */
+#define STUB_TITLE (STUB_BASE + 0x8000)
+#define STUB_TITLE_SIZE 0x400
+
 /* Our vDSO. It counts as guest code: a system call from here traps. */
 #define VDSO_BASE (STUB_BASE + 0x10000)
 
