@@ -80,3 +80,13 @@ def network() -> Iterator[tuple[Namespace, Namespace]]:
     with namespace() as inside, namespace() as outside:
         cable(inside, outside)
         yield inside, outside
+
+
+def nginx(server: str, workers: int = 2) -> list[str]:
+    """The command that runs nginx with this server block."""
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = " ".join(f"{kind}_temp_path {kind};" for kind in kinds)
+    settings = f"""worker_processes {workers}; pid nginx.pid; user www-data; daemon off; events {{}}
+        http {{ access_log off; sendfile on; tcp_nopush on; {paths} server {{ {server} }} }}"""
+    script = 'echo "$0" >nginx.conf; exec nginx -p /tmp -c nginx.conf -e stderr'
+    return ["sh", "-c", script, settings]
