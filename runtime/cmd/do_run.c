@@ -25,8 +25,9 @@ static int choose_names(struct arena *a, const struct do_life *life,
 	const char *unique = arena_printf(a, "redoubt-do-%08x", number);
 
 	request->id = life->name ?: unique;
-	request->named = life->name || life->detach;
-	if (request->named || cgroup_limits_wanted(&platform->resources))
+	/* If we are killed, a record is what lets a later sweep find the cgroup. */
+	request->named = life->name || life->detach || cgroup_limits_wanted(&platform->resources);
+	if (request->named)
 		platform->cgroups_path = unique;
 	return TRY_IN(oci_id_check(request->id), "--name");
 }

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import cgroup, host
-from harness.checks import check_contains, check_equal, wait_until
+from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.host import Completed, Word
 from harness.oci import Runtime
 
@@ -51,11 +51,25 @@ def test_many_calls_share_one_sandbox(redoubt: Runtime) -> None:
         check_equal((state(runtime, "status"), runtime("list", "-q").ok()), ("running", "box\n"))
         taken = runtime("do", "--name", "box", "true")
         check_equal(taken, Completed(125, "", "redoubt: container with id exists: box\n"))
-        runtime("kill", "box").ok()
+        for command in ("ps", "pause", "resume", "kill"):
+            runtime(command, "box").ok()
         check_equal([runtime("wait", "box").status for _ in range(2)], [143, 143])
         check_equal(state(runtime, "status"), "stopped")
         runtime("do", "--name", "box", "test", "!", "-e", "/kept").ok()
         check_equal(runtime("list", "-q").ok(), "")
+
+
+def test_the_cgroup_of_a_killed_caller_is_swept_up(redoubt: Runtime) -> None:
+    with own_root(redoubt) as runtime:
+        argv = [*runtime.argv, "do", "--pids", "9", "sh", "-c", "echo; exec sleep 600"]
+        with subprocess.Popen(argv, stdout=subprocess.PIPE) as caller:
+            assert caller.stdout and caller.stdout.readline()
+            (listed,) = json.loads(runtime("list", "-f", "json").ok())
+            group = cgroup.of_process("pids", listed["pid"])
+            caller.kill()
+        os.utime(Path(runtime.argv[-1], listed["id"], "redoubt.ending"), (0, 0))
+        runtime("do", "--name", "box", "true").ok()
+        check_equal((runtime("list", "-q").ok(), cgroup.folders(group)), ("", []))
 
 
 def test_a_detached_sandbox_always_ends(redoubt: Runtime) -> None:
@@ -68,6 +82,13 @@ def test_a_detached_sandbox_always_ends(redoubt: Runtime) -> None:
         os.kill(keeper_of(runtime), signal.SIGKILL)
         check_equal(runtime("wait", "box").status, 137)
         wait_until(lambda: state(runtime, "status") == "stopped", "the sandbox has gone")
+
+
+def test_a_paused_sandbox_ends_too(redoubt: Runtime) -> None:
+    with detached(redoubt, "--ttl", "1s", "sleep", "600") as runtime:
+        if runtime("pause", "box").status != 0:
+            raise Skip("the sandbox ended before it could be paused")
+        check_equal((runtime("wait", "box").status, state(runtime, "status")), (124, "stopped"))
 
 
 def test_the_keeper_is_confined(redoubt: Runtime) -> None:
