@@ -74,7 +74,9 @@ def syscall_jobs(tests: Selection, runtimes: list[Runtime], places: list[str]) -
 
 
 def unit_jobs(tests: Selection) -> Iterator[Job]:
-    yield lambda: read_results(tests.name, "unit", host.run([tests.program, tests.pattern]))
+    """In a pid namespace, so that no process that a test starts outlives it."""
+    argv = [*"unshare --pid --fork --kill-child --mount-proc".split(), str(tests.program)]
+    yield lambda: read_results(tests.name, "unit", host.run([*argv, tests.pattern]))
 
 
 def run_function(name: str, test: Callable[[], object]) -> list[Result]:

@@ -80,10 +80,14 @@ static int launch(struct container *c, char *code, struct process **ret)
 {
 	struct launch_config config = { cred_root(), .load = load, exited, code };
 	SCOPED(path) struct path root = mount_ns_root(c->ns->mount);
+	SCOPED(fdtable) struct fdtable *files = NULL;
+	SCOPED(fs_context) struct fs_context *fs = NULL;
 
 	launch_default_rlimits(config.rlimits);
-	TRY(fdtable_create(&config.files));
-	TRY(fs_context_create(&root, &config.fs));
+	TRY(fdtable_create(&files));
+	TRY(fs_context_create(&root, &fs));
+	config.files = files;
+	config.fs = fs;
 	TRY(launch_create(c, &config, ret));
 	launch_release(*ret);
 	return 0;
@@ -115,11 +119,10 @@ static uint64_t rest_and_count(struct container *c, struct task *counter, struct
 
 static void scenario(void *unused)
 {
-	static struct container *c; /* it lasts as long as the Sentry does, so it is no leak */
+	struct container *c = make_container();
 	struct process *init, *second, *third;
 	uint64_t first_count;
 
-	c = make_container();
 	ck_assert_int_eq(launch(c, spinner, &init), 0);
 	ck_assert_int_eq(launch(c, caller, &second), 0);
 	ck_assert_int_eq(launch(c, caller, &third), -EAGAIN);
@@ -135,6 +138,8 @@ static void scenario(void *unused)
 	while (exits < 2 || c->task_count)
 		nap();
 	ck_assert_int_eq(launch(c, caller, &third), -ESRCH);
+	process_put(init);
+	process_put(second);
 	finished = true;
 }
 
