@@ -24,6 +24,10 @@ The guest's processes, mounts and IPC objects are always its own kernel's. The
 network, UTS and IPC namespaces that are listed are made or joined on the host too,
 where hooks and pods look for them.
 
+If the network namespace is shared, or has an interface besides loopback when the
+container starts, the guest's TCP, UDP and ping sockets are the host's in that
+namespace. The net.\* sysctls are set there, and are refused in the host's own.
+
 # LIMITS
 
 linux.resources.memory, cpu, pids and unified are set on a host cgroup, v1 or v2,

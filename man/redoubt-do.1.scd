@@ -60,6 +60,11 @@ a terminal. It never has the caller's.
 *--user* _uid_[:_gid_]
 	Run as this user of the guest's.
 
+*--publish* [_addr_:]_port_:_port_
+	Listen on the host at the first TCP port, and pass connections to whatever listens
+	on the second in the guest. _addr_ is 127.0.0.1 by default; an IPv6 address goes
+	in brackets. The guest still cannot connect out.
+
 *-t*, *--tty*
 	Give the command a terminal, even if a stream is redirected.
 

@@ -40,6 +40,10 @@ A flag's value follows a space or an equals sign.
 *--strace*
 	Write each of the guest's system calls to the log.
 
+*--allow-metadata*
+	Let guests reach the addresses at which clouds serve credentials, such as
+	169.254.169.254. Without it only port 53 is open there.
+
 *--systemd-cgroup*
 	Read linux.cgroupsPath as _slice_:_prefix_:_name_. The cgroup is made
 	directly; systemd is not told.
