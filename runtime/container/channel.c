@@ -192,6 +192,15 @@ int channel_send_exec(struct arena *a, int socket, const struct control_process 
 	return send_body(socket, CONTROL_EXEC, &body, fds);
 }
 
+int channel_send_limits(int socket, const struct control_limits *limits)
+{
+	char bytes[sizeof(*limits)];
+	struct writer body = writer_of(bytes, sizeof(bytes));
+
+	WRITE(&body, limits);
+	return send_body(socket, CONTROL_LIMITS, &body, &(struct guest_fds){ 0 });
+}
+
 /* Whether it is a terminal or a named FIFO, on which the host knows no RWF_NOWAIT. */
 static bool needs_own_description(int fd)
 {

@@ -39,5 +39,7 @@ MUST_USE int channel_send_boot(struct arena *a, int socket, const struct control
 MUST_USE int channel_send_exec(struct arena *a, int socket, const struct control_process *process,
 			       const struct guest_fds *fds);
 
+MUST_USE int channel_send_limits(int socket, const struct control_limits *limits);
+
 /* Our standard three, and the `preserved` that follow them. */
 MUST_USE int guest_fds_inherit(size_t preserved, struct guest_fds *ret);

@@ -62,8 +62,13 @@ MUST_USE int plan_sandbox(struct arena *a, const struct sandbox_request *request
 MUST_USE int plan_process(struct arena *a, const struct oci_process *process,
 			  struct control_process *ret);
 
-/* A part of plan_sandbox(). */
+/* Parts of plan_sandbox(). */
+struct control_limits plan_limits(const struct oci_resources *resources);
+void plan_warn_of_resources(const struct oci_resources *resources);
 MUST_USE int plan_mounts(struct arena *a, const struct sandbox_request *request, struct plan *plan);
+
+/* The mount options that are not passed on to a file system. */
+string_list plan_mount_options(struct arena *a);
 
 /* Puts the file, and the field that the Sentry blames, in front of the error message. */
 int plan_blame(int error, enum control_blame blame, const char *origin);

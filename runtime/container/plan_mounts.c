@@ -41,12 +41,35 @@ static const struct mount_option mount_options[] = {
 	{ "private", 0, MS_SHARED },
 	{ "slave", 0, MS_SHARED },
 	{ "unbindable", 0, MS_SHARED },
-	{ "defaults" },
-	{ "async" },
-	{ "nomand" },
-	{ "silent" },
-	{ "loud" },
 };
+
+/* Linux too does nothing with these on a bind mount or a file system in memory. */
+static const char *const idle_options[] = {
+	"defaults",   "sync", "async",  "dirsync", "lazytime", "nolazytime", "iversion",
+	"noiversion", "mand", "nomand", "silent",  "loud",     "acl",        "notmpcopyup",
+};
+
+string_list plan_mount_options(struct arena *a)
+{
+	string_list names = arena_split(a, "tmpcopyup", ' ');
+
+	for (size_t i = 0; i < ARRAY_SIZE(idle_options); i++)
+		ARENA_APPEND(a, names, idle_options[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(mount_options); i++) {
+		ARENA_APPEND(a, names, mount_options[i].name);
+		ARENA_APPEND(a, names, arena_printf(a, "r%s", mount_options[i].name));
+	}
+	return names;
+}
+
+static bool is_idle(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(idle_options); i++) {
+		if (!strcmp(idle_options[i], name))
+			return true;
+	}
+	return false;
+}
 
 static const struct mount_option *find_option(const char *name)
 {
@@ -69,9 +92,8 @@ static void apply_option(struct arena *a, const char *name, struct control_mount
 	if (option)
 		guest->backing.flags = (guest->backing.flags & ~option->clear) | option->set;
 	else if (!strcmp(name, "tmpcopyup"))
-		log_warning("mounts[%zu].options: tmpcopyup is ignored: it starts empty",
-			    host->index);
-	else if (strcmp(name, "notmpcopyup") != 0)
+		guest->backing.copy_up = !strcmp(guest->type, "tmpfs");
+	else if (!is_idle(name))
 		guest->options =
 			arena_printf(a, "%s%s%s", guest->options, *guest->options ? "," : "", name);
 }
@@ -121,6 +143,8 @@ static int plan_backing(struct arena *a, const char *bundle, struct plan *plan,
 		return plan_synthetic(guest);
 	guest->backing.kind = CONTROL_MOUNT_TMPFS;
 	guest->backing.store = (uint32_t)plan->store_count++;
+	if (guest->backing.copy_up)
+		guest->backing.export = (uint32_t)plan->export_count++;
 	return 0;
 }
 

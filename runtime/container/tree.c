@@ -62,6 +62,16 @@ static int attach_lower_layer(struct builder *b, const struct control_mount *gue
 	return prepare_synthetic(b, guest->destination, true);
 }
 
+/* What a tmpfs is about to cover. It stays detached, or ".." would lead into the tmpfs. */
+static int export_covered(struct builder *b, const struct control_mount *guest)
+{
+	SCOPED(fd) int dir = TRY(make_in_root(b->arena, b->tree->root, guest->destination, true));
+	int mount = TRY(mounter_clone(dir, "", true));
+
+	b->tree->exports[guest->backing.export] = (struct gofer_export){ mount, .read_only = true };
+	return 0;
+}
+
 static int attach(struct builder *b, const struct control_mount *guest,
 		  const struct host_mount *host)
 {
@@ -71,6 +81,8 @@ static int attach(struct builder *b, const struct control_mount *guest,
 		return attach_lower_layer(b, guest, host);
 	if (guest->backing.kind == CONTROL_MOUNT_SYNTHETIC)
 		return prepare_synthetic(b, guest->destination, host->has_children);
+	if (guest->backing.copy_up)
+		TRY(export_covered(b, guest));
 	b->tree->stores[guest->backing.store] =
 		TRY(attach_tmpfs(b, guest->destination, host->size));
 	return 0;

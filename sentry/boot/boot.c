@@ -89,11 +89,11 @@ static int prepare_host(void)
 
 static int start_platform(const struct control_boot *boot, struct gofer *gofer)
 {
-	const struct control_settings *settings = &boot->settings;
+	const struct control_limits *limits = &boot->settings.limits;
 	struct platform_config config = {
 		.name = *boot->platform ? boot->platform : NULL,
-		.cpu_limited = settings->cpu_quota &&
-			       settings->cpu_quota / CPUS_FOR_SPINNING < settings->cpu_period,
+		.cpu_limited = limits->cpu_quota &&
+			       limits->cpu_quota / CPUS_FOR_SPINNING < limits->cpu_period,
 		.describe_call = syscall_describe,
 		.open_stub_file = gofer_open_stub_file,
 		.opener = gofer,

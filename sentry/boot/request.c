@@ -62,6 +62,13 @@ int request_process(struct request *r, struct control_process *ret)
 		      "read the process");
 }
 
+int request_limits(struct request *r, struct control_limits *ret)
+{
+	if (r->fd_count && host_read(r->fds[0], ret, sizeof(*ret), 0, 0) == sizeof(*ret))
+		return 0;
+	return error_system(-EBADMSG, "read the limits");
+}
+
 void reply_send(int socket, const struct control_message *message)
 {
 	IGNORE(host_send(socket, message, control_message_size(message), NULL, 0, MSG_DONTWAIT));

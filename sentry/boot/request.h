@@ -18,6 +18,7 @@ DEFINE_DROP(request, request_free)
 /* The result lasts as long as the request. */
 MUST_USE int request_boot(struct request *r, struct control_boot *ret);
 MUST_USE int request_process(struct request *r, struct control_process *ret);
+MUST_USE int request_limits(struct request *r, struct control_limits *ret);
 
 /* Never waits: a runtime that does not read loses the message. */
 void reply_send(int socket, const struct control_message *message);

@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "lib/log.h"
+#include "sentry/boot/copyup.h"
 #include "sentry/boot/paths.h"
 #include "sentry/fs/dev.h"
 #include "sentry/fs/gofer/goferfs.h"
@@ -116,6 +117,15 @@ static int make_mount(struct builder *b, const struct control_mount *spec, struc
 	}
 }
 
+static int fill_from_covered(struct builder *b, const struct control_mount *spec,
+			     struct mount *tmpfs)
+{
+	SCOPED(mount) struct mount *covered = NULL;
+
+	TRY(gofer_mount(b->gofer, spec->backing.export, MOUNT_RDONLY, &covered));
+	return copy_up(b->fs, covered, tmpfs);
+}
+
 static int add_mount(struct builder *b, size_t index)
 {
 	const struct control_mount *spec = &b->boot->mounts.at[index];
@@ -123,6 +133,8 @@ static int add_mount(struct builder *b, size_t index)
 	SCOPED(path) struct path point = { 0 };
 
 	TRY(make_mount(b, spec, &mount));
+	if (spec->backing.copy_up)
+		TRY(fill_from_covered(b, spec, mount));
 	if (spec->backing.kind == CONTROL_MOUNT_TMPFS && !strcmp(spec->destination, "/dev"))
 		TRY(dev_populate(mount->root));
 	TRY(boot_path_make(b->fs, spec->destination, inode_is_dir(mount->root->inode), &point));
@@ -149,11 +161,10 @@ static int add_device(struct builder *b, const struct control_device *device)
 	struct attr_change owner = { ATTR_UID | ATTR_GID, .uid = node->uid, .gid = node->gid };
 	SCOPED(path) struct path made = { 0 };
 
-	if (!S_ISFIFO(node->mode) && !(S_ISCHR(node->mode) && char_driver_find(number))) {
-		log_warning("linux.devices: %s is ignored: the host's devices are out of reach",
-			    device->path);
-		return 0;
-	}
+	if (!S_ISFIFO(node->mode) && !(S_ISCHR(node->mode) && char_driver_find(number)))
+		log_warning(
+			"linux.devices: %s cannot be opened: the host's devices are out of reach",
+			device->path);
 	TRY(boot_path_make_parent(b->fs, device->path));
 	int result = vfs_mknod(AS_ROOT(b->fs, device->path), node->mode, number, &made);
 

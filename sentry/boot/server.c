@@ -188,6 +188,23 @@ static void signal_own(struct process *p, int signal, bool group)
 		signal_from_outside(member, signal);
 }
 
+static struct container_limits limits_from(const struct control_limits *given)
+{
+	return (struct container_limits){ given->pids, given->memory, given->swap, given->cpu_quota,
+					  given->cpu_period };
+}
+
+static int update_limits(struct request *request)
+{
+	struct control_limits given;
+
+	TRY(request_limits(request, &given));
+	struct container_limits limits = limits_from(&given);
+
+	container_set_limits(root.container, &limits);
+	return 0;
+}
+
 static void serve(struct connection *c, struct request **request)
 {
 	const struct control_message *message = &(*request)->message;
@@ -204,6 +221,9 @@ static void serve(struct connection *c, struct request **request)
 		break;
 	case CONTROL_TRANSFER:
 		answer(c, transfer_start(root.container, *request), BLAME_NONE);
+		break;
+	case CONTROL_LIMITS:
+		answer(c, update_limits(*request), BLAME_NONE);
 		break;
 	case CONTROL_DETACH:
 		c->detached = true;
@@ -266,8 +286,7 @@ static void on_connect(struct host_watch *watch, uint32_t events)
 static int make_container(const struct control_settings *settings)
 {
 	struct container_config config = {
-		.limits = { settings->pids, settings->memory, settings->swap, settings->cpu_quota,
-			    settings->cpu_period },
+		.limits = limits_from(&settings->limits),
 		.dispatch = settings->strace ? syscall_dispatch_traced : syscall_dispatch,
 		.shortcuts_denied = settings->strace ? SHORTCUTS_ALL : 0,
 		.init_unprotected = settings->plain_init,

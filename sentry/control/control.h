@@ -46,6 +46,7 @@ enum control_kind {
 	CONTROL_SIGNAL_OWN, /* for the connection's process or, if `detail`, for its group */
 	CONTROL_DONE,   /* `value` is 0, or a negative errno with `text` and a blame in `detail` */
 	CONTROL_EXITED, /* `value` is the status, as a shell gives it */
+	CONTROL_LIMITS, /* the body is a struct control_limits */
 	CONTROL_TRANSFER, /* comes with a socket: see transfer.h */
 };
 
@@ -93,6 +94,7 @@ struct control_mount {
 	struct control_backing {
 		uint32_t kind;
 		uint32_t export, store; /* the gofer's indices */
+		bool copy_up;           /* a tmpfs starts with the files of `export` */
 		uint64_t flags;         /* MS_ bits */
 	} backing;
 	const char *destination, *type, *source, *options;
@@ -127,10 +129,20 @@ enum control_network {
 	CONTROL_NETWORK_PUBLISHED, /* holds listeners: see gofer/proto/broker.h */
 };
 
+/* 0 is no limit. */
+struct control_limits {
+	uint64_t pids, memory, swap, cpu_quota, cpu_period;
+};
+
 struct control_boot {
 	struct control_settings {
 		uint32_t log_format, log_level;
-		uint64_t pids, memory, swap, cpu_quota, cpu_period; /* 0 is no limit */
+		union {
+			struct control_limits limits;
+			struct {
+				uint64_t pids, memory, swap, cpu_quota, cpu_period;
+			};
+		};
 		uint32_t seccomp_default, network;
 		bool seccomp, strace, listens;
 		bool make_cwd;
