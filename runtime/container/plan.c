@@ -1,10 +1,14 @@
 #include "runtime/container/plan.h"
 
+#include <fcntl.h>
+#include <linux/nsfs.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <strings.h>
 #include <sys/capability.h>
+#include <sys/ioctl.h>
 
+#include "lib/fd.h"
 #include "lib/log.h"
 
 enum {
@@ -69,10 +73,14 @@ static struct control_identity plan_identity(const struct oci_process *process)
 int plan_process(struct arena *a, const struct oci_process *process, struct control_process *ret)
 {
 	const char *confined = "the guest's calls do not reach the host's security module";
+	const char *scheduled = "the host schedules the sandbox as a whole";
 	struct rlimit files;
 
 	warn_if(given(process->apparmor_profile), "process.apparmorProfile", confined);
 	warn_if(given(process->selinux_label), "process.selinuxLabel", confined);
+	warn_if(process->scheduler, "process.scheduler", scheduled);
+	warn_if(process->io_priority, "process.ioPriority", scheduled);
+	warn_if(process->cpu_affinity, "process.execCPUAffinity", scheduled);
 	*ret = (struct control_process){
 		.identity = plan_identity(process),
 		.terminal = process->terminal,
@@ -94,7 +102,15 @@ int plan_process(struct arena *a, const struct oci_process *process, struct cont
 	return 0;
 }
 
-static void warn_of_resources(const struct oci_resources *r)
+static bool allows_all_devices(const struct oci_resources *r)
+{
+	const struct oci_device_rule *last =
+		r->devices.count ? &r->devices.at[r->devices.count - 1] : NULL;
+
+	return last && last->allow && (!given(last->type) || *last->type == 'a');
+}
+
+void plan_warn_of_resources(const struct oci_resources *r)
 {
 	const char *reason = "only memory, CPU and pids limits are enforced";
 	const struct oci_block_io *io = &r->block_io;
@@ -104,6 +120,9 @@ static void warn_of_resources(const struct oci_resources *r)
 		"linux.resources.blockIO", reason);
 	warn_if(r->hugepage_limits.count, "linux.resources.hugepageLimits", reason);
 	warn_if(r->network.class_id, "linux.resources.network", reason);
+	warn_if(r->rdma, "linux.resources.rdma", "the host's devices are out of reach");
+	warn_if(allows_all_devices(r), "linux.resources.devices: allowing all (--privileged)",
+		"the host's devices are out of reach");
 	warn_if(r->cpu.realtime_runtime || r->cpu.realtime_period,
 		"linux.resources.cpu.realtimeRuntime", "the guest has no real-time scheduling");
 }
@@ -113,6 +132,29 @@ static bool is_shared(const struct oci_config *config, uint32_t type)
 	const struct oci_namespace *ns = oci_namespace_of(config, type);
 
 	return !ns || given(ns->path);
+}
+
+/* Also of one that is not joined: a path of another type is a mistake all the same. */
+static int check_namespace_path(const struct oci_namespace *ns)
+{
+	SCOPED(fd)
+	int fd = TRY_LIBC(open(ns->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), "open %s",
+			  ns->path);
+
+	if (ioctl(fd, NS_GET_NSTYPE) == (int)ns->type)
+		return 0;
+	return error_set(-EINVAL, "%s is not a namespace of type %s", ns->path,
+			 json_name_of(oci_namespace_names, ns->type));
+}
+
+static int check_namespace_paths(const struct oci_linux *platform)
+{
+	FOR_EACH(ns, platform->namespaces) {
+		if (given(ns->path))
+			TRY_IN(check_namespace_path(ns), "linux.namespaces[%td].path",
+			       ns - platform->namespaces.at);
+	}
+	return 0;
 }
 
 static int check_support(const struct oci_config *config)
@@ -129,6 +171,7 @@ static int check_support(const struct oci_config *config)
 		      "joining a mount namespace is"));
 	TRY(refuse_if(given(domain) && strcmp(domain, "LINUX") != 0, "linux.personality",
 		      "a 32-bit personality is"));
+	TRY(check_namespace_paths(platform));
 	warn_if(is_shared(config, CLONE_NEWPID), "linux.namespaces: sharing a pid namespace",
 		"the guest's processes are its own kernel's");
 	warn_if(is_shared(config, CLONE_NEWIPC), "linux.namespaces: sharing an ipc namespace",
@@ -138,7 +181,11 @@ static int check_support(const struct oci_config *config)
 		"linux.rootfsPropagation", "the guest's mounts never reach the host");
 	warn_if(given(platform->mount_label), "linux.mountLabel", "mounts are not labelled");
 	warn_if(platform->intel_rdt, "linux.intelRdt", "cache allocation is not supported");
-	warn_of_resources(&platform->resources);
+	warn_if(platform->time_offsets, "linux.timeOffsets", "the guest has its own clocks");
+	warn_if(platform->net_devices, "linux.netDevices", "interfaces are not moved");
+	warn_if(platform->memory_policy, "linux.memoryPolicy",
+		"the host places the guest's memory");
+	plan_warn_of_resources(&platform->resources);
 	return 0;
 }
 
@@ -188,19 +235,25 @@ static uint64_t limit_of(int64_t value)
 	return value > 0 ? (uint64_t)value : 0;
 }
 
-static struct control_settings plan_settings(const struct sandbox_request *request)
+struct control_limits plan_limits(const struct oci_resources *r)
 {
-	const struct oci_resources *r = &request->config.platform.resources;
-	struct log_config log = log_current();
-
-	return (struct control_settings){
-		.log_format = log.format,
-		.log_level = log.level,
+	return (struct control_limits){
 		.pids = limit_of(r->pids.limit),
 		.memory = limit_of(r->memory.limit),
 		.swap = r->memory.swap > 0 ? limit_of(r->memory.swap - r->memory.limit) : 0,
 		.cpu_quota = limit_of(r->cpu.quota),
 		.cpu_period = r->cpu.period ?: DEFAULT_CPU_PERIOD,
+	};
+}
+
+static struct control_settings plan_settings(const struct sandbox_request *request)
+{
+	struct log_config log = log_current();
+
+	return (struct control_settings){
+		.log_format = log.format,
+		.log_level = log.level,
+		.limits = plan_limits(&request->config.platform.resources),
 		.strace = request->options->strace,
 		.listens = !request->throwaway || request->named,
 		.make_cwd = !request->throwaway,

@@ -137,12 +137,7 @@ struct control_limits {
 struct control_boot {
 	struct control_settings {
 		uint32_t log_format, log_level;
-		union {
-			struct control_limits limits;
-			struct {
-				uint64_t pids, memory, swap, cpu_quota, cpu_period;
-			};
-		};
+		struct control_limits limits;
 		uint32_t seccomp_default, network;
 		bool seccomp, strace, listens;
 		bool make_cwd;
