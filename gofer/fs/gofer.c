@@ -24,12 +24,14 @@
 enum {
 	SPARE_FDS = 16 * GOFER_MAX_CHANNELS, /* besides the nodes, the exports and the stores */
 	USUAL_FDS = 16384,
+	US_PER_MS = 1000,
 	THREAD_STACK = 256 * 1024,
 };
 
 struct channel {
 	int socket;
 	uint32_t cpu; /* where its thread has asked to run */
+	struct handed handed;
 	char request[GOFER_MAX_MESSAGE], reply[GOFER_MAX_MESSAGE];
 };
 
@@ -97,6 +99,7 @@ static int serve_one(struct channel *c)
 	SCOPED(request)
 	struct request r = {
 		.config = config,
+		.handed = &c->handed,
 		.received_fd = -1,
 		.results = writer_of(c->reply, sizeof(c->reply)),
 		.result_fd = -1,
@@ -138,6 +141,7 @@ static int start_thread(struct channel *c)
 /* Returns the Sentry's end. */
 static int open_channel(void)
 {
+	const struct timeval patience = { .tv_usec = GOFER_PATIENCE_MS * US_PER_MS };
 	int ends[2];
 
 	if (channel_count == ARRAY_SIZE(channels))
@@ -146,6 +150,7 @@ static int open_channel(void)
 	SCOPED(fd) int ours = ends[0];
 	SCOPED(fd) int theirs = ends[1];
 
+	TRY(errno_result(setsockopt(theirs, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience))));
 	channels[channel_count].socket = ours;
 	channels[channel_count].cpu = UINT32_MAX;
 	TRY(start_thread(&channels[channel_count]));
@@ -174,9 +179,18 @@ static int serve_control(void)
 	TRY(request_begin(&message, &header));
 	if (message.left || stray >= 0)
 		return -EBADMSG;
-	if (header.op == GOFER_NEW_CHANNEL)
+	switch (header.op) {
+	case GOFER_NEW_CHANNEL:
 		return send_channel(open_channel());
-	return header.op == GOFER_RELEASE ? 0 : -EBADMSG;
+	case GOFER_RELEASE:
+		return 0;
+	case GOFER_UNWATCH_CHANGES:
+		return watch_release(GOFER_QUEUE_CHANGES, (int32_t)header.subject);
+	case GOFER_UNWATCH_NAMES:
+		return watch_release(GOFER_QUEUE_NAMES, (int32_t)header.subject);
+	default:
+		return -EBADMSG;
+	}
 }
 
 /* The runtime's code sends it, before any of the Sentry's has run. */
@@ -214,6 +228,7 @@ static unsigned next_kept(unsigned from)
 
 	consider_kept(config->socket, from, &least);
 	consider_kept(config->own_fds, from, &least);
+	consider_kept(config->ledger, from, &least);
 	consider_kept(log_current().fd, from, &least);
 	for (size_t i = 0; i < config->export_count; i++)
 		consider_kept(config->exports[i].fd, from, &least);

@@ -30,6 +30,7 @@ struct gofer_config {
 	 */
 	const int *stores;
 	size_t store_count;
+	int ledger; /* from gofer_open_ledger(), which may have failed */
 };
 
 /*
@@ -37,6 +38,12 @@ struct gofer_config {
  * has checked its type. Call it in the gofer's process, while the host's /proc is in sight.
  */
 MUST_USE int gofer_open_own_fds(void);
+
+/*
+ * A file that every gofer on the host can lock and that is of no other use, by which they share out
+ * inotify instances. Call it while the host's /dev is in sight.
+ */
+MUST_USE int gofer_open_ledger(void);
 
 /*
  * Sends the root of a /proc of the sandbox's pid namespace (a detached fsmount() will do). It must

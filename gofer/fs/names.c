@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "gofer/fs/pinned.h"
 #include "gofer/fs/request.h"
 #include "lib/fd.h"
 
@@ -189,6 +190,7 @@ int serve_create(struct request *r)
 		TRY(reader_string(&r->args, &target));
 	TRY(request_parsed(r));
 	TRY(check_mode(r->subject, how.mode));
+	TRY(pinned_check(r->subject->fd, name));
 	if (S_ISREG(how.mode))
 		return create_file(r, &how, name, O_CREAT | O_EXCL);
 	TRY(make_name(r->subject->fd, &how, name, target));
@@ -231,6 +233,7 @@ int serve_link(struct request *r)
 	TRY(node_get(handle, &file));
 	TRY(read_last_name(r, &name));
 	TRY(check_same_place(r->subject, file));
+	TRY(pinned_check(r->subject->fd, name));
 	/* What is followed is our own link to the pinned file, even if that is a link itself. */
 	return (int)errno_result(
 		linkat(AT_FDCWD, fd_name(file->fd).text, r->subject->fd, name, AT_SYMLINK_FOLLOW));
@@ -241,6 +244,7 @@ static int remove_name(struct request *r, int flags)
 	const char *name;
 
 	TRY(read_last_name(r, &name));
+	TRY(pinned_check(r->subject->fd, name));
 	return (int)errno_result(unlinkat(r->subject->fd, name, flags));
 }
 
@@ -269,6 +273,8 @@ int serve_rename(struct request *r)
 	if (!S_ISDIR(new_dir->type))
 		return -ENOTDIR;
 	TRY(check_same_place(r->subject, new_dir));
+	TRY(pinned_check(r->subject->fd, old_name));
+	TRY(pinned_check(new_dir->fd, new_name));
 	if (new_dir != r->subject)
 		TRY(node_check_beneath(new_dir));
 	return (int)errno_result(

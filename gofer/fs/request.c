@@ -33,6 +33,8 @@ static const struct operation {
 	[GOFER_LISTXATTR] = { serve_listxattr, ON_HANDLE },
 	[GOFER_SETXATTR] = { serve_setxattr, ON_HANDLE | WRITES },
 	[GOFER_REMOVEXATTR] = { serve_removexattr, ON_HANDLE | WRITES },
+	[GOFER_WATCH] = { serve_watch, ON_HANDLE },
+	[GOFER_OPEN_QUEUE] = { serve_open_queue },
 	[GOFER_STORE_FILE] = { serve_store_file },
 	[GOFER_READ_ONLY] = { serve_read_only, TAKES_FD },
 	[GOFER_STUB_FILE] = { serve_stub_file },
@@ -59,11 +61,20 @@ static int check_subject(struct node *subject, unsigned needs)
 	return S_ISDIR(subject->type) ? node_check_beneath(subject) : 0;
 }
 
+static int settle_last_reply(struct handed *handed, bool lost)
+{
+	for (size_t i = 0; lost && i < handed->count; i++)
+		TRY(node_release(handed->handles[i]));
+	handed->count = 0;
+	return 0;
+}
+
 static int dispatch(struct request *r)
 {
 	struct gofer_request header;
 
 	TRY(request_begin(&r->args, &header));
+	TRY(settle_last_reply(r->handed, header.lost));
 	if (header.op >= GOFER_OPS || !operations[header.op].serve)
 		return -EBADMSG;
 	const struct operation *op = &operations[header.op];
@@ -107,6 +118,7 @@ void reply_node(struct request *r, struct node *n)
 	WRITE(&r->results, &reply);
 	writer_blob(&r->results, target, MAX(len, 0));
 	r->nodes[r->node_count++] = n;
+	r->handed->handles[r->handed->count++] = node_handle(n);
 }
 
 void request_drop(struct request *r)

@@ -7,8 +7,15 @@
 #include "gofer/fs/node.h"
 #include "lib/writer.h"
 
+/* The handles in a channel's last reply. */
+struct handed {
+	uint32_t handles[GOFER_MAX_NAMES];
+	size_t count;
+};
+
 struct request {
 	const struct gofer_config *config;
+	struct handed *handed;
 	int proc; /* of the sandbox's pid namespace, or -1 */
 
 	uint32_t index;       /* the subject as it was sent */
@@ -65,3 +72,9 @@ MUST_USE int check_mode(const struct node *n, mode_t mode);
 
 /* nameless.c */
 request_handler serve_store_file, serve_read_only, serve_stub_file;
+
+/* watch.c */
+request_handler serve_open_queue, serve_watch;
+
+/* Undoes one GOFER_WATCH; -EBADMSG if there was none. */
+MUST_USE int watch_release(enum gofer_queue index, int32_t number);

@@ -23,7 +23,11 @@ enum {
 	GOFER_MAX_CHANNELS = 8,
 	GOFER_MAX_NAMES = 32, /* in one lookup */
 	GOFER_MAX_RELEASES = 256,
-	GOFER_MAX_ERRNO = 133,  /* what lies beyond could mean a restart to the Sentry */
+	GOFER_MAX_CHANGE_WATCHES = 32768,
+	GOFER_MAX_NAME_WATCHES = 256,
+	GOFER_PATIENCE_MS =
+		100,           /* after which a receive on the Sentry's end of a channel gives up */
+	GOFER_MAX_ERRNO = 133, /* what lies beyond could mean a restart to the Sentry */
 	GOFER_MAX_DATA = 65536, /* of a listing or an extended attribute */
 	GOFER_MAX_MESSAGE = GOFER_MAX_DATA + 12288,
 };
@@ -31,7 +35,9 @@ enum {
 enum gofer_op {
 	/* On the control socket. */
 	GOFER_NEW_CHANNEL,
-	GOFER_RELEASE, /* has no reply */
+	GOFER_RELEASE,         /* has no reply */
+	GOFER_UNWATCH_CHANGES, /* `subject` is a number from GOFER_WATCH; has no reply */
+	GOFER_UNWATCH_NAMES,
 
 	/* `subject` is an export's index. */
 	GOFER_ATTACH, /* -> node */
@@ -59,7 +65,9 @@ enum gofer_op {
 	GOFER_LISTXATTR,   /* -> names, each terminated */
 	GOFER_SETXATTR,    /* uint32_t flags, blob, string */
 	GOFER_REMOVEXATTR, /* string */
+	GOFER_WATCH,       /* uint32_t gofer_queue, which is open -> int32_t number of the watch */
 
+	GOFER_OPEN_QUEUE, /* `subject` is a gofer_queue -> descriptor of an inotify instance */
 	GOFER_STORE_FILE, /* `subject` is a store's index -> descriptor of a nameless file */
 	GOFER_READ_ONLY,  /* the read-write descriptor of a nameless file -> a read-only one */
 	GOFER_STUB_FILE,  /* gofer_stub_file -> descriptor */
@@ -70,7 +78,14 @@ struct gofer_request {
 	uint16_t op;
 	uint16_t release_count;
 	uint32_t subject;
-	uint32_t cpu; /* the processor that the sender leaves idle while it waits */
+	uint32_t cpu;  /* the processor that the sender leaves idle while it waits */
+	uint32_t lost; /* it threw the channel's last reply away, so those handles are released */
+};
+
+enum gofer_queue {
+	GOFER_QUEUE_CHANGES, /* what the guest's own watches can be told */
+	GOFER_QUEUE_NAMES,   /* the names and attributes of directories */
+	GOFER_QUEUES,
 };
 
 enum gofer_node_flag {

@@ -61,6 +61,7 @@ static int become_gofer(const struct spawn *s, int *socket)
 	umask(0);
 	config.own_fds = TRY_AS(gofer_open_own_fds(), "mount the gofer's /proc/self/fd");
 	TRY(userns_own_new_files(s->userns));
+	config.ledger = gofer_open_ledger();
 	TRY(host_tree_build(s->arena, s->request, s->plan, &tree));
 	if (s->pause)
 		TRY(pause_for_hooks(*socket));

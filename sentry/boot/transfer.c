@@ -60,8 +60,11 @@ static struct mount *next_layer(struct mount_ns *ns, uint64_t after)
 static int send_diff(struct transfer *t)
 {
 	const struct overlay_report report = { send_change, t };
+	SCOPED(path) struct path root = { 0 };
 	char at[PATH_MAX];
 
+	/* The lookups below count as part of this walk, and so see what the host did before it. */
+	TRY_AS(vfs_lookup(AS_ROOT(t->fs, "/"), 0, &root), "enter the root");
 	for (uint64_t last = 0;;) {
 		SCOPED(mount) struct mount *m = next_layer(t->container->ns->mount, last);
 
@@ -71,7 +74,7 @@ static int send_diff(struct transfer *t)
 					      -EOPNOTSUPP,
 					      "it has no private layer: its writes reach the host");
 		last = m->id;
-		TRY_AS(path_to_string(&(struct path){ m, m->root }, &t->fs->root, at, sizeof(at)),
+		TRY_AS(path_to_string(&(struct path){ m, m->root }, &root, at, sizeof(at)),
 		       "name a layer");
 		TRY_AS(overlay_diff(m, at, &report), "compare %s", at);
 	}

@@ -116,6 +116,11 @@ struct inode_ops {
 			int flags);
 	int (*removexattr)(struct dentry *d, const char *name);
 
+	/* For changes made outside the sandbox: a watch is about to be set; the last one is gone.
+	 */
+	int (*watch)(struct inode *inode);
+	void (*unwatch)(struct inode *inode); /* does not yield */
+
 	/* Frees the containing structure. Without it the inode itself is a heap block. */
 	void (*destroy)(struct inode *inode);
 };

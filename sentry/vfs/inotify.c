@@ -74,6 +74,13 @@ static bool repeats_last(const struct inotify *in, int wd, const struct fs_event
 	return !strcmp(last->header.len ? (const char *)(last + 1) : "", event->name ?: "");
 }
 
+static void report_loss(struct inotify *in)
+{
+	if (!in->overflowed)
+		append(in, &in->overflow);
+	in->overflowed = true;
+}
+
 static void enqueue(struct inotify *in, int wd, const struct fs_event *event)
 {
 	size_t len = event->name ? strlen(event->name) : 0;
@@ -88,9 +95,8 @@ static void enqueue(struct inotify *in, int wd, const struct fs_event *event)
 			(struct event_header){ wd, event->mask, event->cookie, (uint32_t)padded };
 		memcpy(q + 1, event->name ?: "", len);
 		append(in, q);
-	} else if (!in->overflowed) {
-		in->overflowed = true;
-		append(in, &in->overflow);
+	} else {
+		report_loss(in);
 	}
 }
 
@@ -113,6 +119,10 @@ static void watch_event(struct mark *mark, const struct fs_event *event)
 {
 	struct watch *watch = CONTAINER_OF(mark, struct watch, mark);
 
+	if (event->mask == IN_Q_OVERFLOW) {
+		report_loss(watch->inotify);
+		return;
+	}
 	if (event->unlinked && (watch->options & IN_EXCL_UNLINK))
 		return;
 	enqueue(watch->inotify, watch->wd, event);
@@ -230,6 +240,8 @@ static struct watch *watch_create(struct inotify *in, struct inode *inode)
 
 int inotify_watch(struct file *f, struct inode *inode, uint32_t mask)
 {
+	if (inode->ops->watch)
+		TRY(inode->ops->watch(inode));
 	struct watch *watch = watch_on(f->data, inode);
 
 	if (watch && (mask & IN_MASK_CREATE))
@@ -239,7 +251,7 @@ int inotify_watch(struct file *f, struct inode *inode, uint32_t mask)
 		return -ENOSPC;
 	if (!(mask & IN_MASK_ADD))
 		watch->mark.mask = watch->options = 0;
-	watch->mark.mask |= (mask & IN_ALL_EVENTS) | IN_UNMOUNT;
+	watch->mark.mask |= (mask & IN_ALL_EVENTS) | IN_UNMOUNT | IN_Q_OVERFLOW;
 	watch->options |= mask & (IN_ONESHOT | IN_EXCL_UNLINK);
 	return watch->wd;
 }

@@ -12,6 +12,8 @@ void mark_detach(struct mark *mark)
 {
 	LIST_REMOVE(mark, on_inode);
 	LIST_REMOVE(mark, on_superblock);
+	if (LIST_EMPTY(&mark->inode->marks) && mark->inode->ops->unwatch)
+		mark->inode->ops->unwatch(mark->inode);
 	inode_put(MOVE(mark->inode));
 }
 

@@ -1,6 +1,6 @@
 /*
- * Events about inodes, for inotify and dnotify. Masks are IN_ bits. Only what the guest does is
- * reported: a change made on the host causes no event. Nothing here yields.
+ * Events about inodes, for inotify and dnotify. Masks are IN_ bits. The VFS reports what the guest
+ * does, and a file system may add what the host does. Nothing here yields but inotify_watch().
  */
 #pragma once
 

@@ -5,6 +5,13 @@
 
 #define LOOKUP_SCOPED (LOOKUP_BENEATH | LOOKUP_IN_ROOT)
 
+static uint64_t walk_count;
+
+uint64_t walks_begun(void)
+{
+	return walk_count;
+}
+
 void walk_drop(struct walk *w)
 {
 	path_drop(&w->at);
@@ -185,6 +192,7 @@ int walk_to_parent(struct walk *w, const struct pathname *name, unsigned flags)
 {
 	const struct path *start = name->dir ?: &name->fs->cwd;
 
+	walk_count++;
 	w->cred = name->cred;
 	w->flags = flags | name->flags;
 	w->rest = name->text;

@@ -36,6 +36,9 @@ struct walk {
 void walk_drop(struct walk *w);
 #define WALK(variable) SCOPED(walk) struct walk variable = { 0 }
 
+/* What a file system has checked since this last moved holds for every walk that is under way. */
+uint64_t walks_begun(void);
+
 /* Stops with `at` the searchable directory that should hold `last`. */
 MUST_USE int walk_to_parent(struct walk *w, const struct pathname *name, unsigned flags);
 

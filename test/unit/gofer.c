@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -84,8 +85,13 @@ static NORETURN void become_gofer(int socket)
 		[NOSUID] = { open("nosuid", O_PATH), .nosuid = true },
 	};
 	const int store = open("outside", O_PATH);
-	const struct gofer_config config = { socket, gofer_open_own_fds(), exports, EXPORTS, &store,
-					     1 };
+	const struct gofer_config config = { socket,
+					     gofer_open_own_fds(),
+					     exports,
+					     EXPORTS,
+					     &store,
+					     1,
+					     open("ledger", O_WRONLY | O_CREAT, 0600) };
 
 	log_configure((struct log_config){ .fd = -1 });
 	_exit(-gofer_serve(&config));
@@ -450,6 +456,78 @@ TEST(handles_are_bounded_and_come_back)
 	ck_assert_int_le(count, GOFER_MAX_HANDLES);
 	ck_assert_int_eq(release_and_attach(last), 0);
 	ck_assert_int_eq(release_and_attach(GOFER_MAX_HANDLES), ENDED);
+}
+
+TEST(the_handles_of_a_lost_reply_come_back)
+{
+	start();
+	int root = attach(RW), file = lookup(root, "file");
+
+	args.wanted = 0;
+	WRITE(&args, (&(struct gofer_request){ GOFER_SYNC, 0, root, .lost = true }));
+	ck_assert_int_eq(run(), 0);
+	ck_assert_int_eq(call(GOFER_OPEN_READ, file, NULL), ENDED);
+}
+
+static int watch(int file, uint32_t queue)
+{
+	int32_t number;
+
+	begin(GOFER_WATCH, file);
+	WRITE(&args, &queue);
+	return run() ?: READ(&results, &number) ?: number;
+}
+
+TEST(only_files_and_directories_are_watched)
+{
+	struct inotify_event event;
+
+	start();
+	int root = attach(RW);
+
+	ck_assert_int_eq(watch(root, GOFER_QUEUE_CHANGES), -EINVAL);
+	ck_assert_int_eq(call(GOFER_OPEN_QUEUE, GOFER_QUEUE_CHANGES, NULL), 0);
+	int queue = fds[0];
+
+	ck_assert_int_eq(symlink("../outside", "rw/link") ?: mkfifo("rw/fifo", 0600), 0);
+	ck_assert_int_eq(watch(lookup(root, "link"), GOFER_QUEUE_CHANGES), -EACCES);
+	ck_assert_int_eq(watch(lookup(root, "fifo"), GOFER_QUEUE_CHANGES), -EACCES);
+	ck_assert_int_eq(watch(lookup(root, "file"), GOFER_QUEUE_CHANGES), 1);
+	ck_assert_int_eq(chmod("rw/file", 0600), 0);
+	ck_assert_int_eq(read(queue, &event, sizeof(event)), sizeof(event));
+	ck_assert_int_eq(event.mask, IN_ATTRIB);
+	ck_assert_int_eq(call(GOFER_OPEN_QUEUE, GOFER_QUEUES, NULL), ENDED);
+}
+
+TEST(watches_are_bounded)
+{
+	int number = 0, count = 0;
+
+	start();
+	int root = attach(RW);
+
+	ck_assert_int_eq(call(GOFER_OPEN_QUEUE, GOFER_QUEUE_NAMES, NULL), 0);
+	for (; number >= 0; count++) {
+		char name[16];
+
+		ck_assert_int_lt(snprintf(name, sizeof(name), "%d", count), sizeof(name));
+		int dir = create(root, name, S_IFDIR | 0700);
+
+		close(fds[0]);
+		number = watch(dir, GOFER_QUEUE_NAMES);
+	}
+	ck_assert_int_eq(number, -ENOSPC);
+	ck_assert_int_lt(count, 3 * GOFER_MAX_NAME_WATCHES);
+}
+
+TEST(the_gofers_of_a_host_share_its_queues)
+{
+	int count = 0;
+
+	for (start(); call(GOFER_OPEN_QUEUE, GOFER_QUEUE_NAMES, NULL) == 0; start_gofer())
+		ck_assert_int_le(++count, 16);
+	ck_assert_int_eq(count, 16);
+	ck_assert_int_eq(call(GOFER_OPEN_QUEUE, GOFER_QUEUE_CHANGES, NULL), 0);
 }
 
 TEST(channels_are_bounded)

@@ -1,5 +1,8 @@
 /* Changing a file's attributes, and its extended attributes. */
+#include <time.h>
+
 #include "sentry/fs/gofer/internal.h"
+#include "sentry/sync/clock.h"
 #include "sentry/vfs/caller.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
@@ -60,19 +63,20 @@ static bool keeps_id(uint32_t wanted, uint32_t present)
 static bool changes_nothing(const struct inode *inode, const struct gofer_setattr *set)
 {
 	const struct attr *attr = &inode->attr;
-	const int64_t shortest_tick = NS_PER_MS;
+	int64_t tick;
 
 	return !(set->mask & GOFER_SET_TIMES) && !(attr->mode & SET_ID_BITS) &&
 	       keeps_id(set->uid, attr->uid) && keeps_id(set->gid, attr->gid) &&
 	       (!(set->mask & GOFER_SET_MODE) || set->mode == (attr->mode & ALLPERMS)) &&
-	       timespec_valid(attr->ctime) &&
-	       stamp_now() - (uint64_t)timespec_to_ns(attr->ctime) < (uint64_t)shortest_tick;
+	       timespec_valid(attr->ctime) && clock_read(CLOCK_REALTIME_COARSE, &tick) &&
+	       timespec_to_ns(attr->ctime) >= tick;
 }
 
 int gofer_setattr(struct dentry *d, const struct attr_change *change)
 {
 	struct gofer_setattr set = translate(change);
 
+	OWN_CHANGE(d, IN_ATTRIB | IN_MODIFY | (change->mask & ATTR_SIZE ? IN_CLOSE_WRITE : 0));
 	if (change->mask & ATTR_SIZE) {
 		TRY(gofer_truncate(d->inode, change->size));
 		if ((change->mask & (ATTR_ATIME | ATTR_MTIME_NOW)) == ATTR_MTIME_NOW)
@@ -126,6 +130,7 @@ ssize_t gofer_listxattr(struct dentry *d, char *names, size_t size)
 
 int gofer_setxattr(struct dentry *d, const char *name, const void *value, size_t size, int flags)
 {
+	OWN_CHANGE(d, IN_ATTRIB);
 	SCOPED(call) struct call c = { 0 };
 
 	TRY(begin_xattr_call(&c, d, GOFER_SETXATTR, name));
@@ -137,6 +142,7 @@ int gofer_setxattr(struct dentry *d, const char *name, const void *value, size_t
 
 int gofer_removexattr(struct dentry *d, const char *name)
 {
+	OWN_CHANGE(d, IN_ATTRIB);
 	SCOPED(call) struct call c = { 0 };
 
 	TRY(begin_xattr_call(&c, d, GOFER_REMOVEXATTR, name));

@@ -5,6 +5,23 @@
 #include "lib/writer.h"
 #include "sentry/fs/gofer/client.h"
 #include "sentry/host/fd.h"
+#include "sentry/sync/wait.h"
+
+struct gofer {
+	int control;
+	bool broken;
+	SLIST_HEAD(, channel) idle, late; /* the second still owe a reply that nobody waits for */
+	size_t channel_count, channel_limit;
+	bool opening; /* somebody is waiting on the control socket */
+	struct waitq freed;
+	uint32_t released[GOFER_MAX_RELEASES];
+	uint16_t release_count;
+
+	/* The file system's. Each pointer is NULL until it is needed. */
+	struct relay *relay;
+	struct quiet *quiet;
+	uint64_t passes; /* through directories that could be watched */
+};
 
 /* All zeroes is no call. It holds a channel from call_begin() until it is dropped. */
 struct call {
@@ -22,7 +39,8 @@ struct call {
 /* Yields while every channel is busy. The arguments are then written to `args`. */
 MUST_USE int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subject);
 
-/* Yields until the reply has come, and returns the error that it holds. */
+/* Yields until the reply has come, and returns the error that it holds; or -EINTR if the caller is
+ * killed first. */
 MUST_USE int call_run(struct call *c);
 
 /* The reply's next descriptor, for host_close(). */
@@ -38,3 +56,6 @@ void call_drop(struct call *c);
 
 /* Gives a handle back, with a later request or, if `now`, at once. Does not yield. */
 void gofer_release(struct gofer *g, uint32_t handle, bool now);
+
+/* Undoes one GOFER_WATCH. Does not yield. */
+void gofer_unwatch(struct gofer *g, enum gofer_queue queue, int number);

@@ -45,8 +45,11 @@ static int finish_creation(struct call *c, struct inode *dir, const struct inode
 
 int gofer_create(struct dentry *d, const struct inode_spec *spec, struct inode **ret)
 {
+	OWN_CHANGE(d, IN_CREATE | IN_ATTRIB | IN_CLOSE_WRITE);
 	SCOPED(call) struct call c = { 0 };
 
+	/* If the host has taken the name meanwhile, the next lookup must ask. */
+	d->stamp = 0;
 	TRY(begin_creation(&c, d->parent->inode, GOFER_CREATE, spec));
 	writer_string(&c.args, d->name);
 	if (S_ISLNK(spec->mode))
@@ -70,6 +73,8 @@ static void count_links(struct inode *inode)
 
 int gofer_link(struct dentry *d, struct dentry *existing)
 {
+	OWN_CHANGE(d, IN_CREATE);
+	OWN_CHANGE(existing, IN_ATTRIB);
 	SCOPED(call) struct call c = { 0 };
 
 	TRY(inode_call(&c, d->parent->inode, GOFER_LINK));
@@ -82,6 +87,7 @@ int gofer_link(struct dentry *d, struct dentry *existing)
 
 int gofer_remove(struct dentry *d)
 {
+	OWN_CHANGE(d, IN_DELETE | IN_ATTRIB);
 	SCOPED(call) struct call c = { 0 };
 
 	TRY(inode_call(&c, d->parent->inode, inode_is_dir(d->inode) ? GOFER_RMDIR : GOFER_UNLINK));
@@ -94,6 +100,8 @@ int gofer_remove(struct dentry *d)
 int gofer_rename(struct dentry *from, struct dentry *to, unsigned flags)
 {
 	const struct gofer_rename how = { gofer_inode(to->parent->inode)->handle, flags };
+	OWN_CHANGE(from, IN_MOVE | IN_MOVE_SELF);
+	OWN_CHANGE(to, IN_MOVE | IN_MOVE_SELF | IN_ATTRIB);
 	SCOPED(call) struct call c = { 0 };
 
 	TRY(inode_call(&c, from->parent->inode, GOFER_RENAME));

@@ -4,6 +4,7 @@
 #include "lib/log.h"
 #include "sentry/arch/cpu.h"
 #include "sentry/fs/gofer/call.h"
+#include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 #include "sentry/sync/wait.h"
@@ -17,18 +18,8 @@ struct channel {
 	SLIST_ENTRY(channel) link;
 	int socket;
 	uint32_t cpu; /* of its last request, which is where the gofer's thread now waits */
+	bool lost;    /* its last reply was thrown away */
 	char request[GOFER_MAX_MESSAGE], reply[GOFER_MAX_MESSAGE];
-};
-
-struct gofer {
-	int control;
-	bool broken;
-	SLIST_HEAD(, channel) idle;
-	size_t channel_count, channel_limit;
-	bool opening; /* somebody is waiting on the control socket */
-	struct waitq freed;
-	uint32_t released[GOFER_MAX_RELEASES];
-	uint16_t release_count;
 };
 
 int gofer_connect(int socket, struct gofer **ret)
@@ -71,10 +62,10 @@ static char *put_header(struct gofer *g, struct gofer_request header, char *end)
 }
 
 /* The gofer's control thread waits for nothing else, so this need not drop the lock. */
-static int send_control(struct gofer *g, enum gofer_op op)
+static int send_control(struct gofer *g, enum gofer_op op, uint32_t subject)
 {
 	char bytes[ARGS_OFFSET], *end = bytes + sizeof(bytes);
-	char *start = put_header(g, (struct gofer_request){ .op = op }, end);
+	char *start = put_header(g, (struct gofer_request){ .op = op, .subject = subject }, end);
 
 	return host_send(g->control, start, end - start, NULL, 0, 0) < 0 ? give_up(g, "is gone")
 									 : 0;
@@ -84,7 +75,14 @@ void gofer_release(struct gofer *g, uint32_t handle, bool now)
 {
 	g->released[g->release_count++] = handle;
 	if (now || g->release_count == GOFER_MAX_RELEASES)
-		IGNORE(send_control(g, GOFER_RELEASE));
+		IGNORE(send_control(g, GOFER_RELEASE, 0));
+}
+
+void gofer_unwatch(struct gofer *g, enum gofer_queue queue, int number)
+{
+	IGNORE(send_control(
+		g, queue == GOFER_QUEUE_NAMES ? GOFER_UNWATCH_NAMES : GOFER_UNWATCH_CHANGES,
+		number));
 }
 
 static int receive_channel(struct gofer *g)
@@ -94,7 +92,7 @@ static int receive_channel(struct gofer *g)
 	size_t count = 1;
 
 	if (g->channel_count)
-		TRY(send_control(g, GOFER_NEW_CHANNEL));
+		TRY(send_control(g, GOFER_NEW_CHANNEL, 0));
 	ssize_t len =
 		UNLOCKED(host_receive(g->control, &status, sizeof(status), &socket, &count, 0));
 
@@ -108,6 +106,7 @@ static int open_channel(struct gofer *g)
 	if (!channel)
 		return -ENOMEM;
 	channel->cpu = UINT32_MAX;
+	channel->lost = false;
 	g->opening = true;
 	channel->socket = receive_channel(g);
 	g->opening = false;
@@ -134,7 +133,12 @@ static int wait_for_channel(struct gofer *g)
 			return result;
 	}
 	waiter_subscribe(&w, &g->freed, ALL_EVENTS);
-	return SLIST_EMPTY(&g->idle) ? sleep_killable(FOREVER) : 0;
+	if (!SLIST_EMPTY(&g->idle))
+		return 0;
+	int result = sleep_killable(
+		SLIST_EMPTY(&g->late) ? FOREVER : deadline_after(GOFER_PATIENCE_MS * NS_PER_MS));
+
+	return result == -ETIMEDOUT ? 0 : result;
 }
 
 static struct channel *take_channel(struct gofer *g, uint32_t cpu)
@@ -151,15 +155,43 @@ static struct channel *take_channel(struct gofer *g, uint32_t cpu)
 	return channel;
 }
 
+static ssize_t receive_reply(struct call *c, int flags)
+{
+	struct channel *channel = c->channel;
+	size_t fd_count = ARRAY_SIZE(c->fds);
+	size_t len = TRY(host_receive(channel->socket, channel->reply, sizeof(channel->reply),
+				      c->fds, &fd_count, flags));
+
+	c->fd_count = fd_count;
+	return len ? (ssize_t)len : -EPIPE;
+}
+
+/* A channel whose caller was killed serves again once its reply has come and been thrown away. */
+static void recover_channels(struct gofer *g)
+{
+	struct channel *channel, *next;
+
+	SLIST_FOREACH_SAFE(channel, &g->late, link, next)
+	{
+		SCOPED(call) struct call c = { g, channel };
+
+		if (receive_reply(&c, MSG_DONTWAIT) == -EAGAIN)
+			c.channel = NULL;
+		else
+			SLIST_REMOVE(&g->late, channel, channel, link);
+	}
+}
+
 int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subject)
 {
-	while (!g->broken && SLIST_EMPTY(&g->idle))
+	for (recover_channels(g); !g->broken && SLIST_EMPTY(&g->idle); recover_channels(g))
 		TRY(wait_for_channel(g));
 	if (g->broken)
 		return -EIO;
 	c->gofer = g;
 	c->header = (struct gofer_request){ .op = op, .subject = subject, .cpu = cpu_number() };
 	c->channel = take_channel(g, c->header.cpu);
+	c->header.lost = c->channel->lost;
 	c->args = writer_of(c->channel->request + ARGS_OFFSET, GOFER_MAX_MESSAGE - ARGS_OFFSET);
 	c->sent_fd = -1;
 	return 0;
@@ -168,14 +200,22 @@ int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subje
 /* Runs without the kernel lock. */
 static ssize_t exchange(struct call *c, const char *start)
 {
-	struct channel *channel = c->channel;
-	size_t len = c->args.bytes + c->args.wanted - start, fd_count = ARRAY_SIZE(c->fds);
+	size_t len = c->args.bytes + c->args.wanted - start;
 
-	TRY(host_send(channel->socket, start, len, &c->sent_fd, c->sent_fd >= 0, 0));
-	len = TRY(host_receive(channel->socket, channel->reply, sizeof(channel->reply), c->fds,
-			       &fd_count, 0));
-	c->fd_count = fd_count;
-	return len ? (ssize_t)len : -EPIPE;
+	TRY(host_send(c->channel->socket, start, len, &c->sent_fd, c->sent_fd >= 0, 0));
+	c->channel->lost = false;
+	return receive_reply(c, 0);
+}
+
+/* The gofer goes on with the request, and to the cache its effect is then a change on the host. */
+static int abandon(struct call *c)
+{
+	struct channel *channel = MOVE(c->channel);
+
+	channel->lost = true;
+	SLIST_INSERT_HEAD(&c->gofer->late, channel, link);
+	waitq_wake(&c->gofer->freed, ALL_EVENTS);
+	return -EINTR;
 }
 
 int call_run(struct call *c)
@@ -187,6 +227,13 @@ int call_run(struct call *c)
 	const char *start = put_header(c->gofer, c->header, c->args.bytes);
 	ssize_t len = UNLOCKED(exchange(c, start));
 
+	/* A receive times out now and then, and the freezer interrupts it. */
+	while (len == -EAGAIN || len == -EINTR) {
+		if (sleeper_current()->killed)
+			return abandon(c);
+		len = UNLOCKED(receive_reply(c, 0));
+	}
+	c->channel->lost |= len == -ENFILE;
 	if (len == -ENFILE || len == -ENOMEM || len == -ENOBUFS)
 		return len == -ENFILE ? -ENFILE : -ENOMEM;
 	if (len < 0)

@@ -61,6 +61,7 @@ int gofer_refresh(struct inode *inode)
 	TRY(gi->flags & GOFER_NODE_LOCAL ? host_stat(gi->fd, &st)
 					 : UNLOCKED(host_stat(gi->fd, &st)));
 	take_stat(gi, &st);
+	gi->quiet.attrs_hold = true;
 	return 0;
 }
 
@@ -69,7 +70,7 @@ int inode_call(struct call *c, const struct inode *inode, enum gofer_op op)
 	hostio_make_room();
 	if (inode_count > GOFER_MAX_HANDLES - SPARE_HANDLES)
 		dentries_reclaim(RECLAIM_STEP);
-	return call_begin(c, gofer_fs(inode->sb)->gofer, op, gofer_inode(inode)->handle);
+	return call_begin(c, gofer_of(inode), op, gofer_inode(inode)->handle);
 }
 
 /* A node from a reply. Its handle and descriptor are given up unless an inode takes them. */
@@ -199,6 +200,8 @@ static void gofer_destroy(struct inode *inode)
 	if (gi->in_tree)
 		RB_REMOVE(inode_tree, &fs->inodes, gi);
 	inode_count--;
+	relay_unwatch(inode);
+	quiet_forget(gi);
 	host_fd_drop(&gi->write_fd);
 	host_close(gi->fd);
 	gofer_release(fs->gofer, gi->handle,
@@ -224,7 +227,10 @@ static int refresh_dentry(struct dentry *d)
 /* The host may have taken a right away, which matters unless the caller overrides modes. */
 static int gofer_permission(struct inode *inode, const struct cred *cred, unsigned may)
 {
-	if (!cred_capable(cred, CAP_DAC_OVERRIDE) || (inode_is_regular(inode) && (may & MAY_EXEC)))
+	bool matters = !cred_capable(cred, CAP_DAC_OVERRIDE) ||
+		       (inode_is_regular(inode) && (may & MAY_EXEC));
+
+	if (matters && !(may == MAY_EXEC && quiet_attrs_hold(gofer_inode(inode))))
 		TRY(gofer_refresh(inode));
 	return inode_mode_permission(inode, cred, may);
 }
@@ -254,5 +260,7 @@ const struct inode_ops gofer_inode_ops = {
 	.listxattr = gofer_listxattr,
 	.setxattr = gofer_setxattr,
 	.removexattr = gofer_removexattr,
+	.watch = relay_watch,
+	.unwatch = relay_unwatch,
 	.destroy = gofer_destroy,
 };

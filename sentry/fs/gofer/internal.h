@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <sys/inotify.h>
+
 #include "sentry/fs/gofer/call.h"
 #include "sentry/fs/hostio.h"
 
@@ -21,8 +23,9 @@ struct gofer_inode {
 	dev_t host_dev;
 	ino_t host_ino;
 	uint32_t handle;
-	uint32_t flags; /* GOFER_NODE_ bits */
-	int fd;         /* its number never changes, as mappings borrow it */
+	uint32_t flags;          /* GOFER_NODE_ bits */
+	int fd;                  /* its number never changes, as mappings borrow it */
+	struct relayed *relayed; /* while the guest watches it */
 
 	/* A regular file. The host will not execute one that is open for writing, so we keep none.
 	 */
@@ -44,6 +47,13 @@ struct gofer_inode {
 	struct sweep {
 		size_t next, width;
 	} sweeps[2]; /* through its files, and through its directories */
+	struct quiet_dir {
+		int number; /* of the host's watch, or 0 */
+		int credit; /* earned by passes and spent by events */
+		size_t slot;
+		uint64_t since;  /* a stamp: no event that was read is younger */
+		bool attrs_hold; /* they were fetched after that */
+	} quiet;
 };
 
 struct gofer_fs {
@@ -51,6 +61,7 @@ struct gofer_fs {
 	struct gofer *gofer;
 	RB_HEAD(inode_tree, gofer_inode) inodes;
 	LIST_HEAD(, gofer_inode) devices; /* a reference to each, while it has a name */
+	LIST_HEAD(, own_change) own_changes;
 	dev_t host_devs[MAX_HOST_DEVICES];
 	size_t host_dev_count;
 };
@@ -76,6 +87,11 @@ static inline struct gofer_inode *gofer_inode(const struct inode *inode)
 static inline struct gofer_fs *gofer_fs(const struct superblock *sb)
 {
 	return CONTAINER_OF(sb, struct gofer_fs, sb);
+}
+
+static inline struct gofer *gofer_of(const struct inode *inode)
+{
+	return gofer_fs(inode->sb)->gofer;
 }
 
 /* inode.c */
@@ -149,3 +165,30 @@ MUST_USE int gofer_simple_call(struct inode *inode, enum gofer_op op);
 /* regular.c */
 MUST_USE int gofer_open_regular(struct file *f);
 MUST_USE int gofer_truncate(struct inode *inode, int64_t size);
+
+/* quiet.c. The first two answer for a walk, with one host call at most; false is "not known". */
+bool quiet_names_hold(struct gofer_inode *dir, uint64_t stamp);
+bool quiet_attrs_hold(struct gofer_inode *dir);
+void quiet_count_pass(struct gofer_inode *dir); /* yields */
+void quiet_forget(struct gofer_inode *dir);
+
+/* relay.c */
+int relay_watch(struct inode *inode);
+void relay_unwatch(struct inode *inode);
+
+/* The guest is changing a file or a name, so these events of the host's about it are no news. */
+struct own_change {
+	LIST_ENTRY(own_change) link;
+	struct dentry *dentry; /* borrowed */
+	uint32_t mask;
+};
+
+/* Neither yields. */
+void own_change_begin(struct own_change *change, struct dentry *d, uint32_t mask);
+void own_change_drop(struct own_change *change);
+
+/* Lasts until the end of the scope. */
+#define OWN_CHANGE(d, mask) OWN_CHANGE_(d, mask, UNIQUE(change_))
+#define OWN_CHANGE_(d, mask, variable)                                                             \
+	SCOPED(own_change) struct own_change variable;                                             \
+	own_change_begin(&variable, d, mask)

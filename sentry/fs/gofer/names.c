@@ -59,11 +59,19 @@ static bool has_stayed(struct inode *inode, uint64_t stamp)
 
 bool gofer_revalidate(struct dentry *d)
 {
+	if (quiet_names_hold(gofer_inode(d->parent->inode), d->stamp))
+		return true;
 	SCOPED(inode) struct inode *dir = inode_get(d->parent->inode);
+	uint64_t stamp = gofer_inode(dir)->quiet.number ? stamp_now() : 0;
 
 	if (gofer_refresh(dir) < 0)
 		return false;
-	return names_hold(dir, d->stamp) || (d->inode && has_stayed(d->inode, d->stamp));
+	if (!names_hold(dir, d->stamp) && !(d->inode && has_stayed(d->inode, d->stamp)))
+		return false;
+	/* From here on the watch vouches for it. */
+	d->stamp = MAX(d->stamp, stamp);
+	quiet_count_pass(gofer_inode(dir));
+	return true;
 }
 
 /* Adds the components of `rest` for as long as they are plain names. */

@@ -93,6 +93,7 @@ static ssize_t append(struct file *f, struct io *src)
 
 static ssize_t regular_write(struct file *f, struct io *src)
 {
+	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
 	mode_t mode = gofer_mode_before_write(f->inode);
 	ssize_t len = TRY(src->flags & IO_APPEND ? append(f, src)
 						 : hostio_write(fd_of(f), src, src->pos, 0));
@@ -129,6 +130,7 @@ static int regular_sync(struct file *f, bool data_only)
 
 static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t len)
 {
+	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
 	mode_t before = gofer_mode_before_write(f->inode);
 
 	TRY(UNLOCKED(host_allocate(fd_of(f), mode, offset, len)));
@@ -138,8 +140,10 @@ static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t le
 
 static void regular_release(struct file *f)
 {
-	if (f->writable)
-		writer_put(gofer_inode(f->inode));
+	if (!f->writable)
+		return;
+	OWN_CHANGE(f->path.dentry, IN_CLOSE_WRITE);
+	writer_put(gofer_inode(f->inode));
 }
 
 static const struct file_ops regular_ops = {

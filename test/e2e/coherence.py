@@ -1,0 +1,219 @@
+"""Host files under a running guest: what it sees of the host's changes, and what that costs."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from e2e.files import Ask, do
+from harness import host
+from harness.checks import check_equal, wait_until
+from harness.docker import BOX, IMAGE, docker_with
+from harness.oci import Runtime
+
+# Evaluates one expression a line, so that the sandbox's caches and watches last between them.
+EVALUATE = r"""
+import ctypes, os, select, signal, struct, sys, time
+from pathlib import Path
+libc = ctypes.CDLL(None)
+KINDS = dict(modify=2, attrib=4, close=8, left=0x40, came=0x80, create=0x100, delete=0x200,
+             gone=0x400, moved=0x800, overflow=0x4000, ignored=0x8000)
+queue, watched = libc.inotify_init(), {-1: ""}
+def watch(path):
+    watched[libc.inotify_add_watch(queue, path.encode(), 0xfce)] = path
+def events():
+    "Those up to the making of a directory called end."
+    seen = []
+    while select.select([queue], [], [], 20)[0]:
+        batch = os.read(queue, 1 << 20)
+        while batch:
+            number, mask, _, size = struct.unpack_from("iIII", batch)
+            name, batch = batch[16:16 + size].rstrip(b"\0").decode(), batch[16 + size:]
+            kind = next(kind for kind, bit in KINDS.items() if mask & bit)
+            if name.startswith("end") or kind == "overflow":
+                return " ".join(seen) if name else kind
+            seen.append(f"{kind}:{name or watched[number]}")
+def warm(path, turns=12000):
+    for _ in range(turns):
+        os.path.exists(path)
+for line in sys.stdin:
+    try:
+        print(eval(line), flush=True)
+    except OSError as error:
+        print(type(error).__name__, flush=True)
+"""
+
+
+@contextmanager
+def evaluator(argv: list[host.Word]) -> Iterator[tuple[Ask, int]]:
+    """Also gives the pid of the process that was started."""
+    argv = [*argv, "python3", "-c", EVALUATE]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as guest:
+
+        def ask(expression: str) -> str:
+            assert guest.stdin and guest.stdout
+            print(expression, file=guest.stdin, flush=True)
+            return guest.stdout.readline().strip()
+
+        yield ask, guest.pid
+
+
+def on_mount(redoubt: Runtime, folder: Path, *flags: host.Word) -> list[host.Word]:
+    return do(redoubt, "--rw", f"{folder}:/opt", "--cwd", "/opt", *flags, "--")
+
+
+def gofer_of(caller: int) -> Path:
+    children = Path(f"/proc/{caller}/task/{caller}/children").read_text().split()
+    processes = [Path("/proc", child) for child in children]
+    return next(path for path in processes if (path / "comm").read_text() == "redoubt-gofer\n")
+
+
+def host_watches(gofer: Path) -> int:
+    return sum(info.read_text().count("inotify wd:") for info in (gofer / "fdinfo").iterdir())
+
+
+CHANGES = [
+    "Path('new').write_text('text')",
+    "Path('file').open('a').write('more')",
+    "os.chmod('file', 0o600), os.utime('new'), os.truncate('new', 1)",
+    "os.setxattr('new', 'user.a', b'b')",
+    "os.rename('new', 'renamed'), os.symlink('a', 'link'), os.link('file', 'twin')",
+    "os.unlink('twin'), os.rename('file', 'moved')",
+    "os.unlink('moved')",
+    "os.mkdir('made'), os.rename('renamed', 'dir/there'), os.unlink('dir/there')",
+]
+
+
+def events_of_changes(argv: Callable[[Path], list[host.Word]], by_host: bool) -> list[str]:
+    """What a watcher hears of each change, which it makes itself or another process does."""
+    seen = []
+    with host.scratch() as folder:
+        (folder / "dir").mkdir()
+        (folder / "file").write_text("text")
+        with evaluator(argv(folder)) as (ask, _), evaluator(natively(folder)) as (outside, _):
+            ask("watch('.'), watch('dir'), watch('file')")
+            for turn, change in enumerate(CHANGES):
+                (outside if by_host else ask)(change)
+                (folder / f"end{turn}").mkdir()
+                seen.append(ask("events()"))
+    return seen
+
+
+def natively(folder: Path) -> list[host.Word]:
+    return ["env", "-C", folder]
+
+
+def test_a_watch_hears_each_change_once_whoever_makes_it(redoubt: Runtime) -> None:
+    expected = events_of_changes(natively, by_host=True)
+    for by_host in (True, False):
+        check_equal(events_of_changes(lambda at: on_mount(redoubt, at), by_host), expected)
+
+
+def test_a_watch_ends_with_its_directory(redoubt: Runtime) -> None:
+    with host.scratch() as folder, evaluator(on_mount(redoubt, folder)) as (ask, caller):
+        ask("os.mkdir('dir'), watch('.'), watch('dir')")
+        check_equal(host_watches(gofer_of(caller)), 2)
+        (folder / "dir").rmdir()
+        wait_until(lambda: host_watches(gofer_of(caller)) == 1, "one watch is left")
+        (folder / "end").mkdir()
+        check_equal(sorted(ask("events()").split()), ["delete:dir", "gone:dir", "ignored:dir"])
+        ask("os.close(queue)")
+        wait_until(lambda: not host_watches(gofer_of(caller)), "no watch is left")
+
+
+def test_a_change_through_one_mount_is_heard_on_another(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        with evaluator(on_mount(redoubt, folder, "--ro", f"{folder}:/mnt")) as (ask, _):
+            ask("watch('/mnt'), Path('a').write_text('text'), os.mkdir('end')")
+            check_equal(ask("events()"), "create:a modify:a close:a")
+
+
+def test_a_watched_path_follows_the_host(redoubt: Runtime) -> None:
+    """After many lookups the cache is proved by the host's inotify, not by change times."""
+    read = "Path('/opt/a/b/file').read_text()"
+    with host.scratch() as folder:
+        folder.chmod(0o755)
+        file = folder / "a/b/file"
+        with evaluator(on_mount(redoubt, folder, "--user", "1000")) as (ask, caller):
+            for turn in range(10):
+                file.parent.mkdir(parents=True)
+                ask(f"warm('/opt/a/b/file', {600 if turn else 12000})")
+                assert host_watches(gofer_of(caller)) >= 3
+                file.write_text("first")
+                check_equal(ask(read), "first")
+                (folder / "new").write_text("second")
+                (folder / "new").rename(file)
+                check_equal(ask(read), "second")
+                file.parent.chmod(0o700)
+                check_equal(ask(read), "PermissionError")
+                file.parent.chmod(0o755)
+                check_equal(ask(read), "second")
+                (folder / "a").rename(folder / "old")
+                check_equal(ask(read), "FileNotFoundError")
+                shutil.rmtree(folder / "old")
+
+
+def test_a_task_that_waits_for_the_gofer_can_be_killed(redoubt: Runtime) -> None:
+    look = "os.read(go[0], 1), os.path.exists('/opt/a/b'), os._exit(0)"
+    kill = "os.write(go[1], b'.'), time.sleep(0.3), os.kill(child, 9), os.wait()[1]"
+    with host.scratch() as folder, evaluator(on_mount(redoubt, folder)) as (ask, caller):
+        (folder / "a/b").mkdir(parents=True)
+        ask("(go := os.pipe())")
+        gofer = int(gofer_of(caller).name)
+        for stopped in (False, True):
+            # The first round brings in whatever these calls need of the gofer.
+            ask(f"(child := os.fork()) or ({look if stopped else 'time.sleep(100)'})")
+            os.kill(gofer, signal.SIGSTOP if stopped else 0)
+            try:
+                check_equal(ask(f"({kill})[-1]"), "9")
+            finally:
+                os.kill(gofer, signal.SIGCONT)
+            ask("0" if stopped else "os.read(go[0], 1)")
+        check_equal(ask("[os.listdir('/opt/a') for _ in range(20)][-1]"), "['b']")
+
+
+def test_docker_sees_what_the_guest_writes(redoubt: Runtime) -> None:
+    docker = docker_with(redoubt)
+    script = "echo run >>/etc/runs; rm -f /etc/issue; trap exit TERM; sleep 600 & wait"
+    with host.scratch() as folder, docker.detached(["--network=none"], "sh", "-c", script) as name:
+
+        def has_run(times: int) -> bool:
+            found = docker("exec", name, "sh", "-c", "test ! -e /etc/issue && cat /etc/runs")
+            return found.stdout == "run\n" * times
+
+        wait_until(lambda: has_run(1), "it has run once")
+        docker("restart", "--time=1", name).ok()
+        wait_until(lambda: has_run(2), "it has run twice")
+        changes = docker("diff", name).ok().splitlines()
+        check_equal(sorted(changes), ["A /etc/runs", "C /etc", "D /etc/issue"])
+        docker("cp", f"{name}:/etc/runs", folder).ok()
+        check_equal((folder / "runs").read_text(), "run\nrun\n")
+        docker("commit", name, f"{IMAGE}:{name}").ok()
+        again = ("run", "--rm", "--network=none", "--runtime=redoubt", f"{IMAGE}:{name}")
+        check_equal(docker(*again, "cat", "/etc/runs").ok(), "run\nrun\n")
+
+
+def test_the_guest_sees_what_docker_copies_in(redoubt: Runtime) -> None:
+    docker = docker_with(redoubt)
+    warm = "import os; [os.path.exists('/usr/lib/file') for _ in range(15000)]"
+    with host.scratch() as folder, docker.detached(["--network=none"], "sleep", "600") as name:
+        for text in ("first", "second", "third"):
+            (folder / "file").write_text(text)
+            docker("exec", name, "ls", "/usr/lib/file", "/usr/lib")
+            docker("cp", folder / "file", f"{name}:/usr/lib/").ok()
+            check_equal(docker("exec", name, "cat", "/usr/lib/file").ok(), text)
+            docker("exec", name, "python3", "-c", warm).ok()
+
+
+def test_a_container_hears_an_edit_on_its_volume(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        flags = ["--rm", "-i", "--runtime=redoubt", "--network=none", "-v", f"{folder}:/opt"]
+        run = [BOX, "run", docker_with(redoubt).folder, "docker", "run", *flags, IMAGE]
+        with evaluator(run) as (ask, _):
+            ask("watch('/opt')")
+            (folder / "a").write_text("text")
+            (folder / "end").mkdir()
+            check_equal(ask("events()"), "create:a modify:a close:a")
