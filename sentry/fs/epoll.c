@@ -150,11 +150,11 @@ static void on_close(struct waiter *waiter, uint32_t events)
 	watch_destroy(CONTAINER_OF(waiter, struct watch, on_close));
 }
 
-static uint32_t watch_poll(const struct watch *w)
+static uint32_t watch_poll(const struct watch *w, uint32_t hint)
 {
 	uint32_t wanted = w->events & ~MODE_BITS;
 
-	return wanted ? file_poll(w->file, wanted) : 0;
+	return wanted ? file_poll(w->file, wanted | hint) : 0;
 }
 
 static void watch_set(struct watch *w, struct abi_epoll_event event)
@@ -164,7 +164,7 @@ static void watch_set(struct watch *w, struct abi_epoll_event event)
 	waiter_drop(&w->on_event);
 	if (w->file->waitq)
 		waiter_watch(&w->on_event, w->file->waitq, w->events & ~MODE_BITS, on_event);
-	if (watch_poll(w))
+	if (watch_poll(w, 0))
 		announce(w);
 }
 
@@ -260,7 +260,7 @@ int epoll_control(struct file *instance, int operation, struct file *f, int fd,
 
 static size_t ready_bound(struct epoll *ep)
 {
-	while (ep->ready_count && !watch_poll(TAILQ_FIRST(&ep->ready)))
+	while (ep->ready_count && !watch_poll(TAILQ_FIRST(&ep->ready), POLL_PEEK))
 		dequeue(TAILQ_FIRST(&ep->ready));
 	return ep->ready_count;
 }
@@ -278,7 +278,7 @@ size_t epoll_collect(struct epoll *ep, struct abi_epoll_event *events, size_t ro
 
 	for (size_t left = ep->ready_count; left && count < room; left--) {
 		struct watch *w = TAILQ_FIRST(&ep->ready);
-		uint32_t ready = watch_poll(w);
+		uint32_t ready = watch_poll(w, 0);
 
 		dequeue(w);
 		if (!ready)

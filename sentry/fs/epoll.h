@@ -12,6 +12,9 @@
 #include "sentry/abi/poll.h"
 #include "sentry/vfs/file.h"
 
+/* Among the bits that a `poll` op is asked for: the guest is not told, so use up no event. */
+#define POLL_PEEK (UINT32_C(1) << 27)
+
 struct epoll;
 
 MUST_USE int epoll_open(struct file **ret);

@@ -1,6 +1,7 @@
 /* A task's files: /proc/PID/fd, fdinfo, cwd, root, exe and its tables of mounts. */
 #include <limits.h>
 
+#include "sentry/fs/epoll.h"
 #include "sentry/mm/mm.h"
 #include "sentry/procfs/tables.h"
 #include "sentry/sync/heap.h"
@@ -130,7 +131,8 @@ static uint32_t mounts_poll(struct file *f, uint32_t wanted)
 	struct mounts_file *m = f->data;
 	bool changed = m->changes != m->ns->changes;
 
-	m->changes = m->ns->changes;
+	if (!(wanted & POLL_PEEK))
+		m->changes = m->ns->changes;
 	return POLL_READABLE | (changed ? POLLERR | POLLPRI : 0);
 }
 

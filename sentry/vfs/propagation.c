@@ -168,15 +168,17 @@ int propagate_mount(struct mount *tree, struct mount *parent, struct dentry *mou
 	return err;
 }
 
-/* Whether all its children would go with it, but for one that covers its root. */
-static bool is_bare(const struct mount *m)
+/*
+ * Whether it holds nothing but locked mounts, which go with it, and what covers its root, which
+ * stays. Anything else could be the very tree that is being unmounted.
+ */
+static bool is_bare(const struct mount *top)
 {
-	const struct mount *child;
+	const struct mount *covering = mount_at(top, top->root), *m = mount_next(top, top);
 
-	TAILQ_FOREACH(child, &m->children, sibling)
-		if (!child->locked && child->mountpoint != m->root)
-			return false;
-	return true;
+	while (m && (m->locked || m == covering))
+		m = m->locked ? mount_next(m, top) : mount_skip(m, top);
+	return !m;
 }
 
 bool propagated_mount_is_busy(struct mount *m)
@@ -207,12 +209,14 @@ static void remove_twin(struct mount *twin)
 void propagate_unmount(struct mount *m)
 {
 	struct mount *first = list_receivers(m->parent);
+	/* `m` itself moves down if it covers a twin. */
+	SCOPED(dentry) struct dentry *mountpoint = dentry_get(m->mountpoint);
 
 	/* A twin may itself be on the list. */
 	for (struct mount *r = first; r; r = r->visit.next)
 		mount_get(r);
 	for (struct mount *r = first; r; r = r->visit.next) {
-		struct mount *twin = mount_at(r, m->mountpoint);
+		struct mount *twin = mount_at(r, mountpoint);
 
 		/* Unmounting a copy of a locked mount must not uncover what the original hides. */
 		if (twin && !twin->leaving && is_bare(twin) &&

@@ -1,5 +1,6 @@
 /* Mounts, in user and mount namespaces of the test's own. */
 #include <sched.h>
+#include <sys/epoll.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 
@@ -318,4 +319,32 @@ TEST(proc_refuses_an_unknown_option)
 		SKIP("the kernel refuses user namespaces");
 	EXITS_WITH(0)
 		FAILS(mount("proc", ".", "proc", 0, "unknown"), EINVAL);
+}
+
+TEST(epoll_reports_a_new_mount_once)
+{
+	struct epoll_event event = { EPOLLPRI };
+	int epoll = OK(epoll_create1(0));
+
+	enter_mount_namespace();
+	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, OK(open("/proc/self/mountinfo", O_RDONLY)), &event));
+	mount_tmpfs("new");
+	CHECK_EQ(epoll_wait(epoll, &event, 1, -1), 1);
+	CHECK_EQ(event.events, EPOLLPRI | EPOLLERR);
+	CHECK_EQ(epoll_wait(epoll, &event, 1, 0), 0);
+}
+
+TEST(unmounting_spares_the_twin_that_holds_the_mount)
+{
+	enter_mount_namespace();
+	mount_tmpfs("tree");
+	mount_tmpfs("tree/locked");
+	enter_mount_namespace();
+	mount_tmpfs("shared");
+	bind_onto_new("tree", "shared/twin", MS_REC);
+	OK(change("shared", MS_SHARED));
+	bind_onto_new("shared", "shared/twin/locked/peer", MS_REC);
+	OK(umount2("shared/twin/locked/peer/twin", MNT_DETACH));
+	CHECK(exists("shared/twin/locked/peer/twin"));
+	CHECK(!exists("shared/twin/locked/peer/twin/locked"));
 }
