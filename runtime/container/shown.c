@@ -1,9 +1,9 @@
 #include "runtime/container/shown.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/container/guarded.h"
 #include "runtime/container/host_root.h"
 #include "runtime/files.h"
 
@@ -43,53 +43,6 @@ static void sort_mounts(struct oci_mount *mounts, size_t count)
 	}
 }
 
-static bool is_named(const struct oci_config *config, const char *destination)
-{
-	FOR_EACH(mount, config->mounts) {
-		if (!strcmp(mount->destination, destination))
-			return true;
-	}
-	return false;
-}
-
-/* It is protected where the guest sees it, so that a link there leads to nothing hidden. */
-static void protect(struct arena *a, struct sandbox_request *request, const char *path)
-{
-	if (is_named(&request->config, path))
-		return;
-	ARENA_APPEND(a, request->pinned_paths, path);
-	ARENA_APPEND(a, request->config.platform.readonly_paths, path);
-}
-
-static void protect_git_dir(struct arena *a, struct sandbox_request *request, const char *on_host,
-			    const char *in_guest)
-{
-	/* Or else the guest could make it. */
-	mkdir(path_clean(a, on_host, "hooks"), 0777);
-	protect(a, request, path_clean(a, in_guest, "hooks"));
-	protect(a, request, path_clean(a, in_guest, "config"));
-}
-
-static void protect_repository(struct arena *a, struct sandbox_request *request,
-			       const struct oci_mount *mount)
-{
-	const char *on_host = path_clean(a, mount->source, ".git");
-	const char *in_guest = path_clean(a, mount->destination, ".git");
-	struct stat st;
-
-	if (!strcmp(strrchr(mount->source, '/'), "/.git"))
-		protect_git_dir(a, request, mount->source, mount->destination);
-	if (lstat(on_host, &st) < 0)
-		return;
-	/* A file or a link says where the repository is. */
-	if (!S_ISDIR(st.st_mode)) {
-		protect(a, request, in_guest);
-		return;
-	}
-	ARENA_APPEND(a, request->pinned_paths, in_guest);
-	protect_git_dir(a, request, on_host, in_guest);
-}
-
 int shown_add(struct arena *a, struct sandbox_request *request, const struct shown_paths *paths)
 {
 	__auto_type mounts = &request->config.mounts;
@@ -102,8 +55,7 @@ int shown_add(struct arena *a, struct sandbox_request *request, const struct sho
 		TRY(add_bind(a, request, *entry, "cow"));
 	FOR_EACH(entry, paths->read_only)
 		TRY(add_bind(a, request, *entry, "ro"));
-	for (size_t i = 0; i < paths->writable.count; i++)
-		protect_repository(a, request, &mounts->at[first + i]);
+	guarded_add(a, request, mounts->at + first, paths->writable.count);
 	sort_mounts(mounts->at, mounts->count);
 	return 0;
 }

@@ -9,10 +9,7 @@ struct shown_paths {
 	string_list copied; /* on write, to the private layer */
 };
 
-/*
- * The parts of a writable git repository that would run code on the host
- * later stay read-only, unless they are named themselves.
- */
+/* Parts of the writable ones stay out of reach (guarded.h). */
 MUST_USE int shown_add(struct arena *a, struct sandbox_request *request,
 		       const struct shown_paths *paths);
 

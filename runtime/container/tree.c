@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "gofer/fs/pinned.h"
 #include "lib/fd.h"
 #include "runtime/container/host_root.h"
 #include "runtime/container/mounter.h"
@@ -101,23 +102,24 @@ static int attach_all(struct builder *b)
 	return 0;
 }
 
-/* A mount point cannot be renamed or removed. */
-static int bind_in_place(int target, uint64_t flags)
+static int pin_all(struct arena *a, int root, const string_list *paths)
 {
-	SCOPED(fd) int mount = TRY(mounter_clone(target, "", true));
+	FOR_EACH(path, *paths) {
+		SCOPED(fd) int dir = open_in_root(root, path_clean(a, *path, ".."), 0);
 
-	TRY(mounter_attach(mount, target, ""));
-	return mounter_restrict(mount, flags, true);
-}
-
-static int pin(int target)
-{
-	return bind_in_place(target, 0);
+		if (dir != -ENOENT)
+			TRY_AS(dir < 0 ? dir : pinned_add(a, dir, strrchr(*path, '/') + 1),
+			       "protect %s", *path);
+	}
+	return 0;
 }
 
 static int make_read_only(int target)
 {
-	return bind_in_place(target, MS_RDONLY);
+	SCOPED(fd) int mount = TRY(mounter_clone(target, "", true));
+
+	TRY(mounter_attach(mount, target, ""));
+	return mounter_restrict(mount, MS_RDONLY, true);
 }
 
 static int mask(int target)
@@ -134,10 +136,10 @@ static int mask(int target)
 }
 
 /* Most of these paths are in /proc or /sys, and so are not in this tree. */
-static int protect(int root, const string_list *paths, int open_flags, int (*how)(int target))
+static int protect(int root, const string_list *paths, int (*how)(int target))
 {
 	FOR_EACH(path, *paths) {
-		SCOPED(fd) int target = open_in_root(root, *path, open_flags);
+		SCOPED(fd) int target = open_in_root(root, *path, 0);
 
 		if (target != -ENOENT && target != -ENOTDIR)
 			TRY_AS(target < 0 ? target : how(target), "protect %s", *path);
@@ -201,10 +203,10 @@ int host_tree_build(struct arena *a, const struct sandbox_request *request, cons
 	/* If this fails, the Sentry finds out why. */
 	if (plan->boot.settings.make_cwd)
 		IGNORE(make_in_root(a, ret->root, plan->boot.process.cwd, true));
-	TRY(protect(ret->root, &request->pinned_paths, O_NOFOLLOW, pin));
-	TRY_IN(protect(ret->root, &plan->boot.readonly_paths, 0, make_read_only),
+	TRY(pin_all(a, ret->root, &request->pinned_paths));
+	TRY_IN(protect(ret->root, &plan->boot.readonly_paths, make_read_only),
 	       "linux.readonlyPaths");
-	return TRY_IN(protect(ret->root, &plan->boot.masked_paths, 0, mask), "linux.maskedPaths");
+	return TRY_IN(protect(ret->root, &plan->boot.masked_paths, mask), "linux.maskedPaths");
 }
 
 int host_tree_enter(const struct host_tree *tree)

@@ -74,16 +74,43 @@ def test_a_root_of_ones_own_is_not_changed(redoubt: Runtime) -> None:
     assert not (root / "made").exists() and not (root / "new").exists()
 
 
+GIT_ATTEMPTS = """for attempt in "touch $g/hooks/pre-commit" "mkdir $g/hooks" "tee $g/config" \
+    "rm $g/config" "mv $g/config $g/old" "mv $g $g.old" "tee $g/commondir" "ln -s . $g/commondir" \
+    "ln $g/HEAD $g/commondir" "mv $g/HEAD $g/commondir" "tee $g/config.worktree"
+    do $attempt 2>/dev/null && echo "$attempt"; done; echo >$g/HEAD.lock; mv $g/HEAD.lock $g/HEAD"""
+
+
+def make_git_dir(path: Path) -> None:
+    path.mkdir(parents=True)
+    for name in ("HEAD", "config"):
+        (path / name).touch()
+
+
 def test_git_cannot_be_made_to_run_code_later(redoubt: Runtime) -> None:
-    script = """echo >.git/HEAD
-        for attempt in 'touch .git/hooks/pre-commit' 'tee .git/config' 'rm .git/config' \
-            'mv .git/hooks .git/old' 'mv .git old'; do $attempt && echo "$attempt"; done; true"""
     with host.scratch() as folder:
-        (folder / ".git").mkdir()
-        (folder / ".git/config").write_text("[core]\n")
+        git_dirs = (".git", ".git/modules/lib/sub", ".git/worktrees/other")
+        for name in git_dirs:
+            make_git_dir(folder / name)
+        script = f"for g in {' '.join(git_dirs)}; do {GIT_ATTEMPTS}; done; ! mv .git/modules old"
+        check_equal(sh(redoubt, script, "--rw", f"{folder}:/p", "--cwd", "/p"), "")
+        (folder / ".git/hooks").mkdir()
         check_equal(sh(redoubt, script, "--rw", f"{folder}:/p", "--cwd", "/p"), "")
         sh(redoubt, f"touch {folder}/.git/hooks/x", "--rw", folder, "--rw", folder / ".git/hooks")
-        assert (folder / ".git/hooks/x").exists() and (folder / ".git/HEAD").exists()
+        assert (folder / ".git/hooks/x").exists()
+
+
+def test_a_repository_is_guarded_on_every_way_to_it(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        make_git_dir(folder / "a/repo/.git")
+        script = f"g=/all/a/repo/.git; {GIT_ATTEMPTS}; ! mv /all/a /all/b; touch /all/commondir"
+        check_equal(sh(redoubt, script, "--rw", f"{folder}:/all", "--rw", f"{folder}/a/repo:/p"), "")
+
+
+def test_records_are_hidden_in_a_writable_folder(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        runtime = redoubt.with_flags("--root", f"{folder}/state")
+        script = "ls /p/state; ! mkdir /p/state/other && ! mv /p/state /p/old"
+        check_equal(sh(runtime, script, "--name", "box", "--rw", f"{folder}:/p"), "")
 
 
 def test_a_link_named_hooks_shows_nothing_hidden(redoubt: Runtime) -> None:
