@@ -163,10 +163,6 @@ static int check_support(const struct oci_config *config)
 	const struct oci_namespace *mount = oci_namespace_of(config, CLONE_NEWNS);
 	const char *domain = platform->personality.domain;
 
-	TRY(refuse_if(oci_namespace_of(config, CLONE_NEWUSER), "linux.namespaces",
-		      "a user namespace is"));
-	TRY(refuse_if(platform->uid_mappings.count || platform->gid_mappings.count,
-		      "linux.uidMappings", "a user namespace is"));
 	TRY(refuse_if(mount && given(mount->path), "linux.namespaces",
 		      "joining a mount namespace is"));
 	TRY(refuse_if(given(domain) && strcmp(domain, "LINUX") != 0, "linux.personality",
