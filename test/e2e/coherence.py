@@ -211,8 +211,8 @@ def test_the_guest_sees_what_docker_copies_in(redoubt: Runtime) -> None:
 def test_a_container_hears_an_edit_on_its_volume(redoubt: Runtime) -> None:
     with host.scratch() as folder:
         flags = ["--rm", "-i", "--runtime=redoubt", "--network=none", "-v", f"{folder}:/opt"]
-        run = [BOX, "run", docker_with(redoubt).folder, "docker", "run", *flags, IMAGE]
-        with evaluator(run) as (ask, _):
+        daemon = docker_with(redoubt).folder
+        with evaluator([BOX, "run", daemon, "docker", "run", *flags, IMAGE]) as (ask, _):
             ask("watch('/opt')")
             (folder / "a").write_text("text")
             (folder / "end").mkdir()

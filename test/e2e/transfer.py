@@ -154,7 +154,7 @@ def test_a_copy_that_fails_says_why(redoubt: Runtime) -> None:
             (folder, folder, "ID:PATH"),
             ("box:", folder, "empty"),
         ):
-            ended = runtime("cp", source, destination)
+            ended = runtime("cp", str(source), str(destination))
             check_equal((ended.status, ended.stderr.count("\n")), (1, 1))
             check_contains(ended.stderr, cause)
         check_equal(sh(runtime, "echo alive"), "alive\n")
