@@ -12,7 +12,7 @@ HARDENING := -fPIE -ftrivial-auto-var-init=zero -fstack-protector-strong \
 CPPFLAGS  := -I. -D_GNU_SOURCE
 CFLAGS    := -std=gnu11 -g $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections
 LDFLAGS   := -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections
-LDLIBS    := -lyajl_s -lcap -lseccomp
+LDLIBS    := -lyajl_s -lcap -lseccomp -lbpf -lelf -lz
 
 ifdef SANITIZE
 CFLAGS  += -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -69,5 +69,5 @@ $(BUILD)/%_filter.c: $(BUILD)/%_rules
 $(BUILD)/%_filter.o: $(BUILD)/%_filter.c
 	@$(CC) $(CFLAGS) -c -o $@ $<
 
-include $(wildcard sentry/platform/stub/stub.mk man/man.mk test/test.mk)
+include $(wildcard sentry/platform/stub/stub.mk man/man.mk packaging/packaging.mk test/test.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

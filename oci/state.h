@@ -24,13 +24,19 @@ struct oci_host_process {
 	uint64_t start_time;
 };
 
+/* A unit of systemd, and the socket of the bus on which that systemd is. */
+struct oci_scope {
+	const char *unit, *bus;
+};
+
 struct oci_record {
 	uint32_t version;
 	const char *id, *bundle, *rootfs, *created;
 	json_map annotations;
 	struct oci_host_process sentry, gofer, broker;
-	string_list cgroups;            /* the container's directory in each hierarchy */
-	string_list cgroups_made;       /* those that are ours to remove, parents first */
+	string_list cgroups;      /* the container's directory in each hierarchy */
+	string_list cgroups_made; /* those that are ours to remove, parents first */
+	struct oci_scope scope;
 	struct oci_resources resources; /* the limits that hold now; no device rules */
 	struct oci_process process;
 	struct oci_hooks hooks;

@@ -1,13 +1,15 @@
 #include "runtime/cgroup/cgroup.h"
 
 #include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
 #include "lib/error.h"
-#include "lib/log.h"
+#include "runtime/cgroup/devices.h"
+#include "runtime/cgroup/scope.h"
 #include "runtime/files.h"
 
 #define CGROUP_MOUNTS "/sys/fs/cgroup"
@@ -19,7 +21,8 @@ enum {
 };
 
 static const char *const hierarchy_names[CGROUP_HIERARCHIES] = {
-	"memory", "cpu", "cpuacct", "pids", "freezer", "cpuset", "unified",
+	"memory", "cpu",     "cpuacct", "pids",    "freezer", "cpuset",
+	"blkio",  "hugetlb", "devices", "systemd", "unified",
 };
 
 static bool is_mounted(const char *path, long magic)
@@ -34,46 +37,35 @@ static bool lists_hierarchy(struct arena *a, const char *controllers, enum cgrou
 	string_list names = arena_split(a, controllers, ',');
 
 	FOR_EACH(name, names) {
-		if (!strcmp(*name, hierarchy_names[which]))
+		if (!strcmp(*name,
+			    which == CGROUP_SYSTEMD ? "name=systemd" : hierarchy_names[which]))
 			return true;
 	}
 	return which == CGROUP_UNIFIED && !names.count;
 }
 
-/* The caller's own cgroup. In a container the mount may show nothing above that. */
-static const char *own_cgroup(struct arena *a, const char *mount, enum cgroup_hierarchy which)
+static const char *cgroup_of(struct arena *a, const char *process, enum cgroup_hierarchy which)
 {
 	char *text;
 
-	if (read_text(a, AT_FDCWD, "/proc/self/cgroup", &text) < 0)
+	if (read_text(a, AT_FDCWD, arena_printf(a, "/proc/%s/cgroup", process), &text) < 0)
 		return "/";
 	for (char *path; (path = strsep(&text, "\n"));) {
 		strsep(&path, ":");
 		const char *controllers = strsep(&path, ":");
 
 		if (path && lists_hierarchy(a, controllers, which))
-			return access(arena_printf(a, "%s%s", mount, path), F_OK) ? "/" : path;
+			return path;
 	}
 	return "/";
 }
 
-/* a-b.slice:prefix:name is /a.slice/a-b.slice/prefix-name.scope. */
-static int systemd_path(struct arena *a, const char *given, const char **ret)
+/* The caller's own cgroup. In a container the mount may show nothing above that. */
+static const char *own_cgroup(struct arena *a, const char *mount, enum cgroup_hierarchy which)
 {
-	char *name = arena_printf(a, "%s", given);
-	const char *slice = strsep(&name, ":");
-	const char *prefix = strsep(&name, ":");
-	const char *path = "";
+	const char *path = cgroup_of(a, "self", which);
 
-	if (!name || strpbrk(name, ":/"))
-		return error_set(-EINVAL, "expected \"slice:prefix:name\", found \"%s\"", given);
-	slice = *slice ? slice : "system.slice";
-	for (const char *dash = slice; (dash = strchr(dash + 1, '-'));)
-		path = arena_printf(a, "%s/%.*s.slice", path, (int)(dash - slice), slice);
-	*ret = arena_printf(a, "%s/%s/%s-%s.scope", path, strcmp(slice, "-.slice") ? slice : "",
-			    prefix, name);
-	log_warning("--systemd-cgroup: %s is made directly, without telling systemd", *ret);
-	return 0;
+	return access(arena_printf(a, "%s%s", mount, path), F_OK) ? "/" : path;
 }
 
 /* A new v1 cpuset takes no process until it has processors and memory. */
@@ -93,11 +85,22 @@ static int inherit_cpuset(struct arena *a, const char *dir)
 /* If a controller cannot be had, setting its limit reports that. */
 static void delegate_controllers(struct arena *a, const char *dir)
 {
-	static const char *const controllers[] = { "+memory", "+cpu", "+pids", "+cpuset" };
+	static const char *const controllers[] = { "memory", "io",   "hugetlb",
+						   "cpu",    "pids", "cpuset" };
 	const char *file = arena_printf(a, "%s/cgroup.subtree_control", dir);
+	char *text;
 
-	for (size_t i = 0; i < ARRAY_SIZE(controllers); i++)
-		IGNORE(write_setting(AT_FDCWD, file, controllers[i]));
+	if (read_text(a, AT_FDCWD, file, &text) < 0)
+		return;
+	const char *present = arena_printf(a, " %s ", text);
+
+	for (size_t i = 0; i < ARRAY_SIZE(controllers); i++) {
+		if (strstr(present, arena_printf(a, " %s ", controllers[i])))
+			continue;
+		/* It has processes. The last three would still be taken, and make it threaded. */
+		if (write_setting(AT_FDCWD, file, arena_printf(a, "+%s", controllers[i])) == -EBUSY)
+			return;
+	}
 }
 
 static int make_dirs(struct arena *a, struct cgroup *cg, enum cgroup_hierarchy which,
@@ -109,6 +112,8 @@ static int make_dirs(struct arena *a, struct cgroup *cg, enum cgroup_hierarchy w
 		if (cg->v2)
 			delegate_controllers(a, dir);
 		dir = arena_printf(a, "%s/%s", dir, *name);
+		if (cg->journal && access(dir, F_OK) != 0)
+			TRY_LIBC(dprintf(cg->journal, "%s\n", dir), "record %s", dir);
 		int result = (int)errno_result(mkdir(dir, 0755));
 
 		if (result == -EEXIST)
@@ -141,38 +146,99 @@ static int make_in(struct arena *a, struct cgroup *cg, enum cgroup_hierarchy whi
 	return result;
 }
 
-static int make_all(struct arena *a, struct cgroup *cg, const char *path, const struct oci_cpu *cpu)
+/* Each hierarchy adds to the time that a start takes, so some are joined only for a reason. */
+static bool is_wanted(const struct cgroup *cg, enum cgroup_hierarchy which,
+		      const struct cgroup_request *request)
 {
-	cg->v2 = is_mounted(CGROUP_MOUNTS, CGROUP2_SUPER_MAGIC);
+	const struct oci_resources *resources = request->resources;
+
+	switch (which) {
+	case CGROUP_CPUSET:
+		return resources->cpu.cpus || resources->cpu.mems;
+	case CGROUP_HUGETLB:
+		return resources->hugepage_limits.count;
+	case CGROUP_DEVICES:
+		return resources->devices.count && !request->rootless;
+	case CGROUP_SYSTEMD:
+		return cg->scope.unit;
+	default:
+		return true;
+	}
+}
+
+static int make_all(struct arena *a, struct cgroup *cg, const char *path,
+		    const struct cgroup_request *request)
+{
 	if (cg->v2)
 		return make_in(a, cg, CGROUP_UNIFIED, CGROUP_MOUNTS, path);
 	for (enum cgroup_hierarchy which = 0; which < CGROUP_HIERARCHIES; which++) {
 		const char *mount = arena_printf(a, CGROUP_MOUNTS "/%s", hierarchy_names[which]);
 		long magic = which == CGROUP_UNIFIED ? CGROUP2_SUPER_MAGIC : CGROUP_SUPER_MAGIC;
 
-		if ((which != CGROUP_CPUSET || cpu->cpus || cpu->mems) && is_mounted(mount, magic))
+		if (is_wanted(cg, which, request) && is_mounted(mount, magic))
 			TRY(make_in(a, cg, which, mount, path));
 	}
 	return 0;
 }
 
+/* Linux asks for the right to write where the caller's path and the new process's path part. */
+static bool may_start_in(struct arena *a, const char *path)
+{
+	const char *common = cgroup_of(a, "self", CGROUP_UNIFIED);
+
+	while (!path_within(path, common))
+		common = path_clean(a, common, "..");
+	return access(arena_printf(a, CGROUP_MOUNTS "%s/cgroup.procs", common), W_OK) == 0;
+}
+
+/* Yields the scope's path. */
+static int start_scope(struct arena *a, const struct cgroup_request *request, struct cgroup *cg,
+		       const char **path)
+{
+	TRY(scope_start(a, *path ?: arena_printf(a, ":redoubt:%s", request->id), request->rootless,
+			cg));
+	*path = cgroup_of(a, arena_printf(a, "%d", cg->holder),
+			  cg->v2 ? CGROUP_UNIFIED : CGROUP_SYSTEMD);
+	if (!strstr(*path, cg->scope.unit) || strstr(*path, "/../"))
+		return error_set(-EIO, "%s is not in this cgroup namespace", cg->scope.unit);
+	if (cg->v2 && !may_start_in(a, *path))
+		TRY(scope_admit_caller(a, cg->scope.bus));
+	return 0;
+}
+
+/* The Sentry counts the guest's tasks itself. */
+static bool needs_host(const struct oci_resources *resources)
+{
+	struct oci_resources others = *resources;
+
+	others.pids.limit = 0;
+	return cgroup_limits_wanted(&others);
+}
+
 int cgroup_create(struct arena *a, const struct cgroup_request *request, struct cgroup *cg)
 {
 	bool limited = cgroup_limits_wanted(request->resources);
-	const char *path = request->path && *request->path ? request->path : NULL;
+	const char *given = request->path ?: "";
+	const char *path = *given && strcmp(given, request->id) != 0 ? given : NULL;
 
-	if (!path && !limited)
+	if (!*given && !limited)
 		return 0;
-	if (path && request->systemd)
-		TRY_IN(systemd_path(a, path, &path), "linux.cgroupsPath");
-	int result = make_all(a, cg, path ?: request->id, &request->resources->cpu);
+	cg->journal = request->journal;
+	cg->v2 = is_mounted(CGROUP_MOUNTS, CGROUP2_SUPER_MAGIC);
+	/* An ordinary user gets limits from the systemd of that user. */
+	if (request->systemd || (request->rootless && cg->v2 && needs_host(request->resources) &&
+				 !path && scope_user_bus(a)))
+		TRY_IN(start_scope(a, request, cg, &path), "linux.cgroupsPath");
+	int result = make_all(a, cg, path ?: request->id, request);
 
-	if (request->rootless && !limited && (result == -EACCES || result == -EROFS)) {
+	if (request->rootless && !needs_host(request->resources) &&
+	    (result == -EACCES || result == -EROFS)) {
 		memset(cg->dirs, 0, sizeof(cg->dirs));
 		return 0;
 	}
 	TRY_IN(result, "linux.cgroupsPath");
-	return cgroup_set_limits(a, cg, request->resources);
+	TRY(cgroup_set_limits(a, cg, request->resources));
+	return request->rootless ? 0 : cgroup_restrict_devices(a, cg, request->resources);
 }
 
 int cgroup_enter(struct arena *a, const struct cgroup *cg)

@@ -6,7 +6,9 @@
  */
 #pragma once
 
-#include "oci/config.h"
+#include <sys/types.h>
+
+#include "oci/state.h"
 
 enum cgroup_hierarchy {
 	CGROUP_MEMORY,
@@ -15,6 +17,10 @@ enum cgroup_hierarchy {
 	CGROUP_PIDS,
 	CGROUP_FREEZER,
 	CGROUP_CPUSET,
+	CGROUP_BLKIO,
+	CGROUP_HUGETLB,
+	CGROUP_DEVICES,
+	CGROUP_SYSTEMD,
 	CGROUP_UNIFIED,
 	CGROUP_HIERARCHIES
 };
@@ -24,6 +30,9 @@ struct cgroup {
 	const char *dirs[CGROUP_HIERARCHIES]; /* NULL where it has none */
 	bool v2;                              /* the controllers are in the unified hierarchy */
 	string_list made;                     /* parents first */
+	struct oci_scope scope;
+	pid_t holder; /* see cgroup_drop() */
+	int journal;
 };
 
 struct cgroup_request {
@@ -32,12 +41,20 @@ struct cgroup_request {
 	bool systemd;  /* the path is slice:prefix:name */
 	bool rootless; /* lacking permission is an error only if a limit is asked for */
 	const struct oci_resources *resources;
+	int journal; /* a file that names each directory before it is made; 0 for none */
 };
 
-/* Makes none if there is neither a path nor a limit. After a failure, remove what was `made`. */
+/*
+ * Makes none if there is neither a path nor a limit. After a failure, remove what was `made` and
+ * stop the `scope`.
+ */
 MUST_USE int cgroup_create(struct arena *a, const struct cgroup_request *request,
 			   struct cgroup *cg);
 
+/* Ends the process that keeps a new scope from being empty. The cgroup stays. */
+void cgroup_drop(struct cgroup *cg);
+
+/* Also on a cgroup in use. Device rules are set at creation only. */
 MUST_USE int cgroup_set_limits(struct arena *a, const struct cgroup *cg,
 			       const struct oci_resources *resources);
 
@@ -46,5 +63,6 @@ MUST_USE int cgroup_enter(struct arena *a, const struct cgroup *cg);
 
 /* Once its processes have exited. A parent that others use by now stays. */
 MUST_USE int cgroup_remove(const string_list *made);
+void cgroup_stop_scope(struct arena *a, const struct oci_scope *scope);
 
 bool cgroup_limits_wanted(const struct oci_resources *resources);

@@ -20,9 +20,14 @@ static bool has_file(struct arena *a, const char *dir, const char *file)
 struct cgroup cgroup_adopt(struct arena *a, const string_list *dirs)
 {
 	static const char *const telltales[CGROUP_UNIFIED] = {
-		[CGROUP_MEMORY] = "memory.limit_in_bytes", [CGROUP_CPU] = "cpu.shares",
-		[CGROUP_CPUACCT] = "cpuacct.usage",        [CGROUP_PIDS] = "pids.max",
-		[CGROUP_FREEZER] = "freezer.state",        [CGROUP_CPUSET] = "cpuset.cpus",
+		[CGROUP_MEMORY] = "memory.limit_in_bytes",
+		[CGROUP_CPU] = "cpu.shares",
+		[CGROUP_CPUACCT] = "cpuacct.usage",
+		[CGROUP_PIDS] = "pids.max",
+		[CGROUP_FREEZER] = "freezer.state",
+		[CGROUP_CPUSET] = "cpuset.cpus",
+		[CGROUP_BLKIO] = "blkio.reset_stats",
+		[CGROUP_HUGETLB] = "hugetlb.2MB.limit_in_bytes",
 	};
 	struct cgroup cg = { 0 };
 
@@ -112,23 +117,6 @@ int cgroup_thaw(struct arena *a, const struct cgroup *cg)
 	return set_frozen(a, cg, false);
 }
 
-/* Version 1 refuses a memory limit above that of memory and swap, even for a moment. */
-static void lift_swap_limit(struct arena *a, const struct cgroup *cg)
-{
-	if (cg->dirs[CGROUP_MEMORY])
-		IGNORE(set(a, cg->dirs[CGROUP_MEMORY], "memory.memsw.limit_in_bytes", "-1"));
-}
-
-static int apply(struct arena *a, const struct cgroup *cg, const struct oci_resources *resources)
-{
-	if (resources->memory.swap)
-		lift_swap_limit(a, cg);
-	TRY(cgroup_set_limits(a, cg, resources));
-	if (resources->pids.limit < 0 && cgroup_dir(cg, CGROUP_PIDS))
-		return set(a, cgroup_dir(cg, CGROUP_PIDS), "pids.max", "max");
-	return 0;
-}
-
 /* What was unset before has to be unset in so many words. */
 static struct oci_resources undoing(const struct oci_resources *old,
 				    const struct oci_resources *wanted)
@@ -146,12 +134,12 @@ int cgroup_change(struct arena *a, const struct cgroup *cg, const struct oci_res
 		  const struct oci_resources *wanted)
 {
 	struct oci_resources back = undoing(old, wanted);
-	int result = apply(a, cg, wanted);
+	int result = cgroup_set_limits(a, cg, wanted);
 
 	if (result == 0)
 		return 0;
 	const char *reason = arena_printf(a, "%s", error_message());
 
-	IGNORE(apply(a, cg, &back));
+	IGNORE(cgroup_set_limits(a, cg, &back));
 	return error_set(result, "%s", reason);
 }

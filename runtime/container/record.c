@@ -131,6 +131,7 @@ static int load(struct arena *a, const char *path, struct found *ret)
 	TRY_IN(oci_record_load(a, ret->dir.fd, RECORD_NAME, &ret->record), "%s", path);
 	TRY(child_find(a, &ret->record.sentry, &ret->sentry));
 	ret->cgroup = cgroup_adopt(a, &ret->record.cgroups);
+	ret->cgroup.scope = ret->record.scope;
 	ret->status = status_of(a, ret);
 	return 0;
 }

@@ -37,6 +37,7 @@ static int make_cgroup(struct sandbox *s, const struct sandbox_request *request,
 	int result = cgroup_create(s->arena, &wanted, cg);
 
 	s->record.cgroups_made = cg->made;
+	s->record.scope = cg->scope;
 	for (size_t i = 0; i < CGROUP_HIERARCHIES; i++) {
 		if (cg->dirs[i])
 			ARENA_APPEND(s->arena, s->record.cgroups, cg->dirs[i]);
@@ -136,7 +137,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 		int listener)
 {
 	const struct oci_hooks *hooks = &request->config.hooks;
-	struct cgroup cgroup = { 0 };
+	SCOPED(cgroup) struct cgroup cgroup = { 0 };
 	struct spawn spawn = { s->arena, request, plan, &cgroup, .listener = listener };
 
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
@@ -249,6 +250,7 @@ int sandbox_destroy(struct sandbox *s)
 	struct hook_run after = { oci_state_of(&s->record, OCI_STOPPED) };
 
 	TRY(sandbox_stop(s));
+	cgroup_stop_scope(s->arena, &s->record.scope);
 	TRY(cgroup_remove(&s->record.cgroups_made));
 	TRY(record_remove(&s->dir));
 	if (s->record.id)
