@@ -37,7 +37,7 @@ struct sandbox_request {
 	 */
 	bool throwaway, named;
 	uint64_t disk;
-	string_list pinned_paths; /* cannot be renamed or removed */
+	string_list pinned_paths; /* cannot be made, renamed or removed */
 	LIST_OF(struct publication) published;
 };
 

@@ -31,7 +31,9 @@ static const char *timestamp(struct arena *a)
 static int make_cgroup(struct sandbox *s, const struct sandbox_request *request, struct cgroup *cg)
 {
 	const struct oci_linux *platform = &request->config.platform;
-	struct cgroup_request wanted = { platform->cgroups_path, request->id,
+	/* The path that `do` gives is a name that no other sandbox has, not a place. */
+	const char *name = request->throwaway ? platform->cgroups_path : NULL;
+	struct cgroup_request wanted = { platform->cgroups_path, name ?: request->id,
 					 request->options->systemd_cgroup,
 					 request->options->rootless, &platform->resources };
 	int result = cgroup_create(s->arena, &wanted, cg);

@@ -90,6 +90,8 @@ def test_a_limit_that_a_user_cannot_set_is_an_error(redoubt: Runtime) -> None:
             result = user.redoubt("do", flag, "echo", "ran")
             check_equal((result.status, result.stdout), (125, ""))
             check_contains(result.stderr, flag.split("=")[0])
+        result = user.redoubt("do", "--pids=3", "sh", "-c", "for i in 1 2 3; do sleep 600 & echo; done")
+        check_equal(result.stdout, "\n\n")
 
 
 def test_state_is_kept_where_only_the_user_can_write(redoubt: Runtime) -> None:
