@@ -3,7 +3,7 @@
  *
  * It lives in the container's network namespace and assumes that the Sentry is lost. It checks each
  * destination against the policy, and works only on sockets that it made. The Sentry moves the data
- * itself, through calls that cannot name a destination.
+ * itself, through calls that name no destination (sentry/host/socket.h).
  */
 #pragma once
 

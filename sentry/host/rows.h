@@ -61,7 +61,7 @@ static const struct host_rule rows[] = {
 	  "take connections for the guest",
 	  { INT_IS(3, SOCK_CLOEXEC | SOCK_NONBLOCK) } },
 	{ SYS_sendmsg,
-	  "talk to the gofer, the broker and the runtime, never to a datagram's address",
+	  "talk to the gofer, the broker and the runtime, with a flag that silences UDP",
 	  { ARG_MASKED(2, ~(uint64_t)MSG_DONTWAIT, MSG_NOSIGNAL | HOST_SEND_PROBE) } },
 	{ SYS_sendto,
 	  "send to the peer that the broker allowed",

@@ -1,9 +1,9 @@
 /*
- * Host sockets that were handed over. No call here blocks, and none can name a destination.
+ * Host sockets that were handed over. No call here blocks, and none names a destination.
  *
  * Data leaves by sendto(2), whose address the filter pins to NULL. It cannot see sendmsg(2)'s, so
- * it insists on HOST_SEND_PROBE: Unix sockets ignore that flag, while UDP and ping then send
- * nothing.
+ * it insists on HOST_SEND_PROBE: Unix sockets ignore that flag, while UDP and IPv4 ping then send
+ * nothing. IPv6 ping ignores it too, so an echo request can get past the broker's policy.
  */
 #pragma once
 

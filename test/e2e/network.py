@@ -8,6 +8,7 @@ from harness.checks import check_contains, check_equal, wait_until
 from harness.network import INSIDE, INSIDE_V6, OUTSIDE, OUTSIDE_V6
 from harness.network import Namespace, background, cable, namespace, network
 from harness.oci import RUNC, Config, Container, Runtime
+from harness.results import PASS, read_results
 
 CAP_NET_BIND_SERVICE = 10
 SYSCTLS = {"net.ipv4.ping_group_range": "0 2147483647", "net.ipv4.ip_unprivileged_port_start": "0"}
@@ -56,6 +57,52 @@ for address in sys.argv[1:]:
     ping.sendto(bytes([128 if v6 else 8]) + b"\0\0\0\0\0\0\1hello", (address, 0))
     reply, sender = ping.recvfrom(64)
     print(sender[0], reply[0], reply[8:].decode())
+"""
+# Each line shows one behaviour. The peer is a second process, so that every wait is a real one.
+BEHAVIOUR = r"""
+import errno, fcntl, os, select, signal, struct, time
+from socket import *
+def show(call, *args):
+    try:
+        print(call(*args))
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+def pair():
+    client = create_connection(listener.getsockname())
+    return client, listener.accept()[0]
+def soon(call, *args):
+    if not os.fork():
+        time.sleep(0.05), call(*args), os._exit(0)
+listener = create_server(("127.0.0.1", 0))
+
+a, b = pair()
+edge, level, outer = select.epoll(), select.epoll(), select.epoll()
+edge.register(b, select.EPOLLIN | select.EPOLLET), level.register(b, select.EPOLLIN)
+outer.register(level, select.EPOLLIN)
+print(edge.poll(0)), soon(a.send, b"1"), print(outer.poll(), edge.poll(0), edge.poll(0), level.poll(0))
+a.send(b"2"), print(edge.poll(), b.recv(9, MSG_PEEK), b.recv(9), level.poll(0))
+soon(a.sendall, b"3" * 500000), print(len(b.recv(500000, MSG_WAITALL)))
+b.setsockopt(SOL_SOCKET, SO_RCVTIMEO, struct.pack("qq", 0, 10000)), show(b.recv, 1)
+a.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0)), a.close(), level.poll(), show(b.recv, 1)
+show(b.send, b"x")
+
+a, b = pair()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+fcntl.fcntl(b, fcntl.F_SETOWN, os.getpid()), fcntl.fcntl(b, fcntl.F_SETFL, os.O_ASYNC)
+soon(a.send, b"4"), print(signal.sigwait([signal.SIGIO]))
+
+caller = socket(type=SOCK_STREAM | SOCK_NONBLOCK)
+print(caller.connect_ex(("192.0.2.1", 9)), select.select([], [caller], [])[1] == [caller])
+print([caller.getsockopt(SOL_SOCKET, SO_ERROR) for _ in "12"])
+show(socket().connect, ("198.51.100.1", 9)), show(socket().bind, ("198.51.100.1", 0))
+show(socket().bind, listener.getsockname())
+
+u, v = socket(type=SOCK_DGRAM), socket(type=SOCK_DGRAM)
+v.setsockopt(SOL_IP, 8, 1), v.setsockopt(SOL_IP, 12, 1), v.bind(("192.0.2.2", 7))  # PKTINFO, RECVTTL
+u.sendmsg([b"five", b"six"], [(SOL_IP, IP_TTL, struct.pack("i", 9))], 0, v.getsockname())
+print(v.recvmsg(4, 256)[:3]), show(u.send, b""), show(u.sendto, bytes(66000), v.getsockname())
+v.setsockopt(SOL_IP, IP_ADD_MEMBERSHIP, inet_aton("239.1.1.1") + inet_aton("192.0.2.2"))
+u.connect(("192.0.2.1", 9)), u.send(b""), show(u.recv, 1)
 """
 SURVEY = r"""
     ip -o link; ip -o address; ip route show table all; ip -6 route; ip rule
@@ -111,6 +158,12 @@ def test_interfaces_and_routes_are_the_real_ones(redoubt: Runtime) -> None:
     check_contains(ours, INSIDE)
 
 
+def test_waiting_errors_and_options_are_as_on_linux(redoubt: Runtime) -> None:
+    with network() as (inside, _):
+        config = joined(inside, python(BEHAVIOUR))
+        check_equal(redoubt.run(config).ok(), RUNC.run(config).ok())
+
+
 def test_a_socket_is_traced_to_its_process(redoubt: Runtime) -> None:
     script = """
 import os, socket
@@ -134,7 +187,8 @@ def test_redis_serves_outside_clients(redoubt: Runtime) -> None:
 def test_the_socket_calls_behave_on_host_sockets(redoubt: Runtime) -> None:
     programs = oci.bind(host.build_folder() / "test/syscalls", "/opt/tests")
     with namespace() as inside:
-        redoubt.run(inside.join(oci.make_config(["/opt/tests/inet"], [programs]))).ok()
+        ended = redoubt.run(inside.join(oci.make_config(["/opt/tests/inet"], [programs])))
+    check_equal({result.verdict for result in read_results("inet", "", ended)}, {PASS})
 
 
 def test_an_interface_may_come_between_create_and_start(redoubt: Runtime) -> None:
@@ -149,10 +203,10 @@ def test_an_interface_may_come_between_create_and_start(redoubt: Runtime) -> Non
 
 def test_without_a_network_there_is_no_broker(redoubt: Runtime) -> None:
     with redoubt.started(oci.make_config(python(ECHO_SERVER))) as made:
-        pids = lambda: cgroup.processes("pids", f"/{made.id}")  # noqa: E731
         broker = json.loads(Path(f"/run/redoubt/{made.id}/redoubt.json").read_text())["broker"]["pid"]
-        wait_until(lambda: broker not in pids(), "the broker has gone")
-        wait_until(lambda: redoubt("exec", made.id, "grep", ":0007", "/proc/net/tcp6").stdout, "it listens")
+        wait_until(lambda: broker not in cgroup.processes("pids", f"/{made.id}"), "the broker has gone")
+        listening = ("exec", made.id, "grep", ":0007", "/proc/net/tcp6")
+        wait_until(lambda: redoubt(*listening).stdout, "the server listens")
         check_equal(Namespace(redoubt.state(made)["pid"])("ss", "-Htan").ok(), "")
 
 

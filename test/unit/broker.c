@@ -3,6 +3,7 @@
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <netinet/ip_icmp.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #include "gofer/fs/message.h"
 #include "lib/fd.h"
 #include "lib/jail.h"
+#include "runtime/files.h"
 #include "sentry/host/socket.h"
 #include "test/unit/harness.h"
 
@@ -284,6 +286,24 @@ TEST(the_sentry_cannot_address_a_datagram)
 	ck_assert(was_killed(filtered(SYS_sendmsg, fd, &message, MSG_NOSIGNAL, 0, NULL, 0)));
 	check_probe_is_silent(AF_INET, &v4, sizeof(v4));
 	check_probe_is_silent(AF_INET6, &v6, sizeof(v6));
+}
+
+/* Of two echo requests, the first reply must be to the one that was not a probe. */
+TEST(a_probe_sends_no_ipv4_ping)
+{
+	struct sockaddr_in to = to_loopback(BROKER_SEND).address.in;
+	uint8_t echo[ICMP_MINLEN + 1] = { ICMP_ECHO, [ICMP_MINLEN] = 'p' };
+	struct msghdr message = { &to, sizeof(to), &(struct iovec){ echo, sizeof(echo) }, 1 };
+
+	isolate();
+	ck_assert_int_eq(write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", "0 0"), 0);
+	int fd = socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP);
+
+	ck_assert_int_eq(sendmsg(fd, &message, HOST_SEND_PROBE), sizeof(echo));
+	echo[ICMP_MINLEN] = 's';
+	ck_assert_int_eq(sendmsg(fd, &message, 0), sizeof(echo));
+	ck_assert_int_eq(read(fd, echo, sizeof(echo)), sizeof(echo));
+	ck_assert_int_eq(echo[ICMP_MINLEN], 's');
 }
 
 TEST(the_sentry_cannot_connect_by_other_means)
