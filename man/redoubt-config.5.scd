@@ -16,7 +16,13 @@ mount, cgroup or state behind.
 Writes to the root and to bind mounts reach the host. tmpfs, proc, sysfs, devpts,
 mqueue and cgroup mounts are the sandbox's own; any other type is refused. Missing
 mount points are made. A read-only bind mount is read-only all the way down.
-Without a mount at /dev, a tmpfs is put there.
+Without a mount at /dev, a tmpfs is put there. With the option tmpcopyup, a tmpfs
+starts with a copy of the files that it covers.
+
+# TERMINAL
+
+process.terminal needs a devpts at /dev/pts. The terminal is made there, belongs to
+the process's user and controls its session; init's is /dev/console too.
 
 # NAMESPACES
 
@@ -51,13 +57,15 @@ startContainer runs in the guest. A failure of poststart or poststop is a warnin
 
 # REFUSED
 
-process.terminal, user namespaces, id-mapped mounts, joining a mount namespace, the
+User namespaces, id-mapped mounts, joining a mount namespace, the
 LINUX32 personality and SCMP_ACT_NOTIFY.
 
 # IGNORED WITH A WARNING
 
 AppArmor and SELinux labels; sharing a pid or IPC namespace; shared propagation;
-tmpcopyup; host devices in linux.devices; sysctls that the guest's kernel lacks;
+host devices in linux.devices, whose nodes are made but cannot be opened, and a rule
+that allows all devices; process.scheduler, ioPriority and execCPUAffinity;
+linux.timeOffsets, netDevices, memoryPolicy and resources.rdma; sysctls that the guest's kernel lacks;
 block I/O, huge page, network class, real-time and Intel RDT limits; and a swap limit
 on a host that does not count swap.
 

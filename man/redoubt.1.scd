@@ -66,37 +66,68 @@ A flag's value follows a space or an equals sign.
 *wait* _id_
 	Wait for a named sandbox of *do* to end, and exit with its status.
 
-*create* [*-b* _bundle_] [*--pid-file* _file_] [*--preserve-fds* _n_] _id_
-	Set the container up and load its program, which then waits. It inherits
-	the standard streams and the next _n_ descriptors. The process in the pid
-	file lives as long as the container, passes signals on to its init, and
-	exits with its status.
+*create* [_flags_] _id_
+	Set the container up and load its program, which then waits. The bundle is
+	the working directory, or *-b*, *--bundle* _dir_. It inherits the standard
+	streams and, with *--preserve-fds* _n_, the next _n_ descriptors. The process
+	in *--pid-file* _file_ lives as long as the container, passes signals on to
+	its init, and exits with its status. With process.terminal, the terminal's
+	master is sent to the Unix socket *--console-socket* _path_. *--no-pivot* and
+	*--no-new-keyring* have no effect.
 
 *start* _id_
 	Let the program run.
 
-*run* [*-d*] [*--keep*] [_flags of create_] _id_
+*run* [*-d*|*--detach*] [*--keep*] [_flags of create_] _id_
 	Create and start a container, pass signals on, delete it and exit with its
-	status. If *run* is killed, so is the container. *-d* returns once it has
-	started; *--keep* does not delete it.
+	status. If *run* is killed, so is the container. With process.terminal, the
+	caller's terminal is made raw and relayed. *-d* returns once it has started;
+	*--keep* does not delete it. *--no-subreaper* has no effect.
 
 *state* _id_
 	Print its state as JSON.
 
-*kill* [*-a*] _id_ [_signal_]
+*kill* [*-a*|*--all*] _id_ [_signal_]
 	Signal its init, or with *-a* every process. The default is SIGTERM. As on
 	Linux, init ignores signals that it has no handler for.
 
-*delete* [*-f*] _id_
+*delete* [*-f*|*--force*] _id_
 	Remove a container that is not running; *-f* kills it first, and accepts an
 	unknown _id_.
 
 *exec* [_flags_] _id_ [_command_...]
-	Run another process in it. *-p* _file_ gives the whole process as JSON.
-	Otherwise it is like the container's own, changed by *--cwd*, *-e*
-	_name_=_value_, *-u* _uid_[:_gid_], *-g* _gid_, *-c* _capability_ and
-	*--no-new-privs*. With *-d*, a stand-in stays on the host, whose pid goes to
-	*--pid-file*; killing it kills the process.
+	Run another process in it. *-p*, *--process* _file_ gives the whole process
+	as JSON. Otherwise it is like the container's own, changed by *--cwd* _dir_,
+	*-e*, *--env* _name_=_value_, *-u*, *--user* _uid_[:_gid_], *-g*,
+	*--additional-gids* _gid_, *-c*, *--cap* _capability_ and *--no-new-privs*.
+	*-t*, *--tty* gives it a terminal; *--console-socket* and *--preserve-fds* are
+	as for *create*. With *-d*, *--detach*, a stand-in stays on the host, whose pid
+	goes to *--pid-file*; killing it kills the process. *--ignore-paused* waits up
+	to a minute for a paused container. *--cgroup* takes only /. *--apparmor* and
+	*--process-label* are ignored with a warning.
+
+*ps* [*-f*|*--format* table|json] _id_ [_options of ps_]
+	List the host processes that hold the container's: as rows of *ps*(1), whose
+	options default to -ef, or as an array of pids.
+
+*pause* _id_, *resume* _id_
+	Freeze the whole sandbox, and let it go on. Signals and updates that are sent
+	meanwhile take effect afterwards, but for SIGKILL.
+
+*update* [_flags_] _id_
+	Change its limits. *-r*, *--resources* _file_ gives linux.resources as JSON, or
+	- for standard input. Otherwise they are *--memory*, *--memory-reservation*,
+	*--memory-swap*, *--pids-limit*, *--cpu-period*, *--cpu-quota*, *--cpu-burst*,
+	*--cpu-share*, *--cpuset-cpus*, *--cpuset-mems* and *--blkio-weight*. One that
+	is left out stays, and -1 lifts it. *--cpu-rt-period*, *--cpu-rt-runtime*,
+	*--l3-cache-schema* and *--mem-bw-schema* are ignored with a warning.
+
+*events* [*--stats*] [*--interval* _time_] _id_
+	Until it stops, print a line of JSON when it runs out of memory, and one with
+	its use of CPU, memory and host pids every 5s. *--stats* prints that once.
+
+*features*
+	Print as JSON what a config may ask for.
 
 *cp* _id_:_path_ _host_path_, *cp* _host_path_ _id_:_path_
 	Copy a file, link or tree out of a running container or into it. If the
@@ -111,7 +142,7 @@ A flag's value follows a space or an equals sign.
 	layers of a sandbox of *do*. Whatever is not plain text in a name is escaped
 	as in C.
 
-*list* [*-q*] [*-f* table|json]
+*list* [*-q*|*--quiet*] [*-f*|*--format* table|json]
 	List Redoubt's containers under *--root*.
 
 *spec* [*-b* _bundle_] [*--rootless*]

@@ -7,7 +7,7 @@
 #include "runtime/container/plan.h"
 #include "runtime/files.h"
 
-/* The guest is not told where on the host its files are. */
+/* The guest is not told where on the host its files are, but for a bind mount's last name. */
 #define HIDDEN_SOURCE "redoubt"
 
 #define ATIME_FLAGS (MS_NOATIME | MS_RELATIME | MS_STRICTATIME)
@@ -112,7 +112,7 @@ static int plan_bind(struct arena *a, const char *bundle, struct plan *plan,
 		log_warning("mounts[%zu].options: %s is ignored", host->index, guest->options);
 	host->source = *guest->source == '/' ? guest->source
 					     : arena_printf(a, "%s/%s", bundle, guest->source);
-	guest->source = HIDDEN_SOURCE;
+	guest->source = strrchr(path_clean(a, "/", host->source), '/') + 1;
 	guest->backing.kind = has_layer ? CONTROL_MOUNT_THROWAWAY : CONTROL_MOUNT_EXPORT;
 	guest->backing.export = (uint32_t)plan->export_count++;
 	return 0;

@@ -23,10 +23,6 @@
 #include "sentry/sync/lock.h"
 #include "syscalls/dispatch.h"
 
-enum {
-	CPUS_FOR_SPINNING = 2
-};
-
 /* The Sentry's own writes raise SIGPIPE and SIGXFSZ; a sender outside its pid namespace has no pid.
  */
 static void on_host_signal(struct host_watch *watch, uint32_t events)
@@ -89,11 +85,8 @@ static int prepare_host(void)
 
 static int start_platform(const struct control_boot *boot, struct gofer *gofer)
 {
-	const struct control_limits *limits = &boot->settings.limits;
 	struct platform_config config = {
 		.name = *boot->platform ? boot->platform : NULL,
-		.cpu_limited = limits->cpu_quota &&
-			       limits->cpu_quota / CPUS_FOR_SPINNING < limits->cpu_period,
 		.describe_call = syscall_describe,
 		.open_stub_file = gofer_open_stub_file,
 		.opener = gofer,

@@ -133,6 +133,8 @@ static int add_mount(struct builder *b, size_t index)
 	SCOPED(path) struct path point = { 0 };
 
 	TRY(make_mount(b, spec, &mount));
+	if (spec->backing.kind == CONTROL_MOUNT_EXPORT)
+		snprintf(mount->sb->root_name, sizeof(mount->sb->root_name), "%s", spec->source);
 	if (spec->backing.copy_up)
 		TRY(fill_from_covered(b, spec, mount));
 	if (spec->backing.kind == CONTROL_MOUNT_TMPFS && !strcmp(spec->destination, "/dev"))

@@ -202,6 +202,7 @@ static int update_limits(struct request *request)
 	struct container_limits limits = limits_from(&given);
 
 	container_set_limits(root.container, &limits);
+	platform_set_cpu_quota(limits.cpu_quota, limits.cpu_period);
 	return 0;
 }
 
@@ -292,6 +293,7 @@ static int make_container(const struct control_settings *settings)
 		.init_unprotected = settings->plain_init,
 	};
 
+	platform_set_cpu_quota(config.limits.cpu_quota, config.limits.cpu_period);
 	return TRY_AS(container_create(&config, &root.container), "make the container");
 }
 

@@ -53,3 +53,10 @@ const struct sock_fprog *platform_sentry_filter(void)
 {
 	return platform->sentry_filter;
 }
+
+void platform_set_cpu_quota(uint64_t quota, uint64_t period)
+{
+	const unsigned cpus_for_spinning = 2;
+
+	platform_settings.cpu_limited = quota && quota / cpus_for_spinning < period;
+}

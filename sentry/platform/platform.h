@@ -136,7 +136,7 @@ enum {
 
 struct platform_config {
 	const char *name; /* NULL: the best that works on this host */
-	bool cpu_limited; /* the quota is under two processors, so spinning would eat into it */
+	bool cpu_limited; /* see platform_set_cpu_quota() */
 	void (*describe_call)(unsigned nr, struct prefetch ret[PREFETCH_PER_CALL]);
 	/* Yields; a descriptor for host_close(). `tid` is a host thread of the stub `pid`. */
 	int (*open_stub_file)(void *opener, pid_t pid, pid_t tid, enum stub_file which);
@@ -260,6 +260,9 @@ void stub_wait(struct stub *s);
 
 /* Yields; a descriptor for host_close(). */
 MUST_USE int stub_open(struct stub *s, enum stub_file which);
+
+/* Under two processors' worth, spinning would eat into it. A quota of 0 is none. */
+void platform_set_cpu_quota(uint64_t quota, uint64_t period);
 
 struct space *space_get(struct space *s);
 void space_put(struct space *s);

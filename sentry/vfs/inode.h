@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "sentry/sync/mutex.h"
@@ -197,6 +198,7 @@ struct superblock {
 	const struct fs_type *type;
 	const struct superblock_ops *ops;
 	struct dentry *root;
+	char root_name[NAME_MAX + 1]; /* of a host directory that is its root; only shown */
 	dev_t dev;
 	bool read_only;
 	unsigned flags;          /* MS_SYNCHRONOUS and kin, which are only shown */

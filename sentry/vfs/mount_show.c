@@ -112,13 +112,24 @@ static void show_propagation(struct writer *out, const struct mount *m)
 		writer_text(out, " unbindable");
 }
 
-static void show_info_line(struct writer *out, struct mount *m, const char *place)
+static void show_root(struct writer *out, struct mount *m)
 {
 	char root[PATH_MAX];
 
+	if (*m->sb->root_name) {
+		writer_text(out, "/");
+		write_mangled(out, m->sb->root_name, SEPARATORS);
+		if (m->root == m->sb->root)
+			return;
+	}
+	write_mangled(out, mount_root_text(m, root, sizeof(root)) < 0 ? "/" : root, SEPARATORS);
+}
+
+static void show_info_line(struct writer *out, struct mount *m, const char *place)
+{
 	writer_printf(out, "%d %d %u:%u ", mount_short_id(m), mount_short_id(m->parent ?: m),
 		      major(m->sb->dev), minor(m->sb->dev));
-	write_mangled(out, mount_root_text(m, root, sizeof(root)) < 0 ? "/" : root, SEPARATORS);
+	show_root(out, m);
 	writer_text(out, " ");
 	write_mangled(out, place, SEPARATORS);
 	writer_text(out, m->flags & MOUNT_RDONLY ? " ro" : " rw");

@@ -2,6 +2,8 @@
 
 import os
 import termios
+import time
+from pathlib import Path
 
 from harness import host
 from harness.checks import check_contains, check_equal, wait_until
@@ -58,6 +60,23 @@ def test_size_owner_console_and_all_output(runtime: Runtime) -> None:
             runtime("start", made.id).ok()
             lines = terminal.expect("30000\r\n").split("\r\n")
     check_equal(lines, ["5 9", "7:5", "here", *map(str, range(1, 30000)), ""])
+
+
+def test_an_idle_terminal_wakes_nobody(runtime: Runtime) -> None:
+    def switches() -> list[str]:
+        files = Path(f"/proc/{runtime.state(made)['pid']}/task").glob("*/status")
+        return [line for file in files for line in file.read_text().split("\n") if "ctxt" in line]
+
+    def stays_asleep() -> bool:
+        before = switches()
+        time.sleep(0.5)
+        return switches() == before
+
+    with runtime.bundle(with_terminal(BASH)) as made, console_socket() as socket:
+        runtime("run", "-d", "--console-socket", socket.path, "-b", made.bundle, made.id).ok()
+        with socket.receive() as terminal:
+            terminal.expect("# ")
+            wait_until(stays_asleep, "the Sentry sleeps")
 
 
 def test_closing_the_master_hangs_up(runtime: Runtime) -> None:
