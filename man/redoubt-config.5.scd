@@ -30,6 +30,10 @@ The guest's processes, mounts and IPC objects are always its own kernel's. The
 network, UTS and IPC namespaces that are listed are made or joined on the host too,
 where hooks and pods look for them.
 
+A user namespace, new or joined, holds the sandbox's processes on the host, so the
+owners of host files are mapped. Id 0 must have a mapping. A caller without root
+needs one, and *newuidmap*(1) for more ids than its own.
+
 If the network namespace is shared, or has an interface besides loopback when the
 container starts, the guest's TCP, UDP and ping sockets are the host's in that
 namespace. The net.\* sysctls are set there, and are refused in the host's own.
@@ -57,7 +61,7 @@ startContainer runs in the guest. A failure of poststart or poststop is a warnin
 
 # REFUSED
 
-User namespaces, id-mapped mounts, joining a mount namespace, the
+Id-mapped mounts, joining a mount namespace, the
 LINUX32 personality and SCMP_ACT_NOTIFY.
 
 # IGNORED WITH A WARNING
