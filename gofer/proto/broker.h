@@ -61,6 +61,7 @@ struct broker_reply {
 	X(UDP, "self/net/udp")                                                                     \
 	X(UDP6, "self/net/udp6")                                                                   \
 	X(SOMAXCONN, "sys/net/core/somaxconn")                                                     \
+	X(FORWARD, "sys/net/ipv4/ip_forward")                                                      \
 	X(PORT_RANGE, "sys/net/ipv4/ip_local_port_range")                                          \
 	X(PORT_START, "sys/net/ipv4/ip_unprivileged_port_start")                                   \
 	X(PING_RANGE, "sys/net/ipv4/ping_group_range")                                             \

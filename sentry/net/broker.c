@@ -85,6 +85,7 @@ static void read_settings(struct network *net)
 	struct network_settings *s = &net->settings;
 
 	read_setting(net, BROKER_FILE_SOMAXCONN, &s->somaxconn, 1);
+	read_setting(net, BROKER_FILE_FORWARD, &s->forward, 1);
 	read_setting(net, BROKER_FILE_V6_ONLY, &s->bindv6only, 1);
 	read_setting(net, BROKER_FILE_PORT_START, &s->unprivileged_port_start, 1);
 	read_setting(net, BROKER_FILE_PORT_RANGE, s->port_range, ARRAY_SIZE(s->port_range));

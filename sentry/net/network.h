@@ -35,6 +35,7 @@ enum transport {
 /* The sysctls that can be set. */
 struct network_settings {
 	int somaxconn, max_dgram_qlen, bindv6only, unprivileged_port_start;
+	int forward; /* a lone loopback interface has nowhere to forward to */
 	int port_range[2], ping_group_range[2];
 };
 

@@ -226,6 +226,7 @@ enum setting_id {
 	PORT_START_SETTING,
 	PORT_RANGE_SETTING,
 	PING_RANGE_SETTING,
+	FORWARD_SETTING,
 };
 
 static const struct setting {
@@ -234,6 +235,7 @@ static const struct setting {
 } settings[] = {
 	[SOMAXCONN_SETTING] = { offsetof(struct network_settings, somaxconn), 1, 0, INT_MAX },
 	[DGRAM_QLEN_SETTING] = { offsetof(struct network_settings, max_dgram_qlen), 1, 0, INT_MAX },
+	[FORWARD_SETTING] = { offsetof(struct network_settings, forward), 1, 0, 1 },
 	[V6_ONLY_SETTING] = { offsetof(struct network_settings, bindv6only), 1, 0, 1 },
 	[PORT_START_SETTING] = { offsetof(struct network_settings, unprivileged_port_start), 1, 0,
 				 UINT16_MAX },
@@ -298,7 +300,7 @@ static const struct node core_rows[] = {
 
 static const struct node ipv4_rows[] = {
 	NUMBER("ip_default_ttl", DEFAULT_HOPS),
-	NUMBER("ip_forward", 0),
+	SETTING("ip_forward", FORWARD_SETTING),
 	SETTING("ip_local_port_range", PORT_RANGE_SETTING),
 	SETTING("ip_unprivileged_port_start", PORT_START_SETTING),
 	SETTING("ping_group_range", PING_RANGE_SETTING),

@@ -111,7 +111,7 @@ SURVEY = r"""
     python3 -c 'import socket; print(socket.if_nameindex(), socket.if_nametoindex("eth0"))'
     cd /sys/class/net; readlink *
     cat */{address,addr_len,broadcast,carrier,flags,ifindex,iflink,mtu,operstate,type}
-    cat /proc/sys/net/{core/somaxconn,ipv4/ping_group_range,ipv4/ip_unprivileged_port_start}
+    cat /proc/sys/net/{core/somaxconn,ipv4/{ping_group_range,ip_unprivileged_port_start,ip_forward}}
 """
 
 
@@ -151,8 +151,9 @@ def test_ping(redoubt: Runtime) -> None:
 
 
 def test_interfaces_and_routes_are_the_real_ones(redoubt: Runtime) -> None:
+    sysctls = {"net.core.somaxconn": "77", "net.ipv4.ip_forward": "1"}
     with network() as (inside, _):
-        config = joined(inside, oci.shell(SURVEY), SYSCTLS | {"net.core.somaxconn": "77"})
+        config = joined(inside, oci.shell(SURVEY), SYSCTLS | sysctls)
         ours = redoubt.run(config).ok()
         check_equal(ours, RUNC.run(config).ok())
     check_contains(ours, INSIDE)
