@@ -269,6 +269,8 @@ int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct 
 				      .platform = request->options->platform ?: "",
 				      .hostname = config->hostname ?: "",
 				      .domainname = config->domainname ?: "",
+				      .uid_map = "",
+				      .gid_map = "",
 				      .masked_paths = platform->masked_paths,
 				      .readonly_paths = platform->readonly_paths,
 			      } };

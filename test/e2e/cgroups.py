@@ -95,13 +95,14 @@ def test_device_rules() -> None:
 
 
 def test_bad_resources_are_named() -> None:
-    for resources, message in (
+    cases: list[tuple[oci.Config, str]] = [
         ({"devices": [{"allow": True, "type": "x"}]}, 'devices[0]: the type is'),
         ({"devices": [{"allow": True, "access": "rx"}]}, 'devices[0]: the access is'),
         ({"hugepageLimits": [{"pageSize": "3KB", "limit": 1}]}, "hugetlb.3KB"),
         ({"unified": {"../memory.max": "1"}}, "is not a controller's file"),
         ({"cpu": {"cpus": "none"}}, "linux.resources.cpu.cpus"),
-    ):
+    ]
+    for resources, message in cases:
         with redoubt().bundle(limited(**resources)) as c:
             check_contains(redoubt()("create", "--bundle", c.bundle, c.id).stderr, message)
             check_equal(cgroup.folders(c.id), [])

@@ -18,7 +18,7 @@ static struct sock_filter program[BPF_MAXINSNS];
 
 static struct control_boot boot_of(const char *name)
 {
-	struct sandbox_request request = { &(struct runtime_options){ .platform = "" }, .id = "id",
+	struct sandbox_request request = { &(struct runtime_options){ 0 }, .id = "id",
 					   .bundle = "/" };
 	struct plan plan;
 
