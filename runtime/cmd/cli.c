@@ -21,7 +21,7 @@ static const struct flag global_flags[] = {
 	{ "log-format", 0, FLAG_TEXT, &options.log_format, "text|json", "the log's format" },
 	{ "debug", 0, FLAG_SWITCH, &options.debug, NULL, "log more" },
 	{ "systemd-cgroup", 0, FLAG_SWITCH, &options.systemd_cgroup, NULL,
-	  "cgroupsPath is slice:prefix:name" },
+	  "have systemd make the cgroup, from slice:prefix:name" },
 	{ "rootless", 0, FLAG_TEXT, &rootless_mode, "MODE",
 	  "do without cgroups: true, false or auto" },
 	{ "platform", 0, FLAG_TEXT, &options.platform, "trap|ptrace", "how calls are intercepted" },
@@ -37,7 +37,7 @@ static int print_help(const struct command *const *commands)
 	printf("Redoubt runs programs on a Linux kernel of their own, in user space.\n\n"
 	       "Usage: redoubt [GLOBAL FLAGS] COMMAND [FLAGS] [ARGUMENTS]\n\nCommands:\n");
 	for (; *commands; commands++)
-		printf("  %-10s%s\n", (*commands)->name, (*commands)->summary);
+		printf("  %-12s%s\n", (*commands)->name, (*commands)->summary);
 	printf("\nGlobal flags:\n");
 	flags_print(global_flags);
 	printf("\n`redoubt COMMAND --help` describes a command, and redoubt(1) the whole.\n");
@@ -102,9 +102,11 @@ static int report_failure(const struct command *command)
 	return command && command->failure_status ? command->failure_status : EXIT_FAILURE;
 }
 
-static int invoke(struct arena *a, const struct command *command, string_list words)
+static int invoke(struct arena *a, const struct command *command, string_list words,
+		  const struct command *const *commands)
 {
-	struct invocation call = { a, &options };
+	struct invocation call = { a, &options, .commands = commands,
+				   .global_flags = global_flags };
 
 	TRY(settle_options(a));
 	if (TRY(flags_parse(a, command->flags, command->flags_first, words, &call.args)))
@@ -112,6 +114,13 @@ static int invoke(struct arena *a, const struct command *command, string_list wo
 	if (call.args.count < command->min_args || call.args.count > command->max_args)
 		return error_set(-EINVAL, "usage: redoubt %s %s", command->name, command->usage);
 	return command->run(&call);
+}
+
+static const struct command *find_command(const struct command *const *commands, const char *name)
+{
+	while (*commands && strcmp((*commands)->name, name) != 0)
+		commands++;
+	return *commands;
 }
 
 static int dispatch(struct arena *a, string_list words, const struct command *const *commands,
@@ -122,13 +131,15 @@ static int dispatch(struct arena *a, string_list words, const struct command *co
 
 	if (show_version)
 		return printf("redoubt version " VERSION "\nspec: " OCI_VERSION "\n") < 0;
-	if (help || !rest.count || !strcmp(rest.at[0], "help"))
-		return print_help(commands);
-	while (*commands && strcmp((*commands)->name, rest.at[0]) != 0)
-		commands++;
-	*chosen = *commands;
+	if (help || !rest.count || !strcmp(rest.at[0], "help")) {
+		const struct command *topic =
+			rest.count ? find_command(commands, rest.at[rest.count - 1]) : NULL;
+
+		return topic ? print_command_help(topic) : print_help(commands);
+	}
+	*chosen = find_command(commands, rest.at[0]);
 	if (*chosen)
-		return invoke(a, *chosen, (string_list){ rest.at + 1, rest.count - 1 });
+		return invoke(a, *chosen, (string_list){ rest.at + 1, rest.count - 1 }, commands);
 	TRY(open_log());
 	return error_set(-EINVAL, "unknown command \"%s\"; see redoubt --help", rest.at[0]);
 }

@@ -26,6 +26,8 @@ struct invocation {
 	struct arena *arena;
 	const struct runtime_options *options;
 	string_list args; /* what is left when the flags are taken out */
+	const struct command *const *commands;
+	const struct flag *global_flags;
 };
 
 struct command {

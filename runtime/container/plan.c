@@ -112,14 +112,7 @@ static bool allows_all_devices(const struct oci_resources *r)
 
 void plan_warn_of_resources(const struct oci_resources *r)
 {
-	const char *reason = "only memory, CPU and pids limits are enforced";
-	const struct oci_block_io *io = &r->block_io;
-
-	warn_if(io->weight || io->weights.count || io->read_bps.count || io->write_bps.count ||
-			io->read_iops.count || io->write_iops.count,
-		"linux.resources.blockIO", reason);
-	warn_if(r->hugepage_limits.count, "linux.resources.hugepageLimits", reason);
-	warn_if(r->network.class_id, "linux.resources.network", reason);
+	warn_if(r->network.class_id, "linux.resources.network", "sockets are given no class");
 	warn_if(r->rdma, "linux.resources.rdma", "the host's devices are out of reach");
 	warn_if(allows_all_devices(r), "linux.resources.devices: allowing all (--privileged)",
 		"the host's devices are out of reach");
