@@ -8,11 +8,12 @@ from harness.oci import Runtime
 from harness.oracle import check_same_as_linux, run_script
 
 STRESSORS = {
-    "files": """access chdir chmod chown copy-file dentry dir dup fallocate fcntl flock fstat getdent
-        hdd inotify lease link lockf lockofd open rename seal seek sendfile splice symlink tee utime
-        vm-splice xattr aiol""",
+    "files": """access chdir chmod chown copy-file dentry dir dup fallocate fcntl flock fstat
+        getdent hdd inotify lease link lockf lockofd open rename seal seek sendfile splice symlink
+        tee utime vm-splice xattr aiol""",
     "memory": "brk madvise memfd mincore mmap mprotect mremap msync vm vm-rw",
-    "processes": "cap clone daemon fork get kill pidfd prctl pthread ptrace rlimit session vfork wait",
+    "processes": """cap clone daemon fork get kill pidfd prctl pthread ptrace rlimit session vfork
+        wait""",
     "signals": """alarm clock eventfd futex itimer nanosleep sigchld sigfd sigfpe signest sigpending
         sigpipe sigq sigrt sigsegv sigsuspend timer timerfd""",
     "ipc": "epoll fifo mq msg pipe poll pty sem sem-sysv shm shm-sysv sock sockfd sockpair udp",
@@ -74,7 +75,8 @@ def test_strace(redoubt: Runtime) -> None:
         echo text >file
         strace -f -qq -o trace -P /tmp/file -e signal=none sh -c 'cat /tmp/file | wc -c'
         sed -E 's/^[0-9]+ +//' trace | grep -E '^(openat|read|close)'
-        strace -qq -e getppid python3 -c 'import os; [os.getppid() for _ in range(3000)]' 2>&1 | wc -l
+        strace -qq -e getppid python3 -c 'import os; [os.getppid() for _ in range(3000)]' 2>&1 |
+            wc -l
         strace -qq -o /dev/null -e inject=mkdir:error=EDQUOT mkdir new 2>&1 || true
         sleep 100 & until grep -q 'sleep) S' /proc/$!/stat; do :; done
         sleeper=$!; strace -q -e none -o trace -p $sleeper &

@@ -17,11 +17,11 @@ RULES = {"trap": ("sentry", "stub"), "ptrace": ("tracer", "tracee")}
 SECCOMP_MODE_FILTER = "2"
 CAP_SYS_MODULE, CAP_SYS_RAWIO, CAP_SYS_ADMIN = 16, 17, 21
 FORBIDDEN = set(
-    """socket socketpair connect bind execve execveat open openat openat2 creat stat lstat newfstatat
-    statx access faccessat faccessat2 readlink readlinkat chdir chroot mkdir mkdirat mknod mknodat
-    link linkat symlink symlinkat unlink unlinkat rmdir rename renameat renameat2 truncate chmod
-    fchmodat chown lchown fchownat mount umount2 pivot_root open_by_handle_at inotify_add_watch
-    setns unshare bpf io_uring_setup userfaultfd""".split()
+    """socket socketpair connect bind execve execveat open openat openat2 creat stat lstat statx
+    newfstatat access faccessat faccessat2 readlink readlinkat chdir chroot mkdir mkdirat mknod
+    mknodat link linkat symlink symlinkat unlink unlinkat rmdir rename renameat renameat2 truncate
+    chmod fchmodat chown lchown fchownat mount umount2 pivot_root open_by_handle_at
+    inotify_add_watch setns unshare bpf io_uring_setup userfaultfd""".split()
 )
 # A thread, a child that was forked and one that was executed, all asleep.
 SLEEPERS = """
@@ -51,7 +51,8 @@ def read_status(task: Path) -> dict[str, str]:
 
 
 def context_switches(group: str) -> dict[Path, tuple[str, str]]:
-    tasks = (t for pid in cgroup.processes("pids", group) for t in Path(f"/proc/{pid}").glob("task/*"))
+    pids = cgroup.processes("pids", group)
+    tasks = (task for pid in pids for task in Path(f"/proc/{pid}").glob("task/*"))
     statuses = {task: read_status(task) for task in tasks}
     return {
         task: (status["voluntary_ctxt_switches"], status["nonvoluntary_ctxt_switches"])

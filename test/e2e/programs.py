@@ -16,7 +16,8 @@ def test_pipelines(redoubt: Runtime) -> None:
         diff <(zcat counts.gz) copy && wc <copy
         yes | head -n 3 || echo "${PIPESTATUS[@]}"
         mkfifo fifo; echo "through a FIFO" >fifo & cat fifo; wait
-        find /usr/include -name '*.h' -print0 | sort -z | xargs -0 -n 100 cat | xz -T2 -1 | xz -d | cksum
+        find /usr/include -name '*.h' -print0 | sort -z | xargs -0 -n 100 cat |
+            xz -T2 -1 | xz -d | cksum
         ln copy hard; ln -s copy soft; chmod 640 hard; touch -d 2001-02-03 copy; truncate -s 5 copy
         stat -c '%N %A %h %U %s' copy soft; mv hard moved; ls
     """
@@ -91,7 +92,8 @@ def test_sqlite_in_wal_mode(redoubt: Runtime) -> None:
     script = r"""
         sqlite3 db 'pragma journal_mode = wal; create table t(writer, n)'
         for writer in 1 2 3; do
-            seq -f "insert into t values($writer, %g);" 100 | sqlite3 -bail -cmd '.timeout 60000' db &
+            seq -f "insert into t values($writer, %g);" 100 |
+                sqlite3 -bail -cmd '.timeout 60000' db &
         done
         wait
         sqlite3 db 'select writer, count(*), sum(n) from t group by 1; pragma integrity_check'

@@ -26,6 +26,7 @@ static struct control_boot boot_of(const char *name)
 					 &request.config),
 			 0);
 	request.config.root.path = "/";
+	request.config.platform.namespaces.count = 0; /* some name another machine's files */
 	ck_assert_msg(plan_sandbox(&arena, &request, &plan) == 0, "%s", error_message());
 	return plan.boot;
 }
