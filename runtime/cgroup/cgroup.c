@@ -146,6 +146,16 @@ static int make_in(struct arena *a, struct cgroup *cg, enum cgroup_hierarchy whi
 	return result;
 }
 
+int cgroup_make_cpuset(struct arena *a, struct cgroup *cg)
+{
+	const char *mount = CGROUP_MOUNTS "/cpuset", *beside = CGROUP_MOUNTS "/freezer";
+	const char *twin = cg->dirs[CGROUP_FREEZER];
+
+	if (!twin || !path_within(twin, beside) || !is_mounted(mount, CGROUP_SUPER_MAGIC))
+		return error_set(-EOPNOTSUPP, "the container cannot be given a cpuset");
+	return make_in(a, cg, CGROUP_CPUSET, mount, twin + strlen(beside));
+}
+
 /* Each hierarchy adds to the time that a start takes, so some are joined only for a reason. */
 static bool is_wanted(const struct cgroup *cg, enum cgroup_hierarchy which,
 		      const struct cgroup_request *request)

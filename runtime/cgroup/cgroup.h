@@ -58,6 +58,9 @@ void cgroup_drop(struct cgroup *cg);
 MUST_USE int cgroup_set_limits(struct arena *a, const struct cgroup *cg,
 			       const struct oci_resources *resources);
 
+/* For a v1 cgroup that was made without one. It is empty, and is added to what was `made`. */
+MUST_USE int cgroup_make_cpuset(struct arena *a, struct cgroup *cg);
+
 /* For a caller with one thread; the v1 hierarchies only. */
 MUST_USE int cgroup_enter(struct arena *a, const struct cgroup *cg);
 

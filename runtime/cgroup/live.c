@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include "lib/error.h"
+#include "lib/fd.h"
 #include "runtime/files.h"
 
 enum {
 	FREEZE_ATTEMPTS = 16, /* about thirteen seconds in all */
+	PID_LIST_MAX = 64 << 20,
 	FIRST_FREEZE_DELAY_US = 200,
 };
 
@@ -142,4 +144,32 @@ int cgroup_change(struct arena *a, const struct cgroup *cg, const struct oci_res
 
 	IGNORE(cgroup_set_limits(a, cg, &back));
 	return error_set(result, "%s", reason);
+}
+
+static int move_all(struct arena *a, const char *from, const char *to)
+{
+	const char *path = arena_printf(a, "%s/cgroup.procs", from);
+	SCOPED(fd) int fd = TRY_LIBC(open(path, O_RDONLY | O_CLOEXEC), "open %s", path);
+	char *text;
+
+	TRY_AS(arena_read(a, fd, PID_LIST_MAX, &text), "read %s", path);
+	string_list pids = arena_split(a, text, '\n');
+
+	FOR_EACH(pid, pids) {
+		int result = set(a, to, "cgroup.procs", *pid);
+
+		TRY(result == -ESRCH ? 0 : result);
+	}
+	return 0;
+}
+
+/* They are frozen meanwhile, so that none leaves a child behind. */
+int cgroup_fill_cpuset(struct arena *a, const struct cgroup *cg)
+{
+	bool paused = cgroup_frozen(a, cg);
+
+	TRY(cgroup_freeze(a, cg));
+	int result = move_all(a, cg->dirs[CGROUP_FREEZER], cg->dirs[CGROUP_CPUSET]);
+
+	return paused ? result : cgroup_thaw(a, cg) ?: result;
 }

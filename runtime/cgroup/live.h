@@ -24,6 +24,9 @@ bool cgroup_frozen(struct arena *a, const struct cgroup *cg);
 MUST_USE int cgroup_freeze(struct arena *a, const struct cgroup *cg);
 MUST_USE int cgroup_thaw(struct arena *a, const struct cgroup *cg);
 
+/* Moves every process into a cpuset that cgroup_make_cpuset() has made. */
+MUST_USE int cgroup_fill_cpuset(struct arena *a, const struct cgroup *cg);
+
 /* Both describe all of the limits. After a failure, the old ones hold. */
 MUST_USE int cgroup_change(struct arena *a, const struct cgroup *cg,
 			   const struct oci_resources *old, const struct oci_resources *wanted);

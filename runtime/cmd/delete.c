@@ -20,7 +20,7 @@ static int run_delete(const struct invocation *call)
 
 	/* A `create` that was killed may have left a directory with no record, or a damaged one. */
 	if (force && (result == -ENOENT || (result == -EINVAL && found.dir.path)))
-		return record_remove(&found.dir);
+		return record_discard(call->arena, &found.dir);
 	TRY(result);
 	if (!force && found.status != OCI_STOPPED && found.status != OCI_CREATED)
 		return error_set(-EBUSY, "cannot delete container %s that is not stopped: %s", id,

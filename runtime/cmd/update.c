@@ -27,7 +27,7 @@ static const struct flag flags[] = {
 	{ "cpu-share", 0, FLAG_TEXT, &given.shares, "N", "its weight against other containers" },
 	{ "cpuset-cpus", 0, FLAG_TEXT, &given.cpus, "LIST", "the processors to use" },
 	{ "cpuset-mems", 0, FLAG_TEXT, &given.mems, "LIST", "the memory nodes to use" },
-	{ "blkio-weight", 0, FLAG_TEXT, &given.weight, "N", "ignored, with a warning" },
+	{ "blkio-weight", 0, FLAG_TEXT, &given.weight, "N", "its weight in block I/O" },
 	{ "cpu-rt-period", 0, FLAG_TEXT, &given.realtime_period, "N", "ignored, with a warning" },
 	{ "cpu-rt-runtime", 0, FLAG_TEXT, &given.realtime_runtime, "N", "ignored, with a warning" },
 	{ "l3-cache-schema", 0, FLAG_TEXT, &given.cache_schema, "TEXT", "ignored, with a warning" },
@@ -116,13 +116,38 @@ static void merge_cpu(struct oci_cpu *cpu, const struct oci_cpu *change)
 	cpu->mems = change->mems && *change->mems ? change->mems : cpu->mems;
 }
 
+/* The limits of single devices stay in the cgroup, so only new ones need to be written. */
+static void merge_block_io(struct oci_block_io *io, const struct oci_block_io *change)
+{
+	uint32_t weight = change->weight ?: io->weight;
+
+	*io = *change;
+	io->weight = weight;
+}
+
 static struct oci_resources merged(struct oci_resources r, const struct oci_resources *change)
 {
 	merge_memory(&r.memory, &change->memory);
 	merge_cpu(&r.cpu, &change->cpu);
 	r.pids.limit = change->pids.limit ?: r.pids.limit;
+	merge_block_io(&r.block_io, &change->block_io);
+	r.hugepage_limits = change->hugepage_limits;
 	r.unified = change->unified;
 	return r;
+}
+
+static int provide_cpuset(struct arena *a, struct found *found)
+{
+	struct cgroup *cg = &found->cgroup;
+
+	if (cgroup_dir(cg, CGROUP_CPUSET))
+		return 0;
+	TRY(cgroup_make_cpuset(a, cg));
+	FOR_EACH(dir, cg->made)
+		ARENA_APPEND(a, found->record.cgroups_made, *dir);
+	ARENA_APPEND(a, found->record.cgroups, cg->dirs[CGROUP_CPUSET]);
+	TRY(record_save(a, &found->dir, &found->record));
+	return cgroup_fill_cpuset(a, cg);
 }
 
 static int tell_sentry(const struct found *found)
@@ -148,6 +173,8 @@ static int run_update(const struct invocation *call)
 
 	TRY(oci_resources_check(&wanted));
 	plan_warn_of_resources(&change);
+	if (wanted.cpu.cpus || wanted.cpu.mems)
+		TRY(provide_cpuset(a, &found));
 	TRY(cgroup_change(a, &found.cgroup, &found.record.resources, &wanted));
 	found.record.resources = wanted;
 	TRY(record_save(a, &found.dir, &found.record));

@@ -15,6 +15,7 @@
 
 /* Not state.json, which runc would take for one of its own. */
 #define RECORD_NAME "redoubt.json"
+#define JOURNAL_NAME NAME_PREFIX "cgroups"
 #define SOCKET_NAME "redoubt.sock"
 
 static const char *const markers[] = {
@@ -110,6 +111,26 @@ int record_remove(struct record_dir *dir)
 
 	record_dir_close(dir);
 	return ours ? TRY_LIBC(rmdir(path), "remove %s", path) : 0;
+}
+
+int record_open_journal(const struct record_dir *dir)
+{
+	return TRY_LIBC(openat(dir->fd, JOURNAL_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600),
+			"write in %s", dir->path);
+}
+
+int record_discard(struct arena *a, struct record_dir *dir)
+{
+	SCOPED(fd)
+	int journal = dir->path ? openat(dir->fd, JOURNAL_NAME, O_RDONLY | O_CLOEXEC) : -1;
+	char *text = "";
+
+	if (journal >= 0)
+		TRY_AS(arena_read(a, journal, JSON_SIZE_MAX, &text), "read in %s", dir->path);
+	string_list made = arena_split(a, text, '\n');
+
+	TRY(cgroup_remove(&made));
+	return record_remove(dir);
 }
 
 static enum oci_status status_of(struct arena *a, const struct found *found)

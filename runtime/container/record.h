@@ -33,6 +33,13 @@ MUST_USE int record_advance(const struct record_dir *dir, enum oci_status status
 /* Takes away our own files only, so another runtime's directory stays. */
 MUST_USE int record_remove(struct record_dir *dir);
 
+/*
+ * A `create` may be killed before it has saved a record. So it names each cgroup in a journal
+ * before making it, and record_discard() removes those and then the directory.
+ */
+MUST_USE int record_open_journal(const struct record_dir *dir);
+MUST_USE int record_discard(struct arena *a, struct record_dir *dir);
+
 /* -ENOENT if it is not ours; `dir` is open all the same if there is one. Drop it in any case. */
 MUST_USE int record_find(struct arena *a, const char *root, const char *id, struct found *ret);
 void found_drop(struct found *found);

@@ -33,9 +33,11 @@ static int make_cgroup(struct sandbox *s, const struct sandbox_request *request,
 	const struct oci_linux *platform = &request->config.platform;
 	/* The path that `do` gives is a name that no other sandbox has, not a place. */
 	const char *name = request->throwaway ? platform->cgroups_path : NULL;
-	struct cgroup_request wanted = { platform->cgroups_path, name ?: request->id,
-					 request->options->systemd_cgroup,
-					 request->options->rootless, &platform->resources };
+	SCOPED(fd) int journal = s->dir.path ? TRY(record_open_journal(&s->dir)) : -1;
+	struct cgroup_request wanted = {
+		platform->cgroups_path,     name ?: request->id,  request->options->systemd_cgroup,
+		request->options->rootless, &platform->resources, MAX(journal, 0)
+	};
 	int result = cgroup_create(s->arena, &wanted, cg);
 
 	s->record.cgroups_made = cg->made;

@@ -1,6 +1,7 @@
 """Looking into a running container and changing it: ps, pause, update, events and features."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,11 @@ IDLE = ["sleep", "600"]
 def commands_of(redoubt: Runtime, container: Container) -> list[str]:
     pids = json.loads(redoubt("ps", "--format", "json", container.id).ok())
     return sorted(Path(f"/proc/{pid}/cmdline").read_text().rstrip("\0") for pid in pids)
+
+
+def cgroups_of(container: Container) -> list[Path]:
+    top = Path("/sys/fs/cgroup")
+    return [*top.glob(container.id), *top.glob(f"*/{container.id}")]
 
 
 def statistics(redoubt: Runtime, container: Container) -> Any:
@@ -87,7 +93,7 @@ def test_a_paused_container_with_no_cgroup_path_can_be_deleted(redoubt: Runtime)
     with redoubt.started(config) as container:
         redoubt("pause", container.id).ok()
         redoubt("delete", "--force", container.id).ok()
-        check_equal(list(Path("/sys/fs/cgroup").glob(f"*/{container.id}")), [])
+        check_equal(cgroups_of(container), [])
 
 
 def test_update(redoubt: Runtime) -> None:
@@ -103,6 +109,28 @@ def test_update(redoubt: Runtime) -> None:
         redoubt("update", *flags, container.id).ok()
         check_equal(seen_limits(redoubt, container), ["max", "max 100000", "max"])
         check_equal(statistics(redoubt, container)["pids"]["limit"], 0)
+
+
+def test_update_to_one_processor(redoubt: Runtime) -> None:
+    with redoubt.started(make_config(IDLE)) as container:
+        cpu = min(os.sched_getaffinity(0))
+        redoubt("update", "--cpuset-cpus", str(cpu), container.id).ok()
+        redoubt("exec", container.id, *shell("seq 100 | xargs -n 1 -P 4 /bin/true")).ok()
+        for pid in json.loads(redoubt("ps", "-f", "json", container.id).ok()):
+            check_equal(os.sched_getaffinity(pid), {cpu})
+    check_equal(cgroups_of(container), [])
+
+
+def test_a_create_that_was_killed_before_its_record_leaves_no_cgroup(redoubt: Runtime) -> None:
+    with host.scratch() as root:
+        redoubt = redoubt.with_flags("--root", str(root))
+        script = f"rm {root}/*/redoubt.json; kill -KILL $PPID"
+        hooks = {"prestart": [{"path": "/bin/sh", "args": ["sh", "-c", script]}]}
+        with redoubt.bundle(make_config(IDLE) | {"hooks": hooks}) as container:
+            check_equal(redoubt("create", "-b", container.bundle, container.id).status, -9)
+            assert cgroups_of(container)
+            redoubt("delete", "--force", container.id).ok()
+            check_equal((cgroups_of(container), list(root.iterdir())), ([], []))
 
 
 def test_a_failed_update_changes_nothing(redoubt: Runtime) -> None:
