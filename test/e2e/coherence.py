@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from e2e.files import Ask, do
@@ -72,7 +72,11 @@ def gofer_of(caller: int) -> Path:
 
 
 def host_watches(gofer: Path) -> int:
-    return sum(info.read_text().count("inotify wd:") for info in (gofer / "fdinfo").iterdir())
+    lines = set()
+    for info in (gofer / "fdinfo").iterdir():
+        with suppress(FileNotFoundError):
+            lines |= set(info.read_text().splitlines())
+    return sum(line.startswith("inotify wd:") for line in lines)
 
 
 CHANGES = [
