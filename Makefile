@@ -70,4 +70,4 @@ $(BUILD)/%_filter.o: $(BUILD)/%_filter.c
 	@$(CC) $(CFLAGS) -c -o $@ $<
 
 include $(wildcard sentry/platform/stub/stub.mk man/man.mk packaging/packaging.mk test/test.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -40,11 +40,11 @@ namespace. The net.\* sysctls are set there, and are refused in the host's own.
 
 # LIMITS
 
-linux.resources.memory, cpu, pids and unified are set on a host cgroup, v1 or v2,
-that holds the whole sandbox, so the memory limit covers its kernel too. When memory
+linux.resources.memory, cpu, pids, blockIO, hugepageLimits, devices and unified are
+set on a host cgroup, v1 or v2, that holds the whole sandbox, so the memory limit covers its kernel too. When memory
 runs out, one guest process is killed. pids.limit counts the guest's threads; the
-host's pids.max is twice that plus 64. linux.resources.devices needs no enforcing,
-since no host device can be opened.
+host's pids.max is twice that plus 64. Device rules bind the sandbox's host
+processes; the guest can open no host device in any case.
 
 # SECCOMP
 
@@ -70,7 +70,7 @@ AppArmor and SELinux labels; sharing a pid or IPC namespace; shared propagation;
 host devices in linux.devices, whose nodes are made but cannot be opened, and a rule
 that allows all devices; process.scheduler, ioPriority and execCPUAffinity;
 linux.timeOffsets, netDevices, memoryPolicy and resources.rdma; sysctls that the guest's kernel lacks;
-block I/O, huge page, network class, real-time and Intel RDT limits; and a swap limit
+network class, real-time and Intel RDT limits; and a swap limit
 on a host that does not count swap.
 
 # SEE ALSO

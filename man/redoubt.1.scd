@@ -45,8 +45,8 @@ A flag's value follows a space or an equals sign.
 	169.254.169.254. Without it only port 53 is open there.
 
 *--systemd-cgroup*
-	Read linux.cgroupsPath as _slice_:_prefix_:_name_. The cgroup is made
-	directly; systemd is not told.
+	Read linux.cgroupsPath as _slice_:_prefix_:_name_. The cgroup is the
+	transient scope _prefix_-_name_.scope of systemd, or of the user's own.
 
 *--rootless* true|false|auto
 	Do without a cgroup if there is no permission to make one and no limit is
@@ -151,6 +151,18 @@ A flag's value follows a space or an equals sign.
 
 *syscalls* [*--json*]
 	List the system calls; see *redoubt-syscalls*(7).
+
+*install* [*--config* _file_] docker
+	Register this program as the runtime redoubt in /etc/docker/daemon.json, or
+	in _file_. The rest of the file, its owner and its mode are kept. Reload
+	Docker afterwards.
+
+*doctor*
+	Try what Redoubt needs of this host, and say how to get what is missing. The
+	exit status is 1 if no sandbox can start.
+
+*completion* bash|zsh|fish
+	Print that shell's completion script.
 
 # EXIT STATUS
 
