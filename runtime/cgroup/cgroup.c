@@ -205,8 +205,9 @@ static bool may_start_in(struct arena *a, const char *path)
 static int start_scope(struct arena *a, const struct cgroup_request *request, struct cgroup *cg,
 		       const char **path)
 {
-	TRY(scope_start(a, *path ?: arena_printf(a, ":redoubt:%s", request->id), request->rootless,
-			cg));
+	const char *name = strpbrk(*path, ":/") ? *path : arena_printf(a, ":redoubt:%s", *path);
+
+	TRY(scope_start(a, name, request->rootless, cg));
 	*path = cgroup_of(a, arena_printf(a, "%d", cg->holder),
 			  cg->v2 ? CGROUP_UNIFIED : CGROUP_SYSTEMD);
 	if (!strstr(*path, cg->scope.unit) || strstr(*path, "/../"))
@@ -225,21 +226,26 @@ static bool needs_host(const struct oci_resources *resources)
 	return cgroup_limits_wanted(&others);
 }
 
+/* An ordinary user who names no place gets limits from the systemd of that user. */
+static bool uses_systemd(struct arena *a, const struct cgroup_request *request, bool v2,
+			 const char *path)
+{
+	return request->systemd || (request->rootless && v2 && !strpbrk(path, ":/") &&
+				    needs_host(request->resources) && scope_user_bus(a));
+}
+
 int cgroup_create(struct arena *a, const struct cgroup_request *request, struct cgroup *cg)
 {
-	bool limited = cgroup_limits_wanted(request->resources);
-	const char *given = request->path ?: "";
-	const char *path = *given && strcmp(given, request->id) != 0 ? given : NULL;
+	bool named = request->path && *request->path;
+	const char *path = named ? request->path : request->id;
 
-	if (!*given && !limited)
+	if (!named && !request->systemd && !cgroup_limits_wanted(request->resources))
 		return 0;
 	cg->journal = request->journal;
 	cg->v2 = is_mounted(CGROUP_MOUNTS, CGROUP2_SUPER_MAGIC);
-	/* An ordinary user gets limits from the systemd of that user. */
-	if (request->systemd || (request->rootless && cg->v2 && needs_host(request->resources) &&
-				 !path && scope_user_bus(a)))
+	if (uses_systemd(a, request, cg->v2, path))
 		TRY_IN(start_scope(a, request, cg, &path), "linux.cgroupsPath");
-	int result = make_all(a, cg, path ?: request->id, request);
+	int result = make_all(a, cg, path, request);
 
 	if (request->rootless && !needs_host(request->resources) &&
 	    (result == -EACCES || result == -EROFS)) {

@@ -69,30 +69,57 @@ static void put_switch(struct writer *w, const char *name, bool value)
 	bus_put_u32(w, value);
 }
 
-static void put_scope(struct writer *w, const char *slice, pid_t first)
+static void put_mknod_rule(struct writer *w, const char *devices)
+{
+	bus_begin_struct(w);
+	bus_put_string(w, devices);
+	bus_put_string(w, "m");
+}
+
+/* On version 1, systemd removes a unit from each hierarchy for which it has no setting. */
+static void put_version_1(struct writer *w)
+{
+	put_switch(w, "BlockIOAccounting", true);
+	put_text(w, "DevicePolicy", "closed");
+	scope_put_property(w, "DeviceAllow", "a(ss)");
+	struct bus_array rules = bus_begin_array(w, true);
+
+	put_mknod_rule(w, "char-*");
+	put_mknod_rule(w, "block-*");
+	bus_end_array(w, rules);
+}
+
+struct scope_plan {
+	const char *slice;
+	pid_t first;
+	bool v1;
+};
+
+static void put_scope(struct writer *w, const struct scope_plan *plan)
 {
 	struct bus_array properties = bus_begin_array(w, true);
 
 	put_text(w, "Description", "Redoubt sandbox");
-	put_text(w, "Slice", slice);
+	put_text(w, "Slice", plan->slice);
 	put_text(w, "CollectMode", "inactive-or-failed");
 	put_switch(w, "Delegate", true);
 	put_switch(w, "DefaultDependencies", false);
 	scope_put_property(w, "PIDs", "au");
 	bus_put_u32(w, sizeof(uint32_t));
-	bus_put_u32(w, (uint32_t)first);
+	bus_put_u32(w, (uint32_t)plan->first);
+	if (plan->v1)
+		put_version_1(w);
 	bus_end_array(w, properties);
 }
 
-static int start_unit(struct arena *a, const struct oci_scope *scope, const char *slice,
-		      pid_t first)
+static int start_unit(struct arena *a, const struct oci_scope *scope, const struct scope_plan *plan)
 {
 	SCOPED(bus) struct bus bus = { a, -1 };
 	struct writer body = new_body(a, scope->unit);
 	struct bus_message reply;
 
 	bus_put_string(&body, "fail");
-	put_scope(&body, slice, first);
+	put_scope(&body, plan);
 	bus_end_array(&body, bus_begin_array(&body, true));
 	TRY(bus_open(&bus, scope->bus, JOB_ENDS));
 	TRY(bus_call(&bus, &manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", &body, &reply));
@@ -140,7 +167,8 @@ int scope_start(struct arena *a, const char *name, bool rootless, struct cgroup 
 	if (!*slice)
 		slice = user_bus ? "user.slice" : "system.slice";
 	cg->holder = TRY(fork_holder());
-	TRY_IN(start_unit(a, &scope, slice, cg->holder), "systemd: start %s", scope.unit);
+	TRY_IN(start_unit(a, &scope, &(struct scope_plan){ slice, cg->holder, !cg->v2 }),
+	       "systemd: start %s", scope.unit);
 	cg->scope = scope;
 	return 0;
 }
@@ -149,8 +177,8 @@ int scope_admit_caller(struct arena *a, const char *bus)
 {
 	struct oci_scope scope = { arena_printf(a, "redoubt-caller-%d.scope", getpid()), bus };
 
-	return TRY_IN(start_unit(a, &scope, "user.slice", getpid()), "systemd: start %s",
-		      scope.unit);
+	return TRY_IN(start_unit(a, &scope, &(struct scope_plan){ "user.slice", getpid() }),
+		      "systemd: start %s", scope.unit);
 }
 
 int scope_set_limits(struct arena *a, const struct cgroup *cg, const setting_list *settings)

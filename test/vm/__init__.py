@@ -1,0 +1,1 @@
+"""Tests that need systemd. test/vm/boot runs them in an emulated host."""

@@ -1,0 +1,86 @@
+"""The systemd driver, for root and for an ordinary user."""
+
+import functools
+import json
+
+from e2e.cgroups import limited, redoubt, setting
+from harness import cgroup, host
+from harness.checks import Skip, check_contains, check_equal
+from harness.host import Completed, Word
+
+UID = 1000
+HOG = ["python3", "-Sc", "b'x' * (200 << 20)"]
+
+
+def systemctl(*args: str) -> str:
+    return host.run(["systemctl", *args]).ok()
+
+
+def test_scope_keeps_its_limits() -> None:
+    runtime = redoubt().with_flags("--systemd-cgroup")
+    config = limited(memory={"limit": 64 << 20}, cpu={"quota": 90000, "cpus": "0"})
+    config["linux"]["cgroupsPath"] = "a-b.slice:test:one"
+    unit, group = "test-one.scope", "/a.slice/a-b.slice/test-one.scope"
+    with runtime.started(config) as c:
+        pid = runtime.state(c)["pid"]
+        change = json.dumps({"memory": {"limit": 128 << 20}})
+        runtime("update", "--resources", "-", c.id, stdin=change).ok()
+        systemctl("daemon-reload")
+        for controller in ("memory", "cpuacct", "blkio", "devices", "pids"):
+            check_equal((controller, cgroup.of_process(controller, pid)), (controller, group))
+        shown = systemctl("show", "-p", "Delegate,TasksMax,CPUQuotaPerSecUSec,AllowedCPUs", unit)
+        expected = "AllowedCPUs=0 CPUQuotaPerSecUSec=900ms Delegate=yes TasksMax=4160"
+        check_equal(sorted(shown.split()), expected.split())
+        check_equal(int(setting(group, "memory", "memory.limit_in_bytes", "memory.max")), 128 << 20)
+        check_contains(runtime.run(config).stderr, "test-one.scope")
+        runtime("pause", c.id).ok()
+        runtime("resume", c.id).ok()
+        check_equal(runtime.state(c)["status"], "running")
+    check_equal(systemctl("show", "-p", "LoadState", unit), "LoadState=not-found\n")
+    check_equal(cgroup.folders(group), [])
+    config["process"]["args"] = ["echo", "again"]
+    check_equal(runtime.run(config).ok(), "again\n")
+
+
+def test_bad_paths_are_named() -> None:
+    for path, message in (("/plain", "slice:prefix:name"), ("a.service:b:c", "systemd: start")):
+        config = limited()
+        config["linux"]["cgroupsPath"] = path
+        check_contains(redoubt().with_flags("--systemd-cgroup").run(config).stderr, message)
+
+
+@functools.cache
+def start_user() -> None:
+    host.run(["useradd", "--uid", str(UID), "--create-home", "someone"]).ok()
+    systemctl("start", f"user@{UID}.service")
+
+
+def as_user(*args: Word) -> Completed:
+    """From outside that user's systemd, as a login shell is."""
+    start_user()
+    become = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
+    return host.run([*become, "env", f"XDG_RUNTIME_DIR=/run/user/{UID}", *redoubt().argv, *args])
+
+
+def test_limits_of_an_ordinary_user() -> None:
+    if not cgroup.UNIFIED:
+        check_contains(as_user("do", "--memory", "64m", "--", "true").stderr, "cgroup")
+        return
+    limits = ["--memory", "64m", "--cpus", "0.9"]
+    as_user("do", *limits, "--name", "mine", "--detach", "--", "sleep", "1000").ok()
+    group = cgroup.of_process("memory", json.loads(as_user("state", "mine").ok())["pid"])
+    check_contains(group, f"/user@{UID}.service/user.slice/redoubt-")
+    check_equal(setting(group, "cpu", "", "cpu.max"), "90000 100000")
+    check_equal(as_user("exec", "mine", *HOG).status, 137)
+    check_equal(as_user("exec", "mine", "echo", "alive").ok(), "alive\n")
+    as_user("delete", "--force", "mine").ok()
+    check_equal(cgroup.folders(group), [])
+
+
+def test_podman() -> None:
+    if not cgroup.UNIFIED:
+        raise Skip("once is enough: emulation is slow")
+    podman = ["podman", "--cgroup-manager=systemd", "--storage-driver=vfs", "--root=/run/vfs"]
+    run = ["--runtime", redoubt().argv[0], "run", "--network=none", "--memory=64m", "--rootfs"]
+    output = host.run([*podman, *run, host.debian_root(), "cat", "/sys/fs/cgroup/memory.max"]).ok()
+    check_equal(int(output), 64 << 20)
