@@ -105,11 +105,28 @@ struct file *exec_file_of(const struct mm *mm)
 	return mm_executable(mm);
 }
 
+static bool is_readable(const struct exec *e)
+{
+	return inode_mode_permission(e->program.file->inode, e->task->cred, MAY_READ) == 0;
+}
+
+/* A program that cannot be read is shown only to a namespace that maps its owner. */
+static unsigned user_ns_level(const struct exec *e)
+{
+	const struct attr *attr = &e->program.file->inode->attr;
+	const struct user_ns *ns = e->cred->user_ns;
+
+	while (ns->parent && !is_readable(e) &&
+	       (id_map_inside(&ns->uid_map, attr->uid) == ID_INVALID ||
+		id_map_inside(&ns->gid_map, attr->gid) == ID_INVALID))
+		ns = ns->parent;
+	return ns->level;
+}
+
 static bool is_dumpable(const struct exec *e)
 {
 	return e->cred->euid == e->cred->uid && e->cred->egid == e->cred->gid &&
-	       !(e->cred->cap_permitted & ~e->task->cred->cap_permitted) &&
-	       inode_mode_permission(e->program.file->inode, e->task->cred, MAY_READ) == 0;
+	       !(e->cred->cap_permitted & ~e->task->cred->cap_permitted) && is_readable(e);
 }
 
 static int build_space(struct exec *e)
@@ -128,6 +145,7 @@ static int build_space(struct exec *e)
 	mm_set_executable(
 		e->mm, (struct mm_executable){ e->program.file, get_executable, put_executable });
 	mm_program(e->mm)->dumpable = is_dumpable(e);
+	mm_program(e->mm)->user_ns_level = user_ns_level(e);
 	TRY(exec_load(e, &image));
 	return exec_build_stack(e, &image);
 }

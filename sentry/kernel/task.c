@@ -336,6 +336,15 @@ bool task_has_only_ids(const struct task *t, uid_t uid, gid_t gid)
 	       cred->egid == gid && cred->sgid == gid;
 }
 
+const struct user_ns *task_memory_user_ns(const struct task *t)
+{
+	const struct user_ns *ns = t->cred->user_ns;
+
+	while (ns->level > mm_program(t->mm)->user_ns_level)
+		ns = ns->parent;
+	return ns;
+}
+
 bool task_may_inspect(const struct task *t, const struct task *target, bool fs_ids)
 {
 	const struct cred *ours = t->cred, *theirs = target->cred;
@@ -345,12 +354,13 @@ bool task_may_inspect(const struct task *t, const struct task *target, bool fs_i
 		return true;
 	if (!landlock_may_trace(ours, theirs))
 		return false;
+	if (target->mm && mm_program(target->mm)->dumpable != 1 &&
+	    !cred_ns_capable(ours, task_memory_user_ns(target), CAP_SYS_PTRACE))
+		return false;
 	if (cred_ns_capable(ours, theirs->user_ns, CAP_SYS_PTRACE))
 		return true;
 	if (!task_has_only_ids(target, fs_ids ? ours->fsuid : ours->uid,
 			       fs_ids ? ours->fsgid : ours->gid))
-		return false;
-	if (target->mm && mm_program(target->mm)->dumpable != 1)
 		return false;
 	return ours->user_ns == theirs->user_ns && !(theirs->cap_permitted & ~caps);
 }

@@ -207,6 +207,12 @@ bool task_user_over_limit(const struct task *t, uid_t uid);
 /* Whether its real, effective and saved ids are all these. */
 bool task_has_only_ids(const struct task *t, uid_t uid, gid_t gid);
 
+/*
+ * The user namespace that rules over the task's memory, which it must have: where execve ran. A task
+ * only ever moves down from there, so the level says which one it is.
+ */
+const struct user_ns *task_memory_user_ns(const struct task *t);
+
 /* ptrace_may_access(): by the real ids, or with `fs_ids` by those that files are opened with. */
 bool task_may_inspect(const struct task *t, const struct task *target, bool fs_ids);
 

@@ -52,6 +52,7 @@ struct mm_program {
 	uint64_t brk_start, brk, stack_start;
 	uint64_t auxv[AUXV_WORDS]; /* pairs, ending with AT_NULL */
 	int dumpable;              /* as PR_GET_DUMPABLE gives it */
+	unsigned user_ns_level;    /* see task_memory_user_ns() */
 };
 
 /* In bytes, as /proc/PID/status has them. */

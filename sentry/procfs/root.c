@@ -291,6 +291,16 @@ static int check_options(const char *text)
 	return 0;
 }
 
+static int procfs_remount(struct superblock *sb, const char *options)
+{
+	return check_options(options);
+}
+
+static const struct superblock_ops procfs_ops = {
+	.remount = procfs_remount,
+	.destroy = tree_destroy,
+};
+
 static int procfs_create(const struct fs_request *request, struct superblock **ret)
 {
 	static const struct node root = DIRECTORY("", root_rows);
@@ -300,7 +310,9 @@ static int procfs_create(const struct fs_request *request, struct superblock **r
 	if (t && !cred_ns_capable(request->cred, task_pid_ns(t)->ns.owner, CAP_SYS_ADMIN) &&
 	    request->cred != cred_root())
 		return -EPERM;
-	return tree_mount(&procfs_type, &root, ret);
+	TRY(tree_mount(&procfs_type, &root, ret));
+	(*ret)->ops = &procfs_ops;
+	return 0;
 }
 
 const struct fs_type procfs_type = {

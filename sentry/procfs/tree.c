@@ -121,8 +121,12 @@ static void take_owner(struct tree_inode *ti, const struct task *t)
 	attr->gid = t->cred->egid;
 	if (attr->mode == (S_IFDIR | 0555) || (t->mm && mm_program(t->mm)->dumpable == 1))
 		return;
-	attr->uid = 0;
-	attr->gid = 0;
+	const struct user_ns *ns = t->mm ? task_memory_user_ns(t) : user_ns_first();
+	uid_t uid = uid_from_guest(ns, 0);
+	gid_t gid = gid_from_guest(ns, 0);
+
+	attr->uid = uid == ID_INVALID ? 0 : uid;
+	attr->gid = gid == ID_INVALID ? 0 : gid;
 }
 
 static void update(struct inode *inode)
@@ -383,7 +387,7 @@ static const struct inode_ops jump_ops = {
 	.destroy = tree_inode_destroy,
 };
 
-static void tree_destroy(struct superblock *sb)
+void tree_destroy(struct superblock *sb)
 {
 	struct tree *tree = CONTAINER_OF(sb, struct tree, sb);
 

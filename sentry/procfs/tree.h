@@ -81,6 +81,7 @@ struct node {
 /* For a `struct fs_type`. It shows the pid namespace of whoever mounts it. */
 MUST_USE int tree_mount(const struct fs_type *type, const struct node *root,
 			struct superblock **ret);
+void tree_destroy(struct superblock *sb);
 
 MUST_USE int node_show(const struct view *v, struct writer *w);
 

@@ -4,6 +4,9 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/utsname.h>
 
 #include "test/syscalls/harness.h"
@@ -234,5 +237,53 @@ TEST(any_process_group_can_own_a_file)
 			_exit(0);
 		}
 		WAIT_EXIT(number, 0);
+	}
+}
+
+static pid_t stop_in_user_namespace(bool dumpable)
+{
+	pid_t child;
+	int status;
+
+	SPAWN(child) {
+		OK(prctl(PR_SET_DUMPABLE, dumpable));
+		OK(unshare(CLONE_NEWUSER));
+		raise(SIGSTOP);
+	}
+	OK(waitpid(child, &status, WUNTRACED));
+	CHECK(WIFSTOPPED(status));
+	return child;
+}
+
+TEST(a_new_user_namespace_does_not_open_a_secret_process_to_its_user)
+{
+	become_user(1000);
+
+	pid_t secret = stop_in_user_namespace(false), plain = stop_in_user_namespace(true);
+
+	FAILS(ptrace(PTRACE_SEIZE, secret, 0, 0), EPERM);
+	FAILS(open(format("/proc/%d/maps", secret), O_RDONLY), EACCES);
+	OK(ptrace(PTRACE_SEIZE, plain, 0, 0));
+	OK(kill(secret, SIGKILL));
+	OK(kill(plain, SIGKILL));
+}
+
+TEST(hidepid_on_a_remount_is_obeyed_or_refused)
+{
+	enter_user_namespace();
+	OK(unshare(CLONE_NEWNS | CLONE_NEWPID));
+	OK(mkdir("proc", 0755));
+	EXITS_WITH(0) {
+		long mounted = mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+
+		if (mounted < 0 && errno == EPERM)
+			SKIP("Linux gives no new /proc where parts of the old one are masked");
+		OK(mounted);
+		OK(mount(NULL, "proc", NULL, MS_REMOUNT, "hidepid=0"));
+		FAILS(mount(NULL, "proc", NULL, MS_REMOUNT, "nonesuch"), EINVAL);
+		if (mount(NULL, "proc", NULL, MS_REMOUNT, "hidepid=2") == 0)
+			CHECK_CONTAINS(read_file("proc/self/mounts"), "hidepid=");
+		else
+			CHECK_EQ(errno, EINVAL);
 	}
 }
