@@ -3,6 +3,8 @@
  * no link is followed, and a file is always a new one, so no write lands outside the tree.
  */
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 
 #include "lib/fd.h"
 #include "runtime/transfer/transfer.h"
@@ -125,6 +127,30 @@ static int receive_next(struct receiver *r, struct transfer_link *link)
 	return take_item(r, level->fd, record.name, &record);
 }
 
+/* As /dev/stdout is, whatever it leads to. */
+static bool is_link_to_descriptor(const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	SCOPED(fd) int fd = (int)errno_result(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
+	struct stat st;
+
+	return fd == -ELOOP && lstat(path, &st) == 0 && S_ISLNK(st.st_mode);
+}
+
+/* The destination is replaced, which must not happen to the likes of /dev/null. */
+static int check_replaceable(const char *path)
+{
+	struct stat st;
+
+	if (stat(path, &st) < 0)
+		return 0;
+	if (S_ISDIR(st.st_mode))
+		return error_set(-ELOOP, "%s is a link; write %s/ to follow it", path, path);
+	if (!S_ISREG(st.st_mode) || is_link_to_descriptor(path))
+		return error_set(-EINVAL, "%s is neither a directory nor a regular file", path);
+	return 0;
+}
+
 /* An earlier copy may have left a link at `path`, so one is followed only if a slash asks for it.
  */
 static int receive_top(struct receiver *r, struct transfer_link *link, const char *path,
@@ -132,10 +158,9 @@ static int receive_top(struct receiver *r, struct transfer_link *link, const cha
 {
 	SCOPED(fd) int dir = open(path, O_PATH | OPEN_DIRECTORY);
 	struct transfer_record item;
-	struct stat st;
 
-	if (dir < 0 && stat(path, &st) == 0 && S_ISDIR(st.st_mode))
-		return error_set(-ELOOP, "%s is a link; write %s/ to follow it", path, path);
+	if (dir < 0)
+		TRY(check_replaceable(path));
 	TRY(link_receive(link, &item));
 	return dir >= 0 ? take_item(r, dir, name, &item) : take_item(r, AT_FDCWD, path, &item);
 }

@@ -138,6 +138,7 @@ def test_nothing_from_a_sandbox_lands_outside(redoubt: Runtime) -> None:
 def test_a_copy_that_fails_says_why(redoubt: Runtime) -> None:
     with host.scratch() as folder, detached(redoubt, "--disk", "1m", *IDLE) as runtime:
         (folder / "big").write_bytes(b"x" * (4 << 20))
+        (folder / "small").mkdir()
         sh(runtime, "mkdir -p /deep/$(printf 'd/%.0s' {1..300}); ln -s /proc/self/root /via")
         for source, destination, cause in (
             ("box:/none", folder, "/none: no such file"),
@@ -149,7 +150,7 @@ def test_a_copy_that_fails_says_why(redoubt: Runtime) -> None:
             (folder / "none", "box:/", "none: no such file"),
             (folder / "big", "box:/", "big: no space left"),
             (folder / "big", "box:/proc/", "/proc/: "),
-            (folder, "box:/etc/passwd", "not a directory"),
+            (folder / "small", "box:/etc/passwd", "not a directory"),
             ("other:/etc", folder, "does not exist"),
             (folder, folder, "ID:PATH"),
             ("box:", folder, "empty"),
@@ -158,6 +159,16 @@ def test_a_copy_that_fails_says_why(redoubt: Runtime) -> None:
             check_equal((ended.status, ended.stderr.count("\n")), (1, 1))
             check_contains(ended.stderr, cause)
         check_equal(sh(runtime, "echo alive"), "alive\n")
+
+
+def test_a_special_destination_is_not_replaced(redoubt: Runtime) -> None:
+    with host.scratch() as folder, detached(redoubt, *IDLE) as runtime:
+        os.mkfifo(folder / "fifo")
+        (folder / "stream").symlink_to("/proc/self/fd/1")
+        (folder / "program").symlink_to("/proc/self/exe")
+        for path in list(folder.iterdir()):
+            check_contains(runtime("cp", "box:/etc/passwd", path).stderr, "nor a regular file")
+            assert not stat.S_ISREG(path.lstat().st_mode)
 
 
 def test_cp_sees_the_tmpfs_of_any_container(redoubt: Runtime) -> None:
