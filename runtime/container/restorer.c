@@ -7,17 +7,24 @@
 #include "lib/fd.h"
 #include "runtime/container/channel.h"
 #include "runtime/container/child.h"
-#include "runtime/files.h"
+#include "runtime/container/confine.h"
+
+extern const struct sock_fprog restorer_filter;
 
 /* In a session of its own, it outlives a signal to the whole job. */
 static NORETURN void stand_by(int socket)
 {
+	const int kept[] = { STDIN_FILENO, socket };
 	struct termios settings;
 	bool changed = false;
 
 	setsid();
 	prctl(PR_SET_NAME, "redoubt-tty");
-	close_other_fds(STDOUT_FILENO, &socket, 1);
+	int error = confine(kept, ARRAY_SIZE(kept), &restorer_filter);
+	struct control_message report = control_done(error, BLAME_NONE);
+
+	if (channel_send(socket, &report) < 0 || error)
+		_exit(1);
 	for (ssize_t len; (len = read(socket, &settings, sizeof(settings))) > 0;)
 		changed = len == sizeof(settings);
 	if (changed)
@@ -37,6 +44,8 @@ int restorer_start(void)
 	if (!TRY(child_fork(0, NULL, &child)))
 		stand_by(theirs);
 	child_release(&child);
+	close(fd_move(&theirs));
+	TRY(channel_await(ours, NULL));
 	return fd_move(&ours);
 }
 

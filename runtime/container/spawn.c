@@ -158,13 +158,13 @@ static int for_writing_only(struct arena *a, int fd)
 }
 
 /* `*socket` follows its descriptor, so that a failure can still be reported. */
-static int arrange_fds(const struct spawn *s, int *socket)
+static int arrange_fds(const struct spawn *s, int log, int *socket)
 {
 	int null = TRY_LIBC(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null");
 	int fds[SENTRY_FD_COUNT] = {
 		[STDIN_FILENO] = null,
 		[STDOUT_FILENO] = null,
-		[SENTRY_FD_LOG] = for_writing_only(s->arena, log_current().fd),
+		[SENTRY_FD_LOG] = log,
 		[SENTRY_FD_CONTROL] = *socket,
 		[SENTRY_FD_GOFER] = s->link[1],
 		[SENTRY_FD_NETWORK] = s->network[1] < 0 ? null : s->network[1],
@@ -195,8 +195,11 @@ static int become_sentry(const struct spawn *s, int *socket)
 	TRY(hand_over_proc(s->link[1]));
 	if (s->pause)
 		TRY(channel_request(*socket, CONTROL_DONE, 0));
+	/* The root of a user namespace could not open the terminal again. */
+	int log = for_writing_only(s->arena, log_current().fd);
+
 	TRY(userns_enter_with_mounts(s->userns));
-	TRY(arrange_fds(s, socket));
+	TRY(arrange_fds(s, log, socket));
 	return TRY_LIBC(execve("/proc/self/exe", argv, envp), "start the Sentry");
 }
 

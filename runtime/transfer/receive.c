@@ -131,7 +131,8 @@ static int receive_next(struct receiver *r, struct transfer_link *link)
 static bool is_link_to_descriptor(const char *path)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
-	SCOPED(fd) int fd = (int)errno_result(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
+	SCOPED(fd)
+	int fd = (int)errno_result(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)));
 	struct stat st;
 
 	return fd == -ELOOP && lstat(path, &st) == 0 && S_ISLNK(st.st_mode);

@@ -208,8 +208,8 @@ bool task_user_over_limit(const struct task *t, uid_t uid);
 bool task_has_only_ids(const struct task *t, uid_t uid, gid_t gid);
 
 /*
- * The user namespace that rules over the task's memory, which it must have: where execve ran. A task
- * only ever moves down from there, so the level says which one it is.
+ * The user namespace that rules over the task's memory, which it must have: where execve ran. A
+ * task only ever moves down from there, so the level says which one it is.
  */
 const struct user_ns *task_memory_user_ns(const struct task *t);
 

@@ -5,7 +5,7 @@ import signal
 import termios
 from pathlib import Path
 
-from harness.checks import check_equal, wait_until
+from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Runtime
 from harness.terminal import Terminal, check_interactive, on_terminal
 
@@ -38,6 +38,20 @@ def test_raw_mode_ends_on_every_way_out(redoubt: Runtime) -> None:
             wait_until(lambda: not is_raw(terminal), "the terminal is restored")
             settings = termios.tcgetattr(terminal.master)
             assert settings[3] & termios.ECHO and settings[6][termios.VINTR] == b"\x03"
+
+
+def test_the_restorer_is_confined(redoubt: Runtime) -> None:
+    argv = [*redoubt.argv, "do", "sh", "-c", "echo ready; read line"]
+    with on_terminal(argv) as (terminal, caller):
+        terminal.expect("ready")
+        pids = Path(f"/proc/{caller.pid}/task/{caller.pid}/children").read_text().split()
+        children = [Path("/proc", pid) for pid in pids]
+        (restorer,) = (path for path in children if (path / "comm").read_text() == "redoubt-tty\n")
+        for line in ("Seccomp:\t2\n", f"CapPrm:\t{0:016}\n"):
+            check_contains((restorer / "status").read_text(), line)
+        check_equal(os.listdir(restorer / "root"), [])
+        terminal.type("\n")
+        check_equal(caller.wait(), 0)
 
 
 def test_with_a_redirection_the_terminal_is_behind_pipes(redoubt: Runtime) -> None:

@@ -3,8 +3,8 @@
 #include <linux/sched.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/pidfd.h>
 #include <sys/mount.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/utsname.h>
@@ -274,7 +274,8 @@ TEST(hidepid_on_a_remount_is_obeyed_or_refused)
 	OK(unshare(CLONE_NEWNS | CLONE_NEWPID));
 	OK(mkdir("proc", 0755));
 	EXITS_WITH(0) {
-		long mounted = mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+		long mounted =
+			mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
 
 		if (mounted < 0 && errno == EPERM)
 			SKIP("Linux gives no new /proc where parts of the old one are masked");
