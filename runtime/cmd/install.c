@@ -4,6 +4,7 @@
 
 #include "lib/fd.h"
 #include "lib/json_edit.h"
+#include "lib/log.h"
 #include "runtime/cmd/setup.h"
 #include "runtime/files.h"
 
@@ -89,6 +90,29 @@ static int register_with_docker(struct arena *a, const char *program)
 	return true;
 }
 
+/* In a sticky directory nobody can replace what is another's. */
+static bool others_can_change(const char *path)
+{
+	struct stat st;
+
+	if (stat(path, &st) < 0)
+		return false;
+	bool sticky = S_ISDIR(st.st_mode) && (st.st_mode & S_ISVTX);
+
+	return st.st_uid != 0 || (!sticky && (st.st_mode & (S_IWOTH | (st.st_gid ? S_IWGRP : 0))));
+}
+
+static void warn_if_exposed(struct arena *a, const char *program)
+{
+	const char *path = program;
+
+	while (path[1] && !others_can_change(path))
+		path = path_clean(a, path, "..");
+	if (path[1] && geteuid() == 0)
+		log_warning("Docker runs %s as root, but others can change %s; use `make install`",
+			    program, path);
+}
+
 static int run(const struct invocation *call)
 {
 	const char *program;
@@ -103,6 +127,7 @@ static int run(const struct invocation *call)
 		       config_path, program);
 	else
 		printf("%s already names %s as the runtime redoubt.\n", config_path, program);
+	warn_if_exposed(call->arena, program);
 	return 0;
 }
 

@@ -151,6 +151,17 @@ def test_exec(redoubt: Runtime) -> None:
         check_contains(failure(redoubt("exec", "-d", "--tty", c.id, "true")), "console socket")
 
 
+def test_exec_adds_groups_privileges_and_descriptors(redoubt: Runtime) -> None:
+    flags = "--additional-gids 7 --cap CAP_SYS_NICE --no-new-privs --preserve-fds 1".split()
+    with redoubt.started(make_config(IDLE)) as c:
+        argv = (*redoubt.argv, "exec", *flags, c.id, *shell("cat /proc/self/status - <&3"))
+        *lines, passed = host.run(["bash", "-c", '"$@" 3<<<three', "-", *argv]).ok().splitlines()
+        status = {name: values for name, *values in map(str.split, lines)}
+        check_equal((status["Groups:"], status["NoNewPrivs:"], passed), (["7"], ["1"], "three"))
+        cap_sys_nice = 23
+        assert int(status["CapEff:"][0], 16) >> cap_sys_nice & 1
+
+
 def test_a_detached_exec_has_a_jailed_stand_in(redoubt: Runtime) -> None:
     with redoubt.started(make_config(["sleep", "100"])) as c:
         process, pid_file = c.bundle / "process.json", c.bundle / "exec.pid"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 from harness import host, oci
@@ -47,6 +48,15 @@ def test_install_docker_makes_the_file() -> None:
         file = folder / "docker/daemon.json"
         redoubt("install", "docker", "--config", file).ok()
         check_equal(json.loads(file.read_text()), {"runtimes": {"redoubt": {"path": str(program())}}})
+
+
+def test_install_docker_warns_of_a_program_that_others_can_change() -> None:
+    with host.scratch() as folder:
+        copy = shutil.copy(program(), folder)
+        argv = [copy, "install", "docker", "--config", folder / "daemon.json"]
+        check_equal(host.run(argv).stderr, "")
+        shutil.chown(folder, 1000)
+        check_contains(host.run(argv).stderr, f"others can change {folder};")
 
 
 def test_install_docker_refuses_a_malformed_file() -> None:

@@ -1,17 +1,7 @@
 /* Process groups, sessions, stopping and continuing. */
 #include <sys/prctl.h>
 
-#include "test/syscalls/harness.h"
-
-static pid_t start_sleeper(void)
-{
-	pid_t child;
-
-	SPAWN(child)
-		for (;;)
-			pause();
-	return child;
-}
+#include "test/syscalls/sleeper.h"
 
 static void wait_stopped(pid_t child, int signal)
 {

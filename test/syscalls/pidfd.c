@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
 
-#include "test/syscalls/harness.h"
+#include "test/syscalls/sleeper.h"
 
 struct process_info {
 	uint64_t mask, cgroup;
@@ -21,16 +21,6 @@ struct process_info {
 enum {
 	INFO_EXIT = 8
 };
-
-static pid_t start_sleeper(void)
-{
-	pid_t child;
-
-	SPAWN(child)
-		for (;;)
-			pause();
-	return child;
-}
 
 static long kcmp(pid_t other, int type, long ours, long theirs)
 {
