@@ -127,6 +127,9 @@ static int set_up_namespaces(const struct oci_config *config, const struct contr
 		if (ns->path && *ns->path && (ns->type & SHAREABLE_NAMESPACES))
 			TRY_IN(join_namespace(ns), "linux.namespaces[%td].path",
 			       ns - config->platform.namespaces.at);
+		/* Only now, since its root is the cgroup that we are in. */
+		if (ns->type == CLONE_NEWCGROUP && !(ns->path && *ns->path))
+			TRY_LIBC(unshare(CLONE_NEWCGROUP), "make a cgroup namespace");
 	}
 	/* Containers that join this one take their names from here. */
 	if (!(new_namespaces(config) & CLONE_NEWUTS))
