@@ -165,9 +165,9 @@ def test_a_task_that_waits_for_the_gofer_can_be_killed(redoubt: Runtime) -> None
     kill = "os.write(go[1], b'.'), time.sleep(0.3), os.kill(child, 9), os.wait()[1]"
     with host.scratch() as folder, evaluator(on_mount(redoubt, folder)) as (ask, caller):
         (folder / "a/b").mkdir(parents=True)
-        ask("(go := os.pipe())")
-        gofer = int(gofer_of(caller).name)
         for stopped in (False, True):
+            ask("(go := os.pipe())")
+            gofer = int(gofer_of(caller).name)
             # The first round brings in whatever these calls need of the gofer.
             ask(f"(child := os.fork()) or ({look if stopped else 'time.sleep(100)'})")
             os.kill(gofer, signal.SIGSTOP if stopped else 0)
