@@ -11,6 +11,7 @@ enum {
 };
 enum {
 	SPIN_TICKS = 8000,
+	GIVE_WAY_NS = 200000,
 	WAKES_DEFERRED = 16
 };
 
@@ -49,6 +50,18 @@ void kernel_unlock(void)
 	for (unsigned i = 0; i < wake_count; i++)
 		host_futex_wake(wakes[i]);
 	wake_count = 0;
+}
+
+/* The lock is not fair: taken again at once, it would be gone before a waiter had woken. */
+void kernel_give_way(void)
+{
+	bool wanted = state == CONTENDED;
+	_Atomic uint32_t never = 0;
+
+	kernel_unlock();
+	if (wanted)
+		host_futex_wait(&never, 0, host_clock(CLOCK_MONOTONIC) + GIVE_WAY_NS);
+	kernel_lock();
 }
 
 void kernel_wake_later(_Atomic uint32_t *word)

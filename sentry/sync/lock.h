@@ -13,6 +13,9 @@
 void kernel_lock(void);
 void kernel_unlock(void);
 
+/* Yields, for long work: threads that wait for the lock get a turn. */
+void kernel_give_way(void);
+
 /* Evaluates a host call with the lock dropped. */
 #define UNLOCKED(call) UNLOCKED_(call, UNIQUE(unlocked_))
 #define UNLOCKED_(call, result)                                                                    \

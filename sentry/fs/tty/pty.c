@@ -117,8 +117,7 @@ static ssize_t master_write(struct file *f, struct io *src)
 
 	while ((done = type_piece(f->data, src)) > 0 && src->left) {
 		total += done;
-		kernel_unlock();
-		kernel_lock();
+		kernel_give_way();
 	}
 	return done > 0 ? total + done : total ?: done;
 }
