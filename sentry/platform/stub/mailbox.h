@@ -97,7 +97,7 @@ struct clone_order {
 
 enum {
 	WINDOW_SIZE = 192 << 10,
-	PREFETCH_MAX = 64 << 10,
+	PREFETCH_MAX = 128 << 10,
 	STRING_PREFETCH_MAX = 4096,
 	SITE_COUNTERS = 256,
 };

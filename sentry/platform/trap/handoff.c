@@ -16,11 +16,13 @@ enum {
 	QUICK_TICKS = 40000, /* a call this soon after the last is part of a burst */
 	SPIN_TICKS = 100000,
 	SLOW_SERVICE_TICKS = 500000,
-	YIELD_BAN_TICKS = 300000000,
+	YIELD_BAN_LEAST = 10000000,
+	YIELD_BAN_MOST = 600000000,
+	YIELD_PROBATION = 50000000,
 	PATIENCE_LEAST = 16,
 	PATIENCE_MOST = 4096,
 	SPINS_TO_SETTLE = 3,
-	SPINS_THAT_PAY = 8,
+	SPINS_THAT_PAY = 16,
 	NOWHERE = -1,
 };
 
@@ -128,39 +130,44 @@ static bool wait_beside_guest(struct trap_context *t, const struct command *comm
 }
 
 /* Moving to another processor and back costs as much as several calls do without spinning. */
-static void judge_spinning(struct handoff *h)
+static void end_burst(struct handoff *h)
 {
 	unsigned patience = MAX(h->patience, PATIENCE_LEAST);
 
-	if (h->manner == MANNER_SPIN) {
-		h->spun_calls++;
-	} else if (h->spun_calls) {
-		patience = h->spun_calls < SPINS_THAT_PAY ? patience * 2 : patience / 2;
-		h->patience = (uint16_t)MIN(patience, (unsigned)PATIENCE_MOST);
-		h->spun_calls = 0;
-	}
+	h->quick_calls = 0;
+	if (!h->spun_calls)
+		return;
+	patience = h->spun_calls >= SPINS_THAT_PAY ? patience / 2 : patience * 2;
+	h->patience = (uint16_t)MIN(patience, (unsigned)PATIENCE_MOST);
+	h->spun_calls = 0;
+}
+
+/* One slow yield may be an accident; another soon after the ban means a busy neighbour. */
+static void ban_yielding(struct handoff *h, uint64_t now)
+{
+	bool again = h->yield_ban && now - h->yield_after < YIELD_PROBATION;
+
+	h->yield_ban = again ? MIN(4 * h->yield_ban, (uint64_t)YIELD_BAN_MOST) : YIELD_BAN_LEAST;
+	h->yield_after = now + h->yield_ban;
 }
 
 static void learn(struct handoff *h, const struct report *report, uint64_t sent)
 {
 	uint64_t now = cpu_ticks();
+	bool spinning = h->manner == MANNER_SPIN;
 	bool slow_service = h->blocked || sent - h->received > SLOW_SERVICE_TICKS;
-
+	bool late = (report->flags & REPORT_LATE) && !slow_service;
+	bool quiet = now - sent > (spinning ? SPIN_TICKS : QUICK_TICKS);
 	/* The first reports of a spin are late because of our own move. */
-	bool settling =
-		h->manner == MANNER_SPIN && h->spun_calls < SPINS_TO_SETTLE && kept_off != NOWHERE;
-	uint64_t quick = h->manner == MANNER_SPIN ? SPIN_TICKS : QUICK_TICKS;
+	bool settling = spinning && h->spun_calls < SPINS_TO_SETTLE && kept_off != NOWHERE;
 
-	if ((now - sent > quick && !settling) || h->blocked)
-		h->quick_calls = 0;
+	h->spun_calls += spinning;
+	if (h->blocked || ((late || quiet) && !settling))
+		end_burst(h);
 	else if (h->quick_calls < PATIENCE_MOST)
 		h->quick_calls++;
-	if ((report->flags & REPORT_LATE) && !slow_service && !settling) {
-		h->quick_calls = 0;
-		if (h->manner == MANNER_YIELD)
-			h->yield_after = now + YIELD_BAN_TICKS;
-	}
-	judge_spinning(h);
+	if (late && h->manner == MANNER_YIELD)
+		ban_yielding(h, now);
 	h->received = now;
 	h->blocked = false;
 }

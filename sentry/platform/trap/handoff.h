@@ -16,6 +16,7 @@ struct handoff {
 	uint16_t patience;    /* how many it takes before we spin; grows when spinning fails */
 	uint32_t spun_calls;  /* since we began to spin */
 	uint64_t yield_after; /* no yielding before this tick */
+	uint64_t yield_ban;   /* how long the last ban was */
 	uint64_t received;    /* when the last report came */
 	bool blocked;         /* since then */
 };
