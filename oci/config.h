@@ -106,7 +106,7 @@ struct oci_memory {
 
 struct oci_cpu {
 	uint64_t shares, period, burst, realtime_period;
-	int64_t quota, realtime_runtime;
+	int64_t quota, realtime_runtime, idle;
 	const char *cpus, *mems;
 };
 

@@ -202,6 +202,7 @@ static const struct json_field cpu_fields[] = {
 	JSON_FIELD("quota", struct oci_cpu, quota, JSON_I64),
 	JSON_FIELD("burst", struct oci_cpu, burst, JSON_U64),
 	JSON_FIELD("period", struct oci_cpu, period, JSON_U64),
+	JSON_FIELD("idle", struct oci_cpu, idle, JSON_I64),
 	JSON_FIELD("realtimeRuntime", struct oci_cpu, realtime_runtime, JSON_I64),
 	JSON_FIELD("realtimePeriod", struct oci_cpu, realtime_period, JSON_U64),
 	JSON_FIELD("cpus", struct oci_cpu, cpus, JSON_STRING),

@@ -116,6 +116,7 @@ void plan_warn_of_resources(const struct oci_resources *r)
 	warn_if(r->rdma, "linux.resources.rdma", "the host's devices are out of reach");
 	warn_if(allows_all_devices(r), "linux.resources.devices: allowing all (--privileged)",
 		"the host's devices are out of reach");
+	warn_if(r->cpu.idle, "linux.resources.cpu.idle", "use the least shares instead");
 	warn_if(r->cpu.realtime_runtime || r->cpu.realtime_period,
 		"linux.resources.cpu.realtimeRuntime", "the guest has no real-time scheduling");
 }
