@@ -1,11 +1,14 @@
 #include "lib/jail.h"
 
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/capability.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "lib/fd.h"
 
 int jail_empty_root(void)
 {
@@ -18,6 +21,27 @@ int jail_empty_root(void)
 	TRY(errno_result(syscall(SYS_pivot_root, ".", ".")));
 	TRY(errno_result(umount2(".", MNT_DETACH)));
 	return (int)errno_result(chdir("/"));
+}
+
+static int detached_empty_mount(void)
+{
+	const unsigned flags =
+		MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
+	SCOPED(fd) int tmpfs = (int)TRY(errno_result(fsopen("tmpfs", FSOPEN_CLOEXEC)));
+
+	TRY(errno_result(fsconfig(tmpfs, FSCONFIG_SET_STRING, "mode", "555", 0)));
+	TRY(errno_result(fsconfig(tmpfs, FSCONFIG_CMD_CREATE, NULL, NULL, 0)));
+	return (int)errno_result(fsmount(tmpfs, FSMOUNT_CLOEXEC, flags));
+}
+
+int jail_empty_root_beside(int pidfd)
+{
+	if (setns(pidfd, CLONE_NEWNS) < 0)
+		return jail_empty_root();
+	SCOPED(fd) int root = TRY(detached_empty_mount());
+
+	TRY(errno_result(fchdir(root)));
+	return (int)errno_result(chroot("."));
 }
 
 static int drop_bounding_set(uint64_t keep)

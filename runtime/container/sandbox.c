@@ -84,6 +84,7 @@ static int spawn_all(struct sandbox *s, struct spawn *spawn)
 
 	TRY(network_send_published(spawn->request, broker_end));
 	s->gofer_socket = TRY(spawn_gofer(spawn, &s->gofer));
+	spawn->gofer = &s->gofer;
 	s->control = TRY(spawn_sentry(spawn, &s->sentry));
 	spawn->sentry = &s->sentry;
 	if (network == CONTROL_NETWORK_BROKER)

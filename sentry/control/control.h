@@ -25,6 +25,7 @@ enum {
 	SENTRY_FD_LOG = 2,
 	SENTRY_FD_CONTROL,
 	SENTRY_FD_GOFER,
+	SENTRY_FD_MOUNTS,   /* the gofer's pidfd, until the Sentry is in its jail */
 	SENTRY_FD_NETWORK,  /* see `network` */
 	SENTRY_FD_LISTENER, /* closed, unless `listens` */
 	SENTRY_FD_COUNT,

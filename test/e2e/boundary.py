@@ -137,7 +137,8 @@ def test_the_sentry_and_its_stubs_have_an_empty_root(redoubt: Runtime) -> None:
         inside = [pid for pid in sandbox.processes if same_pid_namespace(pid, sandbox.sentry)]
         assert len(inside) > 4, "each guest process has a stub"
         for pid in inside:
-            check_equal(os.listdir(f"/proc/{pid}/root"), [])
+            for place in ("root", "root/..", "cwd", "cwd/.."):
+                check_equal(os.listdir(f"/proc/{pid}/{place}"), [])
 
 
 def test_an_idle_sandbox_makes_no_wake_ups(redoubt: Runtime) -> None:

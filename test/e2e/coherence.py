@@ -11,7 +11,7 @@ from pathlib import Path
 from e2e.files import Ask, do
 from harness import host
 from harness.checks import check_equal, wait_until
-from harness.docker import BOX, IMAGE, docker_with
+from harness.docker import IMAGE, Docker, in_both
 from harness.oci import Runtime
 
 # Evaluates one expression a line, so that the sandbox's caches and watches last between them.
@@ -179,8 +179,7 @@ def test_a_task_that_waits_for_the_gofer_can_be_killed(redoubt: Runtime) -> None
         check_equal(ask("[os.listdir('/opt/a') for _ in range(20)][-1]"), "['b']")
 
 
-def test_docker_sees_what_the_guest_writes(redoubt: Runtime) -> None:
-    docker = docker_with(redoubt)
+def guest_writes(docker: Docker) -> None:
     script = "echo run >>/etc/runs; rm -f /etc/issue; trap exit TERM; sleep 600 & wait"
     with host.scratch() as folder, docker.detached(["--network=none"], "sh", "-c", script) as name:
 
@@ -200,8 +199,7 @@ def test_docker_sees_what_the_guest_writes(redoubt: Runtime) -> None:
         check_equal(docker(*again, "cat", "/etc/runs").ok(), "run\nrun\n")
 
 
-def test_the_guest_sees_what_docker_copies_in(redoubt: Runtime) -> None:
-    docker = docker_with(redoubt)
+def copying_in(docker: Docker) -> None:
     warm = "import os; [os.path.exists('/usr/lib/file') for _ in range(15000)]"
     with host.scratch() as folder, docker.detached(["--network=none"], "sleep", "600") as name:
         for text in ("first", "second", "third"):
@@ -212,12 +210,16 @@ def test_the_guest_sees_what_docker_copies_in(redoubt: Runtime) -> None:
             docker("exec", name, "python3", "-c", warm).ok()
 
 
-def test_a_container_hears_an_edit_on_its_volume(redoubt: Runtime) -> None:
+def volume_edits(docker: Docker) -> None:
     with host.scratch() as folder:
         flags = ["--rm", "-i", "--runtime=redoubt", "--network=none", "-v", f"{folder}:/opt"]
-        daemon = docker_with(redoubt).folder
-        with evaluator([BOX, "run", daemon, "docker", "run", *flags, IMAGE]) as (ask, _):
+        with evaluator(docker.argv("run", *flags, IMAGE)) as (ask, _):
             ask("watch('/opt')")
             (folder / "a").write_text("text")
             (folder / "end").mkdir()
             check_equal(ask("events()"), "create:a modify:a close:a")
+
+
+test_guest_writes_in_docker, test_guest_writes_in_podman = in_both(guest_writes)
+test_copying_in_in_docker, test_copying_in_in_podman = in_both(copying_in)
+test_volume_edits_in_docker, test_volume_edits_in_podman = in_both(volume_edits)

@@ -1,12 +1,11 @@
-"""Docker's networks, inside the box, which has no route out."""
+"""Docker's and podman's networks, inside the box, which has no route out."""
 
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.checks import check_contains, check_equal, wait_until
-from harness.docker import Docker, docker_with
-from harness.oci import Runtime
+from harness.docker import Docker, in_both
 
 FETCH = "busybox wget -qO- http://{}/hostname"
 
@@ -34,35 +33,38 @@ def bridge(docker: Docker) -> Iterator[str]:
         docker("network", "rm", name)
 
 
-def test_names_ports_and_a_shared_namespace(redoubt: Runtime) -> None:
-    docker = docker_with(redoubt)
+def names_and_ports(docker: Docker) -> None:
     with bridge(docker) as net:
         flags = ["--network", net, "--hostname", "server", "--publish", "127.0.0.1::80"]
         with docker.detached(flags, *serving(80)) as name:
             wait_for_listener(docker, name, 80)
-            check_equal(docker.run(["--network", net], *fetching(name)).ok(), "server\n")
+            check_equal(docker.run(["--network", net], *fetching(name)).ok().strip(), "server")
             shared = ["--network", f"container:{name}"]
-            check_equal(docker.run(shared, *fetching("127.0.0.1")).ok(), "server\n")
-            published = docker("port", name, "80").ok().strip()
-            fetch = f"import urllib.request as r; print(r.urlopen('http://{published}/hostname').read())"
-            check_equal(docker.inside("python3", "-c", fetch).ok(), "b'server\\n'\n")
+            check_equal(docker.run(shared, *fetching("127.0.0.1")).ok().strip(), "server")
+            url = f"http://{docker('port', name, '80').ok().strip()}/hostname"
+            fetch = f"import urllib.request as r; print(r.urlopen('{url}').read().strip())"
+            check_equal(docker.inside("python3", "-c", fetch).ok(), "b'server'\n")
 
 
-def test_the_hosts_network(redoubt: Runtime) -> None:
-    docker = docker_with(redoubt)
+def host_network(docker: Docker) -> None:
     with docker.detached(["--network=host"], *serving(8123)) as name:
         listening = ("ss", "-Hltn", "sport = 8123")
         wait_until(lambda: docker.inside(*listening).ok(), "the host has the listener")
-        check_contains(docker("exec", name, "ip", "-o", "link").ok(), "docker0")
+        docker.inside("ip", "link", "add", "outside0", "type", "bridge").ok()
+        check_contains(docker("exec", name, "ip", "-o", "link").ok(), "outside0")
 
 
-def test_a_network_is_connected_while_running(redoubt: Runtime) -> None:
-    docker = docker_with(redoubt)
+def late_network(docker: Docker) -> None:
     with bridge(docker) as net, docker.detached(["--hostname", "late"], *serving(80)) as name:
         wait_for_listener(docker, name, 80)
         docker("network", "connect", net, name).ok()
         address = docker.inspect(name, f'(index .NetworkSettings.Networks "{net}").IPAddress')
         check_contains(docker("exec", name, "ip", "address", "show", "eth1").ok(), address)
-        check_equal(docker("exec", name, *fetching(name)).ok(), "late\n")
+        check_equal(docker("exec", name, *fetching(name)).ok().strip(), "late")
         docker("network", "disconnect", net, name).ok()
         assert "eth1" not in docker("exec", name, "ls", "/sys/class/net").ok()
+
+
+test_names_and_ports_in_docker, test_names_and_ports_in_podman = in_both(names_and_ports)
+test_host_network_in_docker, test_host_network_in_podman = in_both(host_network)
+test_late_network_in_docker, test_late_network_in_podman = in_both(late_network)

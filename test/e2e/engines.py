@@ -1,10 +1,9 @@
 """What people do every day with Docker and with podman, as it goes under runc."""
 
 import json
-from collections.abc import Callable
 
 from harness.checks import check_contains, check_equal, wait_until
-from harness.docker import IMAGE, Docker, docker_with
+from harness.docker import IMAGE, Docker, docker_with, in_both
 from harness.oci import Runtime
 from harness.terminal import check_interactive, on_terminal
 
@@ -23,17 +22,6 @@ except BlockingIOError:
         os.wait()
 print(len(children))
 """
-Test = Callable[[Runtime], None]
-
-
-def in_both(check: Callable[[Docker], None]) -> tuple[Test, Test]:
-    def in_docker(redoubt: Runtime) -> None:
-        check(docker_with(redoubt))
-
-    def in_podman(redoubt: Runtime) -> None:
-        check(docker_with(redoubt, "podman"))
-
-    return in_docker, in_podman
 
 
 def wait_for_log(engine: Docker, name: str, text: str) -> None:

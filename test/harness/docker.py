@@ -5,7 +5,7 @@ import functools
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ IMAGE = "debian"
 # The compiler and CPython's tests would only make the import slow.
 LEFT_OUT = ["./usr/lib/gcc", "./usr/include", "./usr/lib/python3.11/test", "./usr/share/perl"]
 starting = threading.Lock()
+Test = Callable[[Runtime], None]
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,13 @@ def docker_with(runtime: Runtime, program: str = "docker") -> Docker:
     """The tests share one daemon, which ends with the runner."""
     with starting:
         return start_daemon(runtime, program)
+
+
+def in_both(check: Callable[[Docker], None]) -> tuple[Test, Test]:
+    def in_docker(redoubt: Runtime) -> None:
+        check(docker_with(redoubt))
+
+    def in_podman(redoubt: Runtime) -> None:
+        check(docker_with(redoubt, "podman"))
+
+    return in_docker, in_podman
