@@ -66,9 +66,8 @@ def wait_for_pid(engine: Docker, name: str) -> int:
 
 def inspection(engine: Docker) -> None:
     with engine.detached([*OFFLINE, "--memory=100m"], *IDLE) as name:
-        if engine.program == "docker":  # podman does not ask the runtime
-            rows = engine("top", name, "-eo", "pid,args").ok().splitlines()[1:]
-            check_equal([row.split()[1:] for row in rows], [IDLE])
+        rows = engine("top", name, "-eo", "pid,args").ok().splitlines()[1:]
+        check_equal([row.split()[1:] for row in rows], [IDLE])
         usage = engine("stats", "--no-stream", "--format={{json .MemUsage}}", name).ok()
         used, limit = json.loads(usage).split(" / ")
         assert used != "0B" and limit in ("100MiB", "104.9MB"), usage
