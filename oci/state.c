@@ -41,6 +41,7 @@ static const struct json_field record_fields[] = {
 	JSON_FIELD("process", struct oci_record, process, JSON_OBJECT, .fields = oci_process_fields,
 		   .required = true),
 	JSON_FIELD("hooks", struct oci_record, hooks, JSON_OBJECT, .fields = oci_hooks_fields),
+	JSON_LIST("policies", struct oci_record, policies, JSON_OBJECT, .fields = policy_fields),
 	{ 0 },
 };
 

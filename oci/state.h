@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/policy.h"
 #include "oci/config.h"
 
 enum {
@@ -40,6 +41,7 @@ struct oci_record {
 	struct oci_resources resources; /* the limits that hold now; no device rules */
 	struct oci_process process;
 	struct oci_hooks hooks;
+	policy_stack policies; /* those that it was made with */
 };
 
 struct oci_state {

@@ -5,13 +5,15 @@
 #pragma once
 
 #include "gofer/proto/broker.h"
+#include "lib/policy.h"
 #include "oci/config.h"
 #include "runtime/container/channel.h"
 
 /* The global flags. */
 struct runtime_options {
 	const char *root, *log, *log_format, *platform;
-	bool rootless, debug, systemd_cgroup, strace, allow_metadata;
+	const char *policy, *policy_dir;
+	bool rootless, debug, systemd_cgroup, strace, allow_metadata, require_named_policy;
 };
 
 /* A port of the guest's loopback that the host can reach at `address`. */
@@ -29,6 +31,7 @@ struct sandbox_request {
 	const char *origin; /* the config's file, for errors; NULL if it was made in memory */
 	struct guest_fds fds;
 	bool starts_later; /* by another command */
+	policy_stack policies;
 
 	/*
 	 * A sandbox of `do` has no state directory unless it is `named`, dies with its caller, and

@@ -60,6 +60,7 @@ static int save_record(struct sandbox *s, const struct sandbox_request *request,
 	record->created = timestamp(s->arena);
 	record->annotations = request->config.annotations;
 	record->process = request->config.process;
+	record->policies = request->policies;
 	record->resources = request->config.platform.resources;
 	record->resources.devices.count = 0;
 	TRY(child_identify(s->arena, s->sentry.pid, &record->sentry));
