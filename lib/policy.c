@@ -43,6 +43,7 @@ const struct json_field policy_fields[] = {
 	LIST_FIELD("egressInspect", struct policy, egress.inspect),
 	JSON_FIELD("connectionsPerMinute", struct policy, egress.connections_per_minute, JSON_U64),
 	JSON_FIELD("bytesPerSecond", struct policy, egress.bytes_per_second, JSON_U64),
+	JSON_FIELD("extraCa", struct policy, egress.extra_ca, JSON_STRING),
 	JSON_LIST("secrets", struct policy, secrets, JSON_OBJECT, .fields = secret_fields),
 	JSON_FIELD("execTimeoutMs", struct policy, limits.exec_timeout_ms, JSON_U64),
 	JSON_FIELD("ttlMs", struct policy, limits.ttl_ms, JSON_U64),

@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "lib/amount.h"
 #include "lib/fd.h"
-#include "runtime/cmd/amount.h"
 #include "runtime/cmd/do.h"
 #include "runtime/container/ending.h"
 #include "runtime/container/keeper.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "runtime/cmd/amount.h"
+#include "lib/amount.h"
 #include "runtime/cmd/do.h"
 #include "runtime/container/host_root.h"
 #include "runtime/container/network.h"

@@ -1,4 +1,4 @@
-#include "runtime/cmd/amount.h"
+#include "lib/amount.h"
 #include "runtime/cmd/do.h"
 
 enum {

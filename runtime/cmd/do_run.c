@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "lib/amount.h"
 #include "lib/fd.h"
 #include "lib/log.h"
-#include "runtime/cmd/amount.h"
 #include "runtime/cmd/do.h"
 #include "runtime/container/attend.h"
 #include "runtime/container/ending.h"

@@ -2,9 +2,9 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "lib/amount.h"
 #include "lib/fd.h"
 #include "runtime/cgroup/live.h"
-#include "runtime/cmd/amount.h"
 #include "runtime/cmd/engine.h"
 #include "runtime/container/record.h"
 

@@ -1,10 +1,10 @@
 /* A limit that is left out, or zero, stays as it is; -1 lifts it. */
 #include <fcntl.h>
 
+#include "lib/amount.h"
 #include "lib/fd.h"
 #include "lib/log.h"
 #include "runtime/cgroup/live.h"
-#include "runtime/cmd/amount.h"
 #include "runtime/cmd/engine.h"
 #include "runtime/container/record.h"
 

@@ -1,9 +1,9 @@
-/* The values of flags that are amounts. Each may have a fraction, and must be above zero. */
+/* Amounts, in flags and policies. Each may have a fraction, and must be above zero. */
 #pragma once
 
 #include "lib/base.h"
 
-/* Bytes: 512, 64k, 256m, 1.5g, 1t. The units are powers of 1024. */
+/* Bytes: 512, 64k, 256m, 256MiB, 1.5g, 1t. The units are powers of 1024. */
 MUST_USE int flag_size(const char *text, uint64_t *ret);
 
 /* Milliseconds: 500ms, 30s, 20m, 1.5h, 2d. A bare number counts seconds. */

@@ -1,4 +1,4 @@
-#include "runtime/cmd/amount.h"
+#include "lib/amount.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +28,7 @@ static int parse(const char *text, const struct unit *unit, const char *example,
 	char *end;
 	double number = strtod(text, &end);
 
-	while (unit->suffix && strcasecmp(unit->suffix, suffix) != 0)
+	while (unit->suffix && strcasecmp(unit->suffix, suffix + (*suffix == ' ')) != 0)
 		unit++;
 	if (end == text || end != suffix || !unit->suffix)
 		return error_set(-EINVAL, "expected %s, found \"%s\"", example, text);
@@ -42,9 +42,25 @@ static int parse(const char *text, const struct unit *unit, const char *example,
 int flag_size(const char *text, uint64_t *ret)
 {
 	static const struct unit units[] = {
-		{ "", 1 },          { "b", 1 },          { "k", KIB(1) }, { "kb", KIB(1) },
-		{ "m", MIB(1) },    { "mb", MIB(1) },    { "g", GIB(1) }, { "gb", GIB(1) },
-		{ "t", GIB(1024) }, { "tb", GIB(1024) }, { 0 },
+		{ "", 1 },
+		{ "b", 1 },
+		{ "k", KIB(1) },
+		{ "kb", KIB(1) },
+		{ "m", MIB(1) },
+		{ "mb", MIB(1) },
+		{ "g", GIB(1) },
+		{ "gb", GIB(1) },
+		{ "t", GIB(1024) },
+		{ "tb", GIB(1024) },
+		{ "ki", KIB(1) },
+		{ "kib", KIB(1) },
+		{ "mi", MIB(1) },
+		{ "mib", MIB(1) },
+		{ "gi", GIB(1) },
+		{ "gib", GIB(1) },
+		{ "ti", GIB(1024) },
+		{ "tib", GIB(1024) },
+		{ 0 },
 	};
 
 	return parse(text, units, "a size such as 256m", ret);
