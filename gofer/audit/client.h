@@ -1,0 +1,20 @@
+/*
+ * How the broker, the gofer and the runtime put an event on record. Each call waits for the
+ * recorder, allocates nothing, and takes only sendmsg, recvmsg and, among threads, futex.
+ */
+#pragma once
+
+#include "gofer/proto/audit.h"
+
+/* Gives this process its channel. Until then, and with -1, every record succeeds unwritten. */
+void audit_attach(int channel);
+int audit_channel(void);
+
+/* Call it before the action, and refuse the action with what it returns: 0 or -EACCES. */
+MUST_USE int audit_record(const struct audit_event *event);
+
+/* For an action that is refused in any case. `event->rule` is set. */
+void audit_denial(const struct audit_event *event);
+
+/* Any other request, with a descriptor or -1. `number` and the bytes are its body. */
+MUST_USE int audit_ask(int channel, enum audit_op op, uint32_t number, struct reader bytes, int fd);

@@ -1,0 +1,20 @@
+/* The Sentry's channel to the recorder (gofer/proto/audit.h). Whatever can fail here yields. */
+#pragma once
+
+#include "gofer/proto/audit.h"
+#include "sentry/vfs/audit.h"
+
+/* What the recorder wants to hear of. Each level includes those before it. */
+enum audit_level {
+	AUDIT_NOTHING,
+	AUDIT_DENIALS,
+	AUDIT_ACTIONS,
+	AUDIT_CODE,
+};
+
+/* Takes over the descriptor, unless the level is AUDIT_NOTHING. */
+MUST_USE int audit_connect(int channel, enum audit_level level);
+bool audit_wants(enum audit_level level);
+
+/* Adds who the calling task is, and sends it with `fd` or -1. -EACCES if it is not on record. */
+MUST_USE int audit_tell(struct audit_event *event, int fd);
