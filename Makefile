@@ -31,20 +31,28 @@ OBJECTS := $(patsubst %,$(BUILD)/%.o,$(basename $(SOURCES))) $(FILTERS)
 MAIN    := $(BUILD)/runtime/main.o
 ARCHIVE := $(BUILD)/libredoubt.a
 
+# The broker of a sandbox with a policy is linked dynamically, with libraries that redoubt does without.
+BROKER      := $(BUILD)/redoubt-broker
+BROKER_MAIN := $(BUILD)/runtime/broker_main.o
+BROKER_LIBS := -lcares -lssl -lcrypto
+
 .PHONY: all objects clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/redoubt
+all: $(BROKER) $(BUILD)/redoubt
 objects: $(OBJECTS)
 
 clean:
 	rm -rf build build-sanitize
 
-$(BUILD)/redoubt: $(MAIN) $(ARCHIVE)
+$(BROKER): $(BROKER_MAIN) $(ARCHIVE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pie -Wl,--as-needed -o $@ $^ $(BROKER_LIBS) -Wl,-Bstatic $(LDLIBS) -Wl,-Bdynamic
+
+$(BUILD)/redoubt: $(MAIN) $(ARCHIVE) | $(BROKER)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINKAGE) -o $@ $^ $(LDLIBS)
 
-$(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
+$(ARCHIVE): $(filter-out $(BROKER_MAIN) $(MAIN),$(OBJECTS))
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 

@@ -17,7 +17,7 @@ $(SYSCALL_TESTS): %: %.o $(GUEST_HARNESS)
 	@$(CC) -static -pthread -o $@ $^ -lm
 
 $(UNIT_TESTS): %: %.o $(BUILD)/test/unit/harness/main.o $(ARCHIVE)
-	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) $(shell pkg-config --libs check)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(BROKER_LIBS) $(LDLIBS) $(shell pkg-config --libs check)
 
 $(BUILD)/test/bench/micro: test/bench/micro.c
 	@mkdir -p $(@D)

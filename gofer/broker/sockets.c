@@ -51,7 +51,7 @@ int own_socket_protocol(int socket)
 										       : -EBADMSG;
 }
 
-static int destination_of(const struct broker_call *call, struct destination *ret)
+int destination_of(const struct broker_call *call, struct destination *ret)
 {
 	const union broker_address *a = &call->request.address;
 	size_t len = call->request.address_len;

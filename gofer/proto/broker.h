@@ -2,8 +2,8 @@
  * What the Sentry and the broker say to each other, over SOCK_SEQPACKET.
  *
  * A request is one `struct broker_request`, and each has one `struct broker_reply`. The broker
- * keeps no table: a request about a socket comes with its descriptor, and a reply may bring one
- * back. Long answers come as a memory file. A malformed request ends the broker.
+ * keeps no table of sockets: a request about a socket comes with its descriptor, and a reply may
+ * bring one back. Long answers come as a memory file. A malformed request ends the broker.
  */
 #pragma once
 
@@ -29,6 +29,23 @@ enum broker_op {
 	BROKER_READ,  /* gives the text of the broker_file in `value` */
 	/* 1 if there is an interface besides loopback, or others share the namespace; else 0. */
 	BROKER_NEEDED,
+
+	/*
+	 * The rest is for a sandbox with a policy. There BROKER_SOCKET makes only TCP sockets, and
+	 * BROKER_CONNECT answers -EREMOTE for a destination that must be dialled.
+	 */
+	/* Gives a Unix stream: a `broker_dialled`, and then the bytes of a connection to `address`.
+	 */
+	BROKER_DIAL,
+	/*
+	 * A flow is a datagram socket that the broker holds, of `family` and the protocol in
+	 * `value`. Gives a socket on which its datagrams arrive, each behind a `broker_arrival`;
+	 * closing that ends the flow. The result is the number that the next two take in `value`.
+	 */
+	BROKER_FLOW,
+	BROKER_FLOW_BIND, /* to `address`, where anybody may then reach it */
+	BROKER_FLOW_SEND, /* the bytes that follow, to `address` */
+	BROKER_SOURCE,    /* replies with the address from which `address` would be reached */
 	BROKER_OPS
 };
 
@@ -47,6 +64,17 @@ struct broker_request {
 
 struct broker_reply {
 	int32_t result; /* a negative errno, or what the op says, or the length of what it gives */
+	union broker_address address;
+};
+
+/* The broker ends a connection in good order with shutdown(2); closing first means a reset. */
+struct broker_dialled {
+	int32_t result;
+	union broker_address local;
+};
+
+struct broker_arrival {
+	union broker_address from;
 };
 
 /* The namespace's files in the host's /proc. */
@@ -74,7 +102,7 @@ enum broker_file {
 	BROKER_FILES(BROKER_FILE_ID) BROKER_FILE_COUNT
 };
 
-/* A sandbox with published ports has no broker. Its channel holds one of these for each listener.
+/* The channel of a sandbox with published ports starts with one of these for each listener.
  */
 struct broker_published {
 	uint16_t guest_port;

@@ -90,10 +90,21 @@ enum control_network network_kind(const struct sandbox_request *request)
 {
 	const struct oci_hooks *hooks = &request->config.hooks;
 
+	if (request->policies.count)
+		return request->throwaway ? CONTROL_NETWORK_RELAYED : CONTROL_NETWORK_GOVERNED;
 	if (joined_path(&request->config) || request->starts_later || hooks->prestart.count ||
 	    hooks->create_runtime.count || hooks->create_container.count)
 		return CONTROL_NETWORK_BROKER;
 	return request->published.count ? CONTROL_NETWORK_PUBLISHED : CONTROL_NETWORK_NONE;
+}
+
+bool network_is_hosts(const struct sandbox_request *request)
+{
+	const char *path = request->throwaway ? OWN_NAMESPACE : joined_path(&request->config);
+	struct stat runtime, joined;
+
+	return path && (!strcmp(path, OWN_NAMESPACE) || stat(path, &joined) < 0 ||
+			stat(OWN_NAMESPACE, &runtime) < 0 || runtime.st_ino == joined.st_ino);
 }
 
 static bool is_network_sysctl(const struct json_pair *sysctl)
@@ -162,7 +173,7 @@ int network_prepare(struct arena *a, const struct sandbox_request *request, cons
 	const struct control_identity *guest = &plan->boot.process.identity;
 
 	FOR_EACH(sysctl, request->config.platform.sysctl) {
-		if (is_network_sysctl(sysctl))
+		if (is_network_sysctl(sysctl) && !request->throwaway)
 			TRY_AS(set_sysctl(a, sysctl), "linux.sysctl: %s=%s", sysctl->key,
 			       sysctl->value);
 	}
@@ -171,6 +182,5 @@ int network_prepare(struct arena *a, const struct sandbox_request *request, cons
 		.shared = joined_path(&request->config) != NULL,
 		.low_ports = (guest->bounding | guest->permitted) & BIT(CAP_NET_BIND_SERVICE),
 	};
-	broker_open_files(ret);
 	return 0;
 }

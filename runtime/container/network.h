@@ -11,6 +11,9 @@ MUST_USE int network_publish(struct arena *a, const char *text, struct sandbox_r
 /* There is a broker if the container has a network, or may be given one before it starts. */
 enum control_network network_kind(const struct sandbox_request *request);
 
+/* Whether the broker's namespace is the caller's own. Ask before entering it. */
+bool network_is_hosts(const struct sandbox_request *request);
+
 /* Listens on each published port, and queues the listeners in the Sentry's channel. */
 MUST_USE int network_send_published(const struct sandbox_request *request, int channel);
 

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "gofer/broker/config.h"
 #include "lib/fd.h"
 #include "lib/log.h"
 #include "runtime/container/attend.h"
@@ -88,7 +89,8 @@ static int spawn_all(struct sandbox *s, struct spawn *spawn)
 	spawn->gofer = &s->gofer;
 	s->control = TRY(spawn_sentry(spawn, &s->sentry));
 	spawn->sentry = &s->sentry;
-	if (network == CONTROL_NETWORK_BROKER)
+	spawn->host_network = spawn->request->policies.count && network_is_hosts(spawn->request);
+	if (network != CONTROL_NETWORK_NONE && network != CONTROL_NETWORK_PUBLISHED)
 		s->broker_socket = TRY(spawn_broker(spawn, &s->broker));
 	return 0;
 }
@@ -124,7 +126,7 @@ static int note_sentry_death(struct sandbox *s)
 }
 
 /* When either process fails the other does too, so the gofer's reason comes first. */
-static int await_boot(struct sandbox *s)
+static int await_boot(struct sandbox *s, bool governed)
 {
 	int result = channel_await(s->gofer_socket, NULL);
 
@@ -136,6 +138,9 @@ static int await_boot(struct sandbox *s)
 	if (result < 0 || !s->broker.pid)
 		return result;
 	result = channel_await(s->broker_socket, NULL);
+	if (result == -EPIPE && governed)
+		return error_set(result, BROKER_PROGRAM
+				 " has ended as it started: are its libraries installed?");
 	return result == -EPIPE ? 0 : result;
 }
 
@@ -165,7 +170,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 		TRY(save_record(s, request, plan->rootfs));
 	if (spawn.pause)
 		TRY(run_create_hooks(s, hooks));
-	return await_boot(s);
+	return await_boot(s, request->policies.count);
 }
 
 int sandbox_create(struct sandbox *s, const struct sandbox_request *request)

@@ -9,6 +9,7 @@
 #include "lib/fd.h"
 #include "lib/log.h"
 #include "runtime/container/console.h"
+#include "runtime/container/governed.h"
 #include "runtime/container/mounter.h"
 #include "runtime/container/network.h"
 #include "runtime/container/tree.h"
@@ -80,21 +81,29 @@ static int become_gofer(const struct spawn *s, int *socket)
 static int become_broker(const struct spawn *s, int *socket)
 {
 	const int kept[] = { *socket, s->network[0], log_current().fd, s->userns->fd };
+	bool governed = s->request->policies.count;
+	struct governed_start start;
 	struct broker broker;
 
 	TRY(leave_caller(s));
 	prctl(PR_SET_NAME, "redoubt-broker");
 	environment_forget();
-	TRY(network_enter(&s->request->config, s->sentry));
+	TRY(s->request->throwaway ? 0 : network_enter(&s->request->config, s->sentry));
 	close_other_fds(0, kept, ARRAY_SIZE(kept));
 	if (s->pause)
 		TRY(pause_for_hooks(*socket));
 	TRY(network_prepare(s->arena, s->request, s->plan, &broker));
+	if (governed)
+		TRY(governed_prepare(s, &broker, &start));
+	else
+		broker_open_files(&broker);
 	/* Another's network must give the broker no more than it would give the container's root.
 	 */
 	TRY(broker.shared ? userns_enter_with_mounts(s->userns) : 0);
 	userns_drop(s->userns);
-	TRY_AS(broker_confine(&broker), "confine the broker");
+	if (governed)
+		return governed_exec(s->arena, &start, *socket);
+	TRY_AS(broker_confine(&broker, &broker_filter), "confine the broker");
 	close(*socket);
 	if (broker_serve(&broker, s->network[0]) == 0)
 		_exit(EXIT_SUCCESS);

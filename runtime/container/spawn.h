@@ -21,7 +21,7 @@ struct spawn {
 	const struct child *gofer;  /* for the Sentry, which joins its mount namespace */
 	const struct child *sentry; /* for the broker, which joins its network namespace */
 	int listener;               /* or -1 */
-	bool pause;
+	bool pause, host_network;
 	const struct userns *userns;
 };
 

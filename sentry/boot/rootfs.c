@@ -175,7 +175,8 @@ static int add_device(struct builder *b, const struct control_device *device)
 
 static bool set_on_host(const struct builder *b, const struct control_sysctl *sysctl)
 {
-	return b->boot->settings.network == CONTROL_NETWORK_BROKER &&
+	return (b->boot->settings.network == CONTROL_NETWORK_BROKER ||
+		b->boot->settings.network == CONTROL_NETWORK_GOVERNED) &&
 	       !strncmp(sysctl->name, "net", strlen("net"));
 }
 

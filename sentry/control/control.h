@@ -128,6 +128,8 @@ enum control_network {
 	CONTROL_NETWORK_NONE,
 	CONTROL_NETWORK_BROKER,
 	CONTROL_NETWORK_PUBLISHED, /* holds listeners: see gofer/proto/broker.h */
+	CONTROL_NETWORK_GOVERNED,  /* a broker that enforces a policy */
+	CONTROL_NETWORK_RELAYED, /* the same, outside the guest's loopback; listeners come first */
 };
 
 /* 0 is no limit. */

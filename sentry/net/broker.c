@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "sentry/host/fd.h"
+#include "sentry/net/published.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 #include "sentry/sync/mutex.h"
@@ -12,18 +13,39 @@ struct broker_channel {
 	struct mutex busy;
 };
 
-int broker_attach(struct network *net, int fd)
+static int open_channel(int fd, struct broker_channel **ret)
 {
 	SCOPED(heap) struct broker_channel *channel = NEW(struct broker_channel);
 
 	if (!channel)
 		return -ENOMEM;
 	channel->fd = TRY(host_adopt(fd));
-	net->broker = MOVE(channel);
+	*ret = MOVE(channel);
 	return 0;
 }
 
-static int exchange(int channel, const void *request, size_t len, int socket, int *given)
+int broker_attach(struct network *net, int fd)
+{
+	return open_channel(fd, &net->broker);
+}
+
+int network_connect(struct network *net, enum control_network kind, int fd)
+{
+	if (kind == CONTROL_NETWORK_BROKER)
+		return broker_attach(net, fd);
+	if (kind == CONTROL_NETWORK_PUBLISHED) {
+		SCOPED(host_fd) int channel = TRY(host_adopt(fd));
+
+		return published_receive(net, channel);
+	}
+	TRY(open_channel(fd, &net->governor));
+	if (kind == CONTROL_NETWORK_GOVERNED)
+		net->broker = net->governor;
+	return published_receive(net, fd);
+}
+
+static int exchange(int channel, const void *request, size_t len, int socket, int *given,
+		    union broker_address *answer)
 {
 	struct broker_reply reply;
 	size_t count = given != NULL;
@@ -35,16 +57,27 @@ static int exchange(int channel, const void *request, size_t len, int socket, in
 
 	if (received != sizeof(reply))
 		return received == -ENFILE ? -ENFILE : -ENETDOWN;
+	*answer = reply.address;
 	return given && !count && reply.result >= 0 ? -ENETDOWN : reply.result;
 }
 
 int broker_call(struct network *net, const struct broker_request *request, size_t len, int socket,
 		int *given)
 {
-	if (!net->broker)
+	struct broker_channel *channel = net->broker ?: net->governor;
+	union broker_address unused;
+
+	if (!channel)
 		return -ENETUNREACH;
-	HOLD(&net->broker->busy);
-	return UNLOCKED(exchange(net->broker->fd, request, len, socket, given));
+	HOLD(&channel->busy);
+	return UNLOCKED(exchange(channel->fd, request, len, socket, given, &unused));
+}
+
+int broker_ask_address(struct network *net, const struct broker_request *request,
+		       union broker_address *ret)
+{
+	HOLD(&net->governor->busy);
+	return UNLOCKED(exchange(net->governor->fd, request, sizeof(*request), -1, NULL, ret));
 }
 
 ssize_t broker_fetch(struct network *net, const struct broker_request *request, char **ret)
@@ -109,7 +142,12 @@ int broker_settle(struct network *net)
 		read_settings(net);
 		return 0;
 	}
-	host_close(net->broker->fd);
-	heap_free(MOVE(net->broker));
+
+	struct broker_channel *channel = MOVE(net->broker);
+
+	if (channel != net->governor) {
+		host_close(channel->fd);
+		heap_free(channel);
+	}
 	return 0;
 }

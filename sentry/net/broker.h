@@ -2,9 +2,12 @@
 #pragma once
 
 #include "gofer/proto/broker.h"
+#include "sentry/control/control.h"
 #include "sentry/net/network.h"
 
-/* Gives the namespace its broker, and takes over the descriptor. Does not yield. */
+/* Gives the namespace its broker and published ports. Takes over the descriptor; does not yield. */
+MUST_USE int network_connect(struct network *net, enum control_network kind, int fd);
+
 MUST_USE int broker_attach(struct network *net, int fd);
 
 /*
@@ -19,6 +22,10 @@ MUST_USE int broker_settle(struct network *net);
  */
 MUST_USE int broker_call(struct network *net, const struct broker_request *request, size_t len,
 			 int socket, int *given);
+
+/* For a request whose reply has an address. The namespace has a governor. */
+MUST_USE int broker_ask_address(struct network *net, const struct broker_request *request,
+				union broker_address *ret);
 
 /* For a request with a long answer. Returns its length; the block is terminated and the caller's.
  */

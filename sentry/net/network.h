@@ -54,7 +54,8 @@ struct network {
 	uint32_t next_port;
 
 	RB_HEAD(hosted_inodes, hosted_socket) hosted_inodes;
-	struct broker_channel *broker; /* or NULL */
+	struct broker_channel *broker;   /* or NULL */
+	struct broker_channel *governor; /* under a policy; `broker` is the same, or NULL */
 	SLIST_HEAD(, published_port) published;
 };
 

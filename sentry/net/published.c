@@ -46,7 +46,6 @@ static int add(struct network *net, uint16_t port, int fd)
 
 int published_receive(struct network *net, int channel)
 {
-	SCOPED(host_fd) int adopted = TRY(host_adopt(channel));
 	struct broker_published entry;
 	size_t count = 1;
 	int fd;

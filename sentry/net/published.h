@@ -7,7 +7,7 @@
 
 #include "sentry/net/inet.h"
 
-/* Takes the listeners that wait in the channel, and closes it. */
+/* Takes the listeners that wait in the channel. */
 MUST_USE int published_receive(struct network *net, int channel);
 
 bool published_ready(struct inet_socket *listener);

@@ -51,7 +51,7 @@ static void start_broker(void)
 	if (broker_pid)
 		return;
 	broker_open_files(&broker);
-	if (unshare(CLONE_NEWNS) < 0 || broker_confine(&broker) < 0)
+	if (unshare(CLONE_NEWNS) < 0 || broker_confine(&broker, &broker_filter) < 0)
 		_exit(EXIT_FAILURE);
 	_exit(broker_serve(&broker, channel) == -EBADMSG ? MALFORMED : EXIT_SUCCESS);
 }

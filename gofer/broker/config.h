@@ -1,0 +1,29 @@
+/* What the runtime tells the broker of a governed sandbox, which is a program of its own. */
+#pragma once
+
+#include "lib/policy.h"
+
+#define BROKER_PROGRAM "redoubt-broker"
+
+enum {
+	BROKER_CONFIG_VERSION = 1
+};
+
+/* It travels as JSON in a memory file. The descriptors that it names are inherited. */
+struct broker_config {
+	uint32_t version;
+	const char *id;
+	policy_stack policies; /* at least one */
+
+	uint32_t channel; /* to the Sentry */
+	int64_t log_fd;
+	uint32_t log_format, log_level;
+
+	bool allow_metadata, shared, low_ports; /* as in `struct broker` */
+	bool apart;                             /* the guest's loopback is not this namespace's */
+	bool host_network;                      /* this namespace's loopback is the host's */
+	const char *hosts;                      /* the text of a hosts file */
+	string_list resolvers, search;
+};
+
+extern const struct json_field broker_config_fields[];

@@ -1,0 +1,75 @@
+#include "runtime/container/governed.h"
+
+#include <libgen.h>
+
+#include "lib/fd.h"
+#include "lib/log.h"
+#include "runtime/container/network.h"
+#include "runtime/container/resolver.h"
+#include "runtime/files.h"
+
+/* Beside this program, as in the build's folder; or where `make install` puts it. */
+static int open_program(struct arena *a)
+{
+	static const char *const places[] = { "", "../libexec/redoubt/" };
+	const char *self;
+
+	TRY_AS(path_resolve(a, "/proc/self/exe", &self), "find " BROKER_PROGRAM);
+
+	const char *folder = dirname(arena_printf(a, "%s", self));
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		int fd = open(arena_printf(a, "%s/%s" BROKER_PROGRAM, folder, places[i]),
+			      O_PATH | O_CLOEXEC);
+
+		if (fd >= 0)
+			return fd;
+	}
+	return error_set(-ENOEXEC,
+			 "a policy needs " BROKER_PROGRAM ", which is neither in %s nor in %s/%s",
+			 folder, folder, places[1]);
+}
+
+int governed_prepare(const struct spawn *s, const struct broker *basics, struct governed_start *ret)
+{
+	const struct sandbox_request *request = s->request;
+	struct log_config log = log_current();
+	struct broker_config config = {
+		.version = BROKER_CONFIG_VERSION,
+		.id = request->id,
+		.policies = request->policies,
+		.channel = (uint32_t)s->network[0],
+		.log_fd = log.fd,
+		.log_format = log.format,
+		.log_level = log.level,
+		.allow_metadata = basics->policy.allow_metadata,
+		.shared = basics->shared,
+		.low_ports = basics->low_ports,
+		.apart = network_kind(request) == CONTROL_NETWORK_RELAYED,
+		.host_network = s->host_network,
+	};
+
+	TRY(resolver_settings(s->arena, request, &config));
+	*ret = (struct governed_start){ config, TRY(open_program(s->arena)) };
+	return 0;
+}
+
+static int pass_on(int fd)
+{
+	return fd < 0 ? 0 : TRY_LIBC(fcntl(fd, F_SETFD, 0), "pass a descriptor to the broker");
+}
+
+int governed_exec(struct arena *a, const struct governed_start *start, int report)
+{
+	const char *text = json_encode(a, broker_config_fields, &start->config, false);
+	SCOPED(fd) int config = TRY_AS(memory_file(text, strlen(text)), "brief the broker");
+	const int passed[] = { report, config, (int)start->config.channel,
+			       (int)start->config.log_fd };
+	char *const argv[] = { BROKER_PROGRAM, arena_printf(a, "%d", report),
+			       arena_printf(a, "%d", config), NULL };
+
+	for (size_t i = 0; i < ARRAY_SIZE(passed); i++)
+		TRY(pass_on(passed[i]));
+	return TRY_LIBC(fexecve(start->program, argv, (char *const[]){ NULL }),
+			"start " BROKER_PROGRAM);
+}
