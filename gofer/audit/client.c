@@ -39,7 +39,7 @@ int audit_record(const struct audit_event *event)
 	if (own_channel < 0)
 		return 0;
 	pthread_mutex_lock(&lock);
-	audit_encode(&w, event);
+	audit_encode(&w, AUDIT_OP_EVENT, event);
 	int result = exchange(own_channel, &w, -1);
 
 	pthread_mutex_unlock(&lock);

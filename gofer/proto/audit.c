@@ -15,16 +15,15 @@ static void encode_text(struct writer *w, const char *text)
 	writer_bytes(w, "", 1);
 }
 
-void audit_encode(struct writer *w, const struct audit_event *event)
+void audit_encode(struct writer *w, enum audit_op op, const struct audit_event *event)
 {
 	const char *base = (const char *)event;
 
-	WRITE(w, &(uint32_t){ AUDIT_OP_EVENT });
+	WRITE(w, &(uint32_t){ op });
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		WRITE(w, (const uint32_t *)(base + numbers[i]));
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		encode_text(w, *(const char *const *)(base + texts[i]) ?: "");
-	WRITE(w, &(uint8_t){ event->code });
 	if (event->args.left)
 		writer_bytes(w, event->args.at, event->args.left);
 }
@@ -42,16 +41,13 @@ int audit_decode(struct reader body, struct audit_event *ret)
 {
 	struct audit_event event = { 0 };
 	char *base = (char *)&event;
-	uint8_t code;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		TRY(READ(&body, (uint32_t *)(base + numbers[i])));
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		TRY(decode_text(&body, (const char **)(base + texts[i])));
-	TRY(READ(&body, &code));
 	if (event.kind >= AUDIT_KINDS)
 		return -EBADMSG;
-	event.code = code;
 	event.args = body;
 	*ret = event;
 	return 0;

@@ -26,6 +26,14 @@ enum audit_source {
 	AUDIT_SOURCES
 };
 
+/* What the recorder wants to hear of. Each level includes those before it. */
+enum audit_level {
+	AUDIT_NOTHING,
+	AUDIT_DENIALS,
+	AUDIT_ACTIONS,
+	AUDIT_CODE,
+};
+
 /* With the members of an event that each uses. */
 enum audit_kind {
 	AUDIT_START,
@@ -34,7 +42,7 @@ enum audit_kind {
 	AUDIT_EXIT,    /* pid, status */
 	AUDIT_EXEC,    /* path, cwd, pid, uid, args; the program's descriptor comes with it */
 	AUDIT_SCRIPT,  /* path, pid; the script's descriptor comes with it */
-	AUDIT_INPUT,   /* stream, pid, detail: begins a stream */
+	AUDIT_INPUT,   /* stream, pid, detail; `args` are the stream's next bytes */
 	AUDIT_FILE,    /* action ("read", "write" or "exec"), path */
 	AUDIT_CALL,    /* action (the system call's name) */
 	AUDIT_LOOKUP,  /* host, action (the type, as "A"), address (the answers, with spaces) */
@@ -52,20 +60,17 @@ struct audit_event {
 	const char *action, *path, *cwd, *host, *address, *secret;
 	const char *detail; /* a few words for people, such as why a request is refused */
 	uint32_t port, pid, uid, status, stream;
-	bool code;          /* an AUDIT_SCRIPT that is wanted only if the guest wrote it */
 	struct reader args; /* terminated strings, end to end */
 };
 
 enum audit_op {
 	AUDIT_OP_EVENT,
-	AUDIT_OP_ARGS,  /* the start of the next event's long `args`; no answer */
-	AUDIT_OP_INPUT, /* a 32-bit stream and its next bytes */
-	AUDIT_OP_BYTE,  /* the same with no answer: the stream's next one tells of a failure */
-	AUDIT_OP_END,   /* a 32-bit stream; no answer */
+	AUDIT_OP_ARGS, /* the start of the next event's long `args`; no answer */
+	AUDIT_OP_NOTE, /* an AUDIT_INPUT with no answer: the stream's next tells of a failure */
+	AUDIT_OP_END,  /* a 32-bit stream; no answer */
 	/* The rest are the runtime's alone. */
 	AUDIT_OP_WATCH,  /* comes with a memory file that holds a struct audit_tally */
-	AUDIT_OP_BECOME, /* a 32-bit source and a container's id, for the rest of the channel's life
-			  */
+	AUDIT_OP_BECOME, /* a 32-bit source and a container's id, for the rest of its life */
 };
 
 enum {
@@ -84,8 +89,8 @@ struct audit_tally {
 	} denials[AUDIT_TALLY_MAX]; /* the first that differ */
 };
 
-/* A whole AUDIT_OP_EVENT, whose `args` are at most AUDIT_MAX_PIECE bytes. */
-void audit_encode(struct writer *w, const struct audit_event *event);
+/* A whole AUDIT_OP_EVENT or AUDIT_OP_NOTE, whose `args` are at most AUDIT_MAX_PIECE bytes. */
+void audit_encode(struct writer *w, enum audit_op op, const struct audit_event *event);
 
 /* Of the body. The result points into it. */
 MUST_USE int audit_decode(struct reader body, struct audit_event *ret);

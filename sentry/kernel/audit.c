@@ -76,7 +76,7 @@ int audit_tell(struct audit_event *event, int fd)
 	}
 	HOLD(&recorder.busy);
 	TRY(send_long_args(&event->args));
-	audit_encode(&w, event);
+	audit_encode(&w, AUDIT_OP_EVENT, event);
 	return UNLOCKED(exchange(&w, fd));
 }
 

@@ -4,14 +4,6 @@
 #include "gofer/proto/audit.h"
 #include "sentry/vfs/audit.h"
 
-/* What the recorder wants to hear of. Each level includes those before it. */
-enum audit_level {
-	AUDIT_NOTHING,
-	AUDIT_DENIALS,
-	AUDIT_ACTIONS,
-	AUDIT_CODE,
-};
-
 /* Takes over the descriptor, unless the level is AUDIT_NOTHING. */
 MUST_USE int audit_connect(int channel, enum audit_level level);
 bool audit_wants(enum audit_level level);
