@@ -306,13 +306,12 @@ static bool is_selected(const struct task *t, const struct task *other, int whic
 static int for_selected(struct task *t, int which, int who, int value,
 			int (*visit)(struct task *t, struct task *target, int value))
 {
-	struct task *other;
 	int result = -ESRCH;
 
 	if (which < PRIO_PROCESS || which > PRIO_USER)
 		return -EINVAL;
-	TAILQ_FOREACH(other, &t->container->tasks, in_container) {
-		if (!is_selected(t, other, which, who))
+	FOR_EACH_SANDBOX_TASK(other) {
+		if (!task_sees(t, other->pid) || !is_selected(t, other, which, who))
 			continue;
 		int one = visit(t, other, value);
 

@@ -261,6 +261,7 @@ int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct 
 	*ret = (struct plan){ .boot = {
 				      .settings = plan_settings(request),
 				      .platform = request->options->platform ?: "",
+				      .id = request->id,
 				      .hostname = config->hostname ?: "",
 				      .domainname = config->domainname ?: "",
 				      .uid_map = "",

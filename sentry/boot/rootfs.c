@@ -68,7 +68,7 @@ static int make_tmpfs(struct builder *b, const struct control_mount *spec, struc
 	SCOPED(path) struct path covered = { 0 };
 	char options[OPTIONS_MAX];
 	struct writer w = writer_of(options, sizeof(options));
-	struct store *store;
+	SCOPED(store) struct store *store = NULL;
 
 	if (b->fs && vfs_lookup(AS_ROOT(b->fs, spec->destination), LOOKUP_FOLLOW, &covered) == 0)
 		writer_printf(&w, "mode=%o%s", path_inode(&covered)->attr.mode & ALLPERMS,

@@ -4,48 +4,43 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "sentry/boot/profile.h"
 #include "sentry/boot/program.h"
-#include "sentry/boot/rootfs.h"
+#include "sentry/boot/service.h"
 #include "sentry/boot/transfer.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
-#include "sentry/kernel/seccomp.h"
 #include "sentry/net/broker.h"
-#include "sentry/net/published.h"
-#include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/thread.h"
-#include "syscalls/dispatch.h"
 
-struct connection {
-	struct ref ref;
-	struct host_watch watch; /* its `fd` is -1 once the runtime has hung up */
-	struct process *process; /* a reference; NULL until it has started one */
-	struct request *pending; /* is starting a process */
-	struct tty *console;     /* a reference, until the process has exited; or NULL */
-	bool detached;
+enum {
+	ANSWERED_LATER = 1 /* or never */
 };
 
-/* The container that the Sentry was started for. It lasts as long as the Sentry. */
-static struct {
-	struct control_boot boot;
-	struct gofer *gofer;
-	struct container *container;
-	struct seccomp *profile;
-	struct connection *first; /* init's */
-	struct host_watch listener;
-	struct network *network; /* NULL if it has no way out */
-	bool started;
-} root;
+/* That of the container that the Sentry was started for. It lasts as long as the Sentry. */
+static struct service *root;
 
-static struct connection *connection_get(struct connection *c)
+struct service *service_get(struct service *s)
+{
+	ref_get(&s->ref);
+	return s;
+}
+
+void service_put(struct service *s)
+{
+	if (!ref_put(&s->ref))
+		return;
+	member_drop(&s->member);
+	heap_free(s);
+}
+
+struct connection *connection_get(struct connection *c)
 {
 	ref_get(&c->ref);
 	return c;
 }
 
-static void connection_put(struct connection *c)
+void connection_put(struct connection *c)
 {
 	if (!ref_put(&c->ref))
 		return;
@@ -53,23 +48,45 @@ static void connection_put(struct connection *c)
 		process_put(c->process);
 	if (c->console)
 		tty_put(c->console);
+	request_drop(&c->pending);
+	service_put(c->service);
 	heap_free(c);
 }
 
 DEFINE_DROP(connection, connection_put)
 
-static void answer(struct connection *c, int result, enum control_blame blame)
+void connection_send(struct connection *c, enum control_kind kind, int value)
+{
+	struct control_message message = control_message_of(kind, value);
+
+	if (c->watch.fd >= 0)
+		reply_send(c->watch.fd, &message);
+}
+
+void connection_answer(struct connection *c, int result, enum control_blame blame)
 {
 	if (c->watch.fd >= 0)
 		reply_done(c->watch.fd, result, blame);
+}
+
+static bool stands_for_init(const struct connection *c)
+{
+	return c == c->service->first || c == c->service->stand_in;
+}
+
+static void end_service(struct service *s, int status)
+{
+	if (s == root)
+		host_exit(status);
+	join_end(s, status);
 }
 
 static void kill_if_orphaned(struct connection *c)
 {
 	if (c->watch.fd >= 0 || c->detached)
 		return;
-	if (c == root.first)
-		host_exit(control_exit_status(SIGKILL));
+	if (stands_for_init(c))
+		end_service(c->service, control_exit_status(SIGKILL));
 	if (c->process)
 		signal_from_outside(c->process, SIGKILL);
 	if (c->process && c->console)
@@ -89,23 +106,24 @@ static void report_exit(void *connection, int wait_status)
 {
 	SCOPED(connection) struct connection *c = connection;
 	int status = control_exit_status(wait_status);
-	struct control_message message = control_message_of(CONTROL_EXITED, status);
 
 	if (c->console) {
 		console_drain(c->console);
 		tty_put(MOVE(c->console));
 	}
-	if (c->watch.fd >= 0)
-		reply_send(c->watch.fd, &message);
-	if (c == root.first)
-		host_exit(status);
+	/* A member's exit is reported once the rest of it has gone. */
+	if (c->service == root || !c->is_init)
+		connection_send(c, CONTROL_EXITED, status);
+	if (c->is_init)
+		end_service(c->service, status);
 }
 
 static int launch(struct connection *c, const struct control_process *process,
 		  enum control_blame *blame)
 {
-	struct program program = { root.container, root.profile,      process,    c->pending,
-				   report_exit,    connection_get(c), &c->console };
+	struct member *m = &c->service->member;
+	struct program program = { m->container, m->profile,        process,    c->pending,
+				   report_exit,  connection_get(c), &c->console };
 	int result = program_launch(&program, &c->process);
 
 	*blame = program.blame;
@@ -120,11 +138,11 @@ static void exec_main(void *connection)
 	enum control_blame blame = BLAME_NONE;
 	struct control_process process;
 
-	heap_charge_to(&root.container->heap);
+	heap_charge_to(&c->service->member.container->heap);
 	int result = request_process(c->pending, &process) ?: launch(c, &process, &blame);
 
 	request_free(MOVE(c->pending));
-	answer(c, result, blame);
+	connection_answer(c, result, blame);
 	if (result < 0)
 		return;
 	kill_if_orphaned(c);
@@ -140,37 +158,37 @@ static int begin_exec(struct connection *c, struct request **request)
 	return 0;
 }
 
-static int start_init(void)
+static int start_init(struct service *s)
 {
-	if (root.started || !root.first->process)
+	if (s->started)
 		return error_set(-EALREADY, "cannot start an already running container");
-	root.started = true;
-	if (root.network)
-		TRY_AS(broker_settle(root.network), "ask the broker about the network");
-	launch_release(root.first->process);
+	s->started = true;
+	if (s->member.network)
+		TRY_AS(broker_settle(s->member.network), "ask the broker about the network");
+	launch_release(s->first->process);
 	return 0;
 }
 
 void server_signal_init(int signal)
 {
-	if (root.first->process)
-		signal_from_outside(root.first->process, signal);
+	if (root->first->process)
+		signal_from_outside(root->first->process, signal);
 }
 
 void server_follow_window(void)
 {
-	if (root.first->console)
-		console_follow_window(root.first->console);
+	if (root->first->console)
+		console_follow_window(root->first->console);
 }
 
-static int signal_container(int signal, bool all)
+static int signal_container(struct service *s, int signal, bool all)
 {
-	if (!signal_valid(signal) || !root.first->process)
+	if (!signal_valid(signal))
 		return error_set(-EINVAL, "signal %d cannot be sent", signal);
 	if (all)
-		container_signal_all(root.container, signal);
+		container_signal_all(s->member.container, signal);
 	else
-		server_signal_init(signal);
+		signal_from_outside(s->first->process, signal);
 	return 0;
 }
 
@@ -188,61 +206,71 @@ static void signal_own(struct process *p, int signal, bool group)
 		signal_from_outside(member, signal);
 }
 
-static struct container_limits limits_from(const struct control_limits *given)
+static void pass_signal_on(struct connection *c, const struct control_message *message)
 {
-	return (struct container_limits){ given->pids, given->memory, given->swap, given->cpu_quota,
-					  given->cpu_period };
+	struct connection *owner = stands_for_init(c) ? c->service->first : c;
+
+	if (message->value == SIGWINCH && owner->console)
+		console_follow_window(owner->console);
+	else
+		signal_own(owner->process, message->value, message->detail);
 }
 
-static int update_limits(struct request *request)
+static int update_limits(struct service *s, struct request *request)
 {
 	struct control_limits given;
 
 	TRY(request_limits(request, &given));
-	struct container_limits limits = limits_from(&given);
-
-	container_set_limits(root.container, &limits);
-	platform_set_cpu_quota(limits.cpu_quota, limits.cpu_period);
+	member_set_limits(&s->member, &given);
 	return 0;
+}
+
+/* Returns what to answer, or ANSWERED_LATER. */
+static int serve_running(struct connection *c, struct request **request)
+{
+	const struct control_message *message = &(*request)->message;
+	struct service *s = c->service;
+
+	if (!s->ready)
+		return error_set(-EPIPE, "container not running");
+	switch (message->kind) {
+	case CONTROL_START:
+		return start_init(s);
+	case CONTROL_EXEC:
+		return begin_exec(c, request) ?: ANSWERED_LATER;
+	case CONTROL_JOIN:
+		return join_begin(c, *request) ?: ANSWERED_LATER;
+	case CONTROL_TRANSFER:
+		return transfer_start(s->member.container, *request);
+	case CONTROL_LIMITS:
+		return update_limits(s, *request);
+	case CONTROL_SIGNAL_INIT:
+	case CONTROL_SIGNAL_ALL:
+		return signal_container(s, message->value, message->kind == CONTROL_SIGNAL_ALL);
+	default:
+		return error_set(-ENOSYS, "request %u is unknown", message->kind);
+	}
 }
 
 static void serve(struct connection *c, struct request **request)
 {
-	const struct control_message *message = &(*request)->message;
-	int result;
+	int result = ANSWERED_LATER;
 
-	switch (message->kind) {
-	case CONTROL_START:
-		answer(c, start_init(), BLAME_NONE);
-		break;
-	case CONTROL_EXEC:
-		result = begin_exec(c, request);
-		if (result < 0)
-			answer(c, result, BLAME_NONE);
-		break;
-	case CONTROL_TRANSFER:
-		answer(c, transfer_start(root.container, *request), BLAME_NONE);
-		break;
-	case CONTROL_LIMITS:
-		answer(c, update_limits(*request), BLAME_NONE);
-		break;
+	switch ((*request)->message.kind) {
 	case CONTROL_DETACH:
 		c->detached = true;
 		break;
-	case CONTROL_SIGNAL_INIT:
-	case CONTROL_SIGNAL_ALL:
-		answer(c, signal_container(message->value, message->kind == CONTROL_SIGNAL_ALL),
-		       BLAME_NONE);
-		break;
 	case CONTROL_SIGNAL_OWN:
-		if (message->value == SIGWINCH && c->console)
-			console_follow_window(c->console);
-		else
-			signal_own(c->process, message->value, message->detail);
+		pass_signal_on(c, &(*request)->message);
+		break;
+	case CONTROL_BOOT:
+		result = join_boot(c, request) ?: ANSWERED_LATER;
 		break;
 	default:
-		answer(c, error_set(-ENOSYS, "request %u is unknown", message->kind), BLAME_NONE);
+		result = serve_running(c, request);
 	}
+	if (result != ANSWERED_LATER)
+		connection_answer(c, result, BLAME_NONE);
 }
 
 static void on_request(struct host_watch *watch, uint32_t events)
@@ -259,12 +287,11 @@ static void on_request(struct host_watch *watch, uint32_t events)
 		return;
 	}
 	if (result != -EPIPE)
-		answer(c, error_system(result, "read the request"), BLAME_NONE);
+		connection_answer(c, error_system(result, "read the request"), BLAME_NONE);
 	hang_up(c);
 }
 
-/* The connection's first reference is the watch's. */
-static struct connection *connection_open(int fd)
+struct connection *connection_open(struct service *s, int fd)
 {
 	SCOPED(heap) struct connection *c = NEW(struct connection);
 
@@ -272,82 +299,73 @@ static struct connection *connection_open(int fd)
 		return NULL;
 	ref_init(&c->ref);
 	c->watch = (struct host_watch){ fd, EPOLLIN, on_request };
-	return host_watch_set(&c->watch) == 0 ? MOVE(c) : NULL;
+	if (host_watch_set(&c->watch) < 0)
+		return NULL;
+	c->service = service_get(s);
+	return MOVE(c);
 }
 
 /* The listener is edge-triggered, or else a lack of descriptors would make this spin. */
 static void on_connect(struct host_watch *watch, uint32_t events)
 {
 	for (int fd; (fd = host_accept(watch->fd)) >= 0;) {
-		if (!connection_open(fd))
+		if (!connection_open(CONTAINER_OF(watch, struct service, listener), fd))
 			host_close(fd);
 	}
 }
 
-static int make_container(const struct control_settings *settings)
+struct service *service_create(struct gofer *gofer)
 {
-	struct container_config config = {
-		.limits = limits_from(&settings->limits),
-		.dispatch = settings->strace ? syscall_dispatch_traced : syscall_dispatch,
-		.shortcuts_denied = settings->strace ? SHORTCUTS_ALL : 0,
-		.init_unprotected = settings->plain_init,
-	};
+	struct service *s = NEW(struct service);
 
-	platform_set_cpu_quota(config.limits.cpu_quota, config.limits.cpu_period);
-	return TRY_AS(container_create(&config, &root.container), "make the container");
+	if (!s) {
+		gofer_put(gofer);
+		return NULL;
+	}
+	ref_init(&s->ref);
+	s->listener = (struct host_watch){ -1, EPOLLIN | EPOLLET, on_connect };
+	member_init(&s->member, gofer);
+	return s;
 }
 
-static int make_profile(void)
+static int set_up(struct service *s, const struct control_boot *boot, enum control_blame *blame)
 {
-	SCOPED(heap) struct sock_filter *program = heap_buffer(BPF_MAXINSNS * sizeof(*program));
-	int count = TRY(program ? profile_compile(&root.boot, program) : -ENOMEM);
-
-	return seccomp_create(program, (size_t)count, &root.profile);
+	s->first->is_init = true;
+	TRY(member_build(&s->member, boot));
+	TRY(launch(s->first, &boot->process, blame));
+	s->ready = true;
+	return boot->settings.listens ? TRY_AS(host_watch_set(&s->listener), "listen") : 0;
 }
 
-static int connect_network(enum control_network kind)
-{
-	if (kind == CONTROL_NETWORK_NONE)
-		return 0;
-	TRY(network_of(root.container, root.container->ns->net, &root.network));
-	return (kind == CONTROL_NETWORK_BROKER ? broker_attach : published_receive)(
-		root.network, SENTRY_FD_NETWORK);
-}
-
-static int set_up(enum control_blame *blame)
-{
-	TRY(make_container(&root.boot.settings));
-	root.listener = (struct host_watch){ SENTRY_FD_LISTENER, EPOLLIN | EPOLLET, on_connect };
-	heap_charge_to(&root.container->heap);
-	if (root.boot.settings.seccomp)
-		TRY_AS(make_profile(), "linux.seccomp: compile it");
-	TRY(rootfs_build(root.container, root.gofer, &root.boot));
-	TRY_AS(connect_network(root.boot.settings.network), "connect the network");
-	TRY(launch(root.first, &root.boot.process, blame));
-	return root.boot.settings.listens ? TRY_AS(host_watch_set(&root.listener), "listen") : 0;
-}
-
-static void boot_main(void *unused)
+int service_boot(struct service *s, const struct control_boot *boot)
 {
 	enum control_blame blame = BLAME_NONE;
-	int result = set_up(&blame);
+	int result = set_up(s, boot, &blame);
 
-	root.boot = (struct control_boot){ 0 };
-	request_free(MOVE(root.first->pending));
-	answer(root.first, result, blame);
-	if (result < 0)
+	request_free(MOVE(s->first->pending));
+	connection_answer(s->first, result, blame);
+	return result;
+}
+
+static void boot_main(void *message)
+{
+	SCOPED(heap) struct control_boot *boot = message;
+
+	if (service_boot(root, boot) < 0)
 		host_exit(EXIT_FAILURE);
 }
 
 int server_start(struct request *request, const struct control_boot *boot, struct gofer *gofer)
 {
-	struct connection *first = connection_open(SENTRY_FD_CONTROL);
+	struct control_boot *message = heap_copy(boot, sizeof(*boot));
+	struct connection *first;
 
-	if (!first)
+	root = service_create(gofer);
+	first = root ? connection_open(root, SENTRY_FD_CONTROL) : NULL;
+	if (!message || !first)
 		return -ENOMEM;
-	root.boot = *boot;
-	root.gofer = gofer;
-	root.first = connection_get(first);
-	root.first->pending = request;
-	return thread_start(boot_main, NULL);
+	root->listener.fd = SENTRY_FD_LISTENER;
+	root->first = connection_get(first);
+	root->first->pending = request;
+	return thread_start(boot_main, message);
 }

@@ -9,7 +9,7 @@
 
 /*
  * Sets the container up in the background and answers BOOT. It takes over the request, which `boot`
- * points into. The Sentry exits when the container's init does, or if it cannot be started.
+ * points into. The Sentry exits when this container's init does, or if it cannot be started.
  */
 MUST_USE int server_start(struct request *request, const struct control_boot *boot,
 			  struct gofer *gofer);

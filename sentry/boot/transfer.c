@@ -115,6 +115,7 @@ static void transfer_main(void *transfer)
 	IGNORE(transfer_send(t, &end));
 	fs_context_drop(&t->fs);
 	host_close(t->socket);
+	container_put(t->container);
 }
 
 int transfer_start(struct container *c, struct request *request)
@@ -125,11 +126,12 @@ int transfer_start(struct container *c, struct request *request)
 
 	if (!t)
 		return error_system(-ENOMEM, "start the transfer");
-	t->container = c;
+	t->container = container_get(c);
 	t->socket = request->fds[0];
 	int result = thread_start(transfer_main, t);
 
 	if (result < 0) {
+		container_put(c);
 		heap_free(t);
 		return error_system(result, "start a thread");
 	}

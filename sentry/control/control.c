@@ -120,6 +120,10 @@ static void code_boot(struct codec *c, struct control_boot *boot)
 	code_string(c, &boot->domainname);
 	code_string(c, &boot->uid_map);
 	code_string(c, &boot->gid_map);
+	boot->id = boot->id ?: "";
+	code_string(c, &boot->id);
+	boot->pid_peer = boot->pid_peer ?: "";
+	code_string(c, &boot->pid_peer);
 	code_tree(c, boot);
 	CODE_EACH(c, sysctl, boot->sysctls)
 	{

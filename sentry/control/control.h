@@ -8,6 +8,10 @@
  * A connection that starts a process owns it: EXITED is sent there, and if the connection closes
  * before DETACH the process is killed. The runtime believes no reply further than an exit status
  * and a line of text.
+ *
+ * A pod's member starts with JOIN on a new connection to the first container's socket. JOINED
+ * answers it, BOOT follows, and the connection is then the member's as the first is the Sentry's.
+ * Later connections come through a socket of the member's own.
  */
 #pragma once
 
@@ -49,6 +53,15 @@ enum control_kind {
 	CONTROL_EXITED, /* `value` is the status, as a shell gives it */
 	CONTROL_LIMITS, /* the body is a struct control_limits */
 	CONTROL_TRANSFER, /* comes with a socket: see transfer.h */
+	CONTROL_JOIN,     /* comes with the descriptors below */
+	CONTROL_JOINED,   /* `value` is the member's template, in the Sentry's pid namespace */
+};
+
+enum {
+	JOIN_FD_GOFER,
+	JOIN_FD_LISTENER,
+	JOIN_FD_STAND_IN, /* gets EXITED and sends SIGNAL_OWN for init; its end is the member's */
+	JOIN_FD_COUNT,
 };
 
 /* Which setting a failure is due to. */
@@ -137,13 +150,19 @@ struct control_limits {
 	uint64_t pids, memory, swap, cpu_quota, cpu_period;
 };
 
+/* The namespaces that a member takes from its pod, besides the network's. */
+struct control_sharing {
+	bool ipc, uts, pid;
+};
+
 struct control_boot {
 	struct control_settings {
 		uint32_t log_format, log_level;
 		struct control_limits limits;
 		uint32_t seccomp_default, network;
 		bool seccomp, strace, listens;
-		bool make_cwd;
+		bool make_cwd, in_pod;
+		struct control_sharing sharing;
 		bool plain_init; /* signals act on pid 1 as on any process */
 	} settings;
 	const char *platform;                 /* empty: the best that works */
@@ -153,6 +172,8 @@ struct control_boot {
 	LIST_OF(struct control_seccomp_rule) seccomp_rules;
 	const char *hostname, *domainname; /* empty: those of the host's UTS namespace */
 	const char *uid_map, *gid_map;     /* of the host's user namespace, if the config has one */
+	const char *id;
+	const char *pid_peer; /* the member whose pid namespace is shared; empty: the first */
 	string_list masked_paths, readonly_paths;
 	struct control_process process;
 };
@@ -168,7 +189,7 @@ size_t control_message_size(const struct control_message *message);
 /* Checks `len` received bytes, and terminates the text. */
 MUST_USE int control_message_check(struct control_message *message, size_t len);
 
-/* No string may be NULL. */
+/* No string may be NULL but `id` and `pid_peer`. */
 void control_encode_boot(struct writer *w, const struct control_boot *boot);
 void control_encode_process(struct writer *w, const struct control_process *process);
 

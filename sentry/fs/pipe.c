@@ -162,7 +162,7 @@ static void pipe_release(struct file *f)
 	p->readers -= f->readable;
 	p->writers -= f->writable;
 	if (!p->readers && !p->writers) {
-		f->inode->attached = NULL;
+		inode_common(f->inode)->attached = NULL;
 		f->waitq = NULL;
 		byteq_clear(&p->bytes);
 		heap_free(p);
@@ -184,7 +184,7 @@ static const struct file_ops pipe_ops = {
 static int attach(struct file *f)
 {
 	SCOPED(heap) struct pipe_end *end = NEW(struct pipe_end);
-	struct pipe *p = f->inode->attached;
+	struct pipe *p = inode_common(f->inode)->attached;
 
 	if (end && !p && (p = NEW(struct pipe)))
 		p->slots = DEFAULT_SLOTS;
@@ -194,7 +194,7 @@ static int attach(struct file *f)
 	p->read_opens += f->readable;
 	p->writers += f->writable;
 	p->write_opens += f->writable;
-	f->inode->attached = end->pipe = p;
+	inode_common(f->inode)->attached = end->pipe = p;
 	f->data = MOVE(end);
 	f->ops = &pipe_ops;
 	f->waitq = &p->waitq;
@@ -234,7 +234,7 @@ static int meet_peer(struct file *f)
 int fifo_open(struct file *f)
 {
 	bool named = f->inode->sb != superblock_pseudo(PSEUDO_PIPE);
-	const struct pipe *p = f->inode->attached;
+	const struct pipe *p = inode_common(f->inode)->attached;
 
 	if (!f->readable && !f->writable)
 		return -EINVAL;

@@ -5,11 +5,12 @@
 #include "sentry/sync/heap.h"
 
 struct store {
+	struct ref ref;
 	struct gofer *gofer;
 	unsigned index;
 };
 
-static struct store default_store;
+static struct store default_store = { .ref = { 1 } };
 
 void store_set_default(struct gofer *g)
 {
@@ -27,9 +28,23 @@ int store_open(struct gofer *g, unsigned index, struct store **ret)
 
 	if (!s)
 		return -ENOMEM;
-	*s = (struct store){ g, index };
+	*s = (struct store){ { 1 }, gofer_get(g), index };
 	*ret = s;
 	return 0;
+}
+
+struct store *store_get(struct store *s)
+{
+	ref_get(&s->ref);
+	return s;
+}
+
+void store_put(struct store *s)
+{
+	if (!ref_put(&s->ref))
+		return;
+	gofer_put(s->gofer);
+	heap_free(s);
 }
 
 static int request_file(struct store *s, off_t size)

@@ -24,8 +24,11 @@ struct store_file {
 void store_set_default(struct gofer *g);
 struct store *store_default(void);
 
-/* The gofer's store of this index. Makes no request; it lasts as long as the Sentry. */
+/* The gofer's store of this index. Makes no request. Hold it for as long as its files. */
 MUST_USE int store_open(struct gofer *g, unsigned index, struct store **ret);
+struct store *store_get(struct store *s);
+void store_put(struct store *s);
+DEFINE_DROP(store, store_put)
 
 /* A file of `size` zero bytes. Yields, except in the default store. */
 MUST_USE int store_file_create(struct store *s, off_t size, struct store_file **ret);

@@ -6,6 +6,10 @@
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
 
+#define KILL_AGAIN_DELAY (50 * NS_PER_MS)
+
+static LIST_HEAD(, container) containers;
+
 void container_set_limits(struct container *c, const struct container_limits *limits)
 {
 	c->limits = *limits;
@@ -15,12 +19,31 @@ void container_set_limits(struct container *c, const struct container_limits *li
 	c->heap.limit = c->memory_size / 2;
 }
 
+static void free_unused(void)
+{
+	struct container *c, *next;
+
+	LIST_FOREACH_SAFE(c, &containers, link, next) {
+		if (ref_count(&c->ref) || c->heap.used)
+			continue;
+		LIST_REMOVE(c, link);
+		heap_free(c);
+	}
+}
+
 int container_create(const struct container_config *config, struct container **ret)
 {
 	struct container *c = NEW(struct container);
 
 	if (!c)
 		return -ENOMEM;
+	free_unused();
+	snprintf(c->id, sizeof(c->id), "%s", config->id ?: "");
+	ref_init(&c->ref);
+	LIST_INSERT_HEAD(&containers, c, link);
+	c->stock = config->stock ? stock_get(config->stock) : NULL;
+	for (enum ns_kind kind = NS_PID; kind < NS_KINDS; kind++)
+		c->shared[kind] = config->shared[kind] ? namespace_get(config->shared[kind]) : NULL;
 	c->dispatch = config->dispatch;
 	c->shortcuts_denied = config->shortcuts_denied;
 	c->init_unprotected = config->init_unprotected;
@@ -29,6 +52,47 @@ int container_create(const struct container_config *config, struct container **r
 	container_set_limits(c, &config->limits);
 	*ret = c;
 	return 0;
+}
+
+struct container *container_get(struct container *c)
+{
+	ref_get(&c->ref);
+	return c;
+}
+
+void container_put(struct container *c)
+{
+	if (!ref_put(&c->ref))
+		return;
+	for (enum ns_kind kind = NS_PID; kind < NS_KINDS; kind++)
+		namespace_put(c->shared[kind]);
+	if (c->ns) {
+		ns_set_put(MOVE(c->ns));
+		user_ns_put(c->user_ns);
+	}
+	if (c->stock)
+		stock_put(MOVE(c->stock));
+	heap_free(MOVE(c->system_state));
+}
+
+struct task *sandbox_next_task(const struct task *t)
+{
+	struct task *next = t ? TAILQ_NEXT(t, in_container) : NULL;
+	struct container *c = t ? LIST_NEXT(t->container, link) : LIST_FIRST(&containers);
+
+	for (; !next && c; c = LIST_NEXT(c, link))
+		next = TAILQ_FIRST(&c->tasks);
+	return next;
+}
+
+static void enter_shared(struct container *c, struct ns_set *set)
+{
+	for (enum ns_kind kind = NS_PID; kind < NS_KINDS; kind++) {
+		if (!c->shared[kind])
+			continue;
+		namespace_put(*ns_set_slot(set, kind));
+		*ns_set_slot(set, kind) = MOVE(c->shared[kind]);
+	}
 }
 
 static int set_name(char name[UTS_NAME_SIZE], const char *text)
@@ -47,6 +111,7 @@ int container_furnish(struct container *c, struct user_ns *user_ns, struct mount
 	TRY(ns_set_create(user_ns, mounts, &set));
 	TRY(set_name(set->uts->hostname, hostname ?: "(none)"));
 	TRY(set_name(set->uts->domainname, domainname ?: "(none)"));
+	enter_shared(c, set);
 	c->user_ns = user_ns_get(user_ns);
 	c->pid_ns = set->pid_for_children;
 	c->ns = MOVE(set);
@@ -60,6 +125,31 @@ void container_signal_all(struct container *c, int signal)
 	TAILQ_FOREACH(t, &c->tasks, in_container)
 		if (t == t->process->leader)
 			signal_from_outside(t->process, signal);
+}
+
+static bool has_live_task(const struct container *c)
+{
+	const struct task *t;
+
+	TAILQ_FOREACH(t, &c->tasks, in_container)
+		if (t->state < TASK_ZOMBIE)
+			return true;
+	return false;
+}
+
+/* A fork that was under way may still add a process, so the signal is sent again. */
+void container_close(struct container *c)
+{
+	SCOPED(waiter) struct waiter w = { 0 };
+
+	c->closed = true;
+	waiter_subscribe(&w, &c->rest_changed, ALL_EVENTS);
+	for (int64_t again = 0; has_live_task(c); sleep_uninterruptible(again)) {
+		if (clock_monotonic() < again)
+			continue;
+		container_signal_all(c, SIGKILL);
+		again = deadline_after(KILL_AGAIN_DELAY);
+	}
 }
 
 static void interrupt_all(struct container *c)

@@ -3,9 +3,14 @@
  *
  * Boot makes one with container_create(), charges the heap to it while it builds the mounts, gives
  * it namespaces with container_furnish(), and starts processes with launch_create(). The first of
- * them is its init. A container is never freed, since its budget must outlive every block.
+ * them is its init.
+ *
+ * The last reference takes its namespaces away. The structure stays for as long as anything is
+ * charged to its budget, as each of its tasks and processes is, so those need no reference.
  */
 #pragma once
+
+#include <limits.h>
 
 #include "lib/budget.h"
 #include "sentry/kernel/pid.h"
@@ -21,13 +26,23 @@ struct container_limits {
 };
 
 struct container_config {
+	const char *id; /* may be NULL */
 	struct container_limits limits;
 	long (*dispatch)(struct task *t, const struct sys_args *args);
-	uint32_t shortcuts_denied; /* SHORTCUT_ bits, for a tracing dispatch say */
-	bool init_unprotected;     /* signals act on its init as on any other process */
+	uint32_t shortcuts_denied;          /* SHORTCUT_ bits, for a tracing dispatch say */
+	bool init_unprotected;              /* signals act on its init as on any other process */
+	struct stock *stock;                /* as context_spawn() takes it */
+	struct namespace *shared[NS_KINDS]; /* another container's; NULL for one of its own */
 };
 
 struct container {
+	struct ref ref;
+	LIST_ENTRY(container) link;
+	char id[NAME_MAX + 1]; /* the engine's */
+	bool closed;           /* no task may start in it */
+	struct stock *stock;
+	struct namespace *shared[NS_KINDS]; /* until it is furnished */
+
 	struct container_limits limits;
 	long (*dispatch)(struct task *t, const struct sys_args *args);
 	uint32_t shortcuts_denied;
@@ -53,6 +68,18 @@ struct container {
 };
 
 MUST_USE int container_create(const struct container_config *config, struct container **ret);
+struct container *container_get(struct container *c);
+void container_put(struct container *c);
+
+/* Kills every task, and yields until each has exited. Not for a task's own thread. */
+void container_close(struct container *c);
+
+/*
+ * The tasks of every container, for what acts on a pid namespace, which several may share. NULL
+ * starts and ends the list.
+ */
+struct task *sandbox_next_task(const struct task *t);
+#define FOR_EACH_SANDBOX_TASK(t) for (struct task *t = NULL; (t = sandbox_next_task(t));)
 
 /* Takes references of its own. A name may be NULL; -EINVAL if one is too long. */
 MUST_USE int container_furnish(struct container *c, struct user_ns *user_ns,

@@ -134,7 +134,7 @@ static int build_space(struct exec *e)
 	struct mm_caller caller = memory_caller(e->task);
 	struct image image;
 
-	TRY(context_spawn(&e->context));
+	TRY(context_spawn(e->task->container->stock, &e->context));
 	space_set_title(context_space(e->context), e->args.argv.bytes, e->args.argv.len);
 	TRY(mm_create(context_space(e->context), &e->mm));
 	caller.mm = e->mm;

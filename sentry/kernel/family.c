@@ -172,10 +172,9 @@ void process_end_namespace(struct process *init)
 	struct pid_ns *ns = pid_ns_of(init->pid);
 	SCOPED(waiter) struct waiter w = { 0 };
 	struct process *child, *next;
-	struct task *t;
 
 	ns->closed = true;
-	TAILQ_FOREACH(t, &init->container->tasks, in_container)
+	FOR_EACH_SANDBOX_TASK(t)
 		if (t == t->process->leader && t->process != init && pid_nr(t->pid, ns))
 			signal_from_outside(t->process, SIGKILL);
 	TAILQ_FOREACH_SAFE(child, &init->children, sibling, next)

@@ -250,10 +250,9 @@ void signal_group_kernel(struct pgroup *target, int signal)
 
 int signal_everyone(const struct abi_siginfo *info, struct task *sender)
 {
-	struct task *t;
 	int result = -ESRCH;
 
-	TAILQ_FOREACH(t, &sender->container->tasks, in_container) {
+	FOR_EACH_SANDBOX_TASK(t) {
 		if (t != t->process->leader || t->process == sender->process ||
 		    task_sees(sender, t->pid) <= 1)
 			continue;

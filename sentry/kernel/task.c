@@ -20,6 +20,8 @@ int task_create(struct container *c, struct task **ret)
 {
 	struct task *t;
 
+	if (c->closed)
+		return -ESRCH;
 	if (c->task_count >= MIN(c->limits.pids ?: TASKS_MAX, (uint64_t)TASKS_MAX))
 		return -EAGAIN;
 	t = NEW(struct task);

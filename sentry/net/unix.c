@@ -112,14 +112,14 @@ static int bind_path(struct unix_socket *u, struct task *t, struct unix_name *na
 
 	if (result < 0)
 		return result == -EEXIST ? -EADDRINUSE : result;
-	if (u->name || path_inode(&path)->attached) {
+	if (u->name || inode_common(path_inode(&path))->attached) {
 		IGNORE(vfs_unlink(where));
 		return -EINVAL;
 	}
 	ref_get(&name->ref);
 	u->name = name;
 	u->path = path_move(&path);
-	path_inode(&u->path)->attached = u;
+	inode_common(path_inode(&u->path))->attached = u;
 	return 0;
 }
 
@@ -144,7 +144,8 @@ static int find_path(const struct unix_socket *u, const char *text, struct socke
 
 	TRY(inode_permission(inode, t->cred, MAY_WRITE));
 
-	struct unix_socket *found = S_ISSOCK(inode->attr.mode) ? inode->attached : NULL;
+	struct unix_socket *found =
+		S_ISSOCK(inode->attr.mode) ? inode_common(inode)->attached : NULL;
 
 	if (!found)
 		return -ECONNREFUSED;
@@ -355,7 +356,7 @@ static void unbind(struct unix_socket *u)
 	if (u->in_abstract)
 		RB_REMOVE(abstract_names, &u->socket.net->abstract, u);
 	if (u->path.dentry)
-		path_inode(&u->path)->attached = NULL;
+		inode_common(path_inode(&u->path))->attached = NULL;
 	path_drop(&u->path);
 }
 

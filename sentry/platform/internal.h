@@ -51,6 +51,7 @@ struct context {
 	bool running;          /* in guest code, as far as we know */
 	bool interrupt_wanted; /* until the next event */
 	bool in_call;
+	bool is_template; /* any thread may fork it */
 	bool regs_loaded; /* `regs` is the truth, and the stub's copy is not */
 	bool result_set;
 	int64_t result;

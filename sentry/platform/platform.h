@@ -24,6 +24,7 @@ struct waitq;
 struct space;
 struct stub;
 struct context;
+struct stock;
 
 /* Calls that a stub may answer by itself. */
 enum shortcut {
@@ -159,8 +160,22 @@ bool platform_layout_fits(void);
 /* Our vDSO, which is mapped in every space above GUEST_TOP. */
 struct grange platform_vdso(void);
 
-/* A context in a fresh stub with an empty space, zeroed registers and a reset FPU. Yields. */
-MUST_USE int context_spawn(struct context **ret);
+/*
+ * A stock is where fresh stubs come from: a template, and a few spare forks of it. They inherit its
+ * cgroup, so each member of a pod has its own. stock_create() yields. After stock_close() the
+ * template and the spare stubs are killed, and context_spawn() fails.
+ */
+MUST_USE int stock_create(struct stock **ret);
+pid_t stock_template_pid(const struct stock *s);
+void stock_close(struct stock *s);
+struct stock *stock_get(struct stock *s);
+void stock_put(struct stock *s);
+
+/*
+ * A context in a fresh stub with an empty space, zeroed registers and a reset FPU. A `stock` of
+ * NULL is the one that the platform started with. Yields.
+ */
+MUST_USE int context_spawn(struct stock *stock, struct context **ret);
 
 /*
  * A context with the parent's registers and FPU, at rest until it is run. Yields. Its thread page

@@ -1,5 +1,5 @@
 /*
- * Fresh stubs. Each is a fork of the template. Once a sandbox has shown that it runs more than one
+ * Fresh stubs. Each is a fork of a template. Once a container has shown that it runs more than one
  * program, a few are kept ready, so that execve does not wait for the fork.
  */
 #include "sentry/platform/internal.h"
@@ -12,38 +12,98 @@ enum {
 	SPAWNS_BEFORE_STOCKING = 3
 };
 
-static struct context *template;
-static struct mutex template_mutex;
-static struct context *stock[STOCK_SIZE];
-static unsigned stock_count, spawn_count;
-static bool refilling;
+struct stock {
+	struct ref ref;
+	struct context *template;
+	struct mutex template_mutex;
+	struct context *ready[STOCK_SIZE];
+	unsigned ready_count, spawn_count;
+	bool refilling, closed;
+};
 
-void stock_init(struct context *new_template)
+static struct stock first = { .ref = { 1 } };
+
+void stock_init(struct context *template)
 {
-	template = new_template;
+	first.template = template;
 }
 
-/* The template never runs guest code, so it can be trusted to answer. */
-static int fork_template(struct context **ret)
+/* A template never runs guest code, so it can be trusted to answer. */
+static int fork_template(struct stock *s, struct context **ret)
 {
-	HOLD(&template_mutex);
-	return context_clone(template, CLONE_KIND_FORK, ret);
+	HOLD(&s->template_mutex);
+	return s->closed ? -ESRCH : context_clone(s->template, CLONE_KIND_FORK, ret);
 }
 
-static void refill(void *unused)
+int stock_create(struct stock **ret)
 {
+	SCOPED(heap) struct stock *s = NEW(struct stock);
+
+	TRY(s ? fork_template(&first, &s->template) : -ENOMEM);
+	ref_init(&s->ref);
+	s->template->is_template = true;
+	*ret = MOVE(s);
+	return 0;
+}
+
+pid_t stock_template_pid(const struct stock *s)
+{
+	return s->template->stub->pid;
+}
+
+struct stock *stock_get(struct stock *s)
+{
+	ref_get(&s->ref);
+	return s;
+}
+
+static void discard_ready(struct stock *s)
+{
+	while (s->ready_count)
+		context_destroy(s->ready[--s->ready_count]);
+}
+
+void stock_close(struct stock *s)
+{
+	s->closed = true;
+	stub_kill(s->template->stub);
+	discard_ready(s);
+}
+
+void stock_put(struct stock *s)
+{
+	if (!ref_put(&s->ref))
+		return;
+	discard_ready(s);
+	context_destroy(s->template);
+	heap_free(s);
+}
+
+static void refill(void *stock)
+{
+	struct stock *s = stock;
 	struct context *fresh;
 
 	heap_charge_to(NULL);
-	while (stock_count < STOCK_SIZE && fork_template(&fresh) == 0)
-		stock[stock_count++] = fresh;
-	refilling = false;
+	while (s->ready_count < STOCK_SIZE && fork_template(s, &fresh) == 0)
+		s->ready[s->ready_count++] = fresh;
+	if (s->closed)
+		discard_ready(s);
+	s->refilling = false;
+	stock_put(s);
 }
 
-static struct context *take_from_stock(void)
+static void start_refill(struct stock *s)
 {
-	while (stock_count) {
-		struct context *c = stock[--stock_count];
+	s->refilling = thread_start(refill, s) == 0;
+	if (s->refilling)
+		stock_get(s);
+}
+
+static struct context *take_ready(struct stock *s)
+{
+	while (s->ready_count) {
+		struct context *c = s->ready[--s->ready_count];
 
 		if (!context_lost(c))
 			return c;
@@ -52,15 +112,16 @@ static struct context *take_from_stock(void)
 	return NULL;
 }
 
-int context_spawn(struct context **ret)
+int context_spawn(struct stock *stock, struct context **ret)
 {
-	struct context *c = take_from_stock();
+	struct stock *s = stock ?: &first;
+	struct context *c = take_ready(s);
 
 	if (!c)
-		TRY(fork_template(&c));
-	spawn_count = MIN(spawn_count + 1, (unsigned)SPAWNS_BEFORE_STOCKING);
-	if (spawn_count == SPAWNS_BEFORE_STOCKING && !refilling)
-		refilling = thread_start(refill, NULL) == 0;
+		TRY(fork_template(s, &c));
+	s->spawn_count = MIN(s->spawn_count + 1, (unsigned)SPAWNS_BEFORE_STOCKING);
+	if (s->spawn_count == SPAWNS_BEFORE_STOCKING && !s->refilling)
+		start_refill(s);
 	c->regs = (struct regs){
 		.orig_rax = UINT64_MAX, .cs = USER_CS, .ss = USER_SS, .rflags = RFLAGS_INITIAL
 	};

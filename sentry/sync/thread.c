@@ -6,7 +6,8 @@
 #include "sentry/sync/wait.h"
 
 enum {
-	IDLE_MAX = 8
+	IDLE_MAX = 8,
+	JOB_CHARGE = 1, /* so that a budget is never seen to be unused while a job may charge it */
 };
 
 struct worker {
@@ -25,6 +26,7 @@ static void run_job(struct worker *w)
 	sleeper_enlist();
 	w->body(w->argument);
 	sleeper_retire();
+	budget_refund(w->budget, JOB_CHARGE);
 	w->has_job = false;
 }
 
@@ -69,6 +71,7 @@ int thread_start(void (*body)(void *argument), void *argument)
 	w->body = body;
 	w->argument = argument;
 	w->budget = heap_budget();
+	w->budget->used += JOB_CHARGE;
 	w->has_job = true;
 	if (reused)
 		kernel_wake_later(&w->has_job);

@@ -48,7 +48,7 @@ static void map_identify(struct mappable *m, struct mappable_identity *ret)
 {
 	const struct inode *inode = FILE_OF(m)->inode;
 
-	*ret = (struct mappable_identity){ inode, inode->attr.dev, inode->attr.ino,
+	*ret = (struct mappable_identity){ inode_common(inode), inode->attr.dev, inode->attr.ino,
 					   inode->sb->type->magic == TMPFS_MAGIC };
 }
 

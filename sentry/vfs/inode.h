@@ -133,6 +133,11 @@ struct inode {
 	struct attr attr;
 	/* The pipe of an open FIFO, or the socket bound here. Borrowed: its owner clears it. */
 	void *attached;
+	/*
+	 * If other file systems have inodes for the same file, the one that holds `attached` and
+	 * `locks` for them all, and that shared futexes meet on. The file system's reference.
+	 */
+	struct inode *common;
 
 	/* The rest is the VFS's own. */
 	struct mutex lock;             /* orders changes to a directory's names */
@@ -238,6 +243,11 @@ MUST_USE int inode_permission(struct inode *inode, const struct cred *cred, unsi
 MUST_USE int inode_mode_permission(const struct inode *inode, const struct cred *cred,
 				   unsigned may);
 bool inode_owner_or_capable(const struct inode *inode, const struct cred *cred);
+
+static inline struct inode *inode_common(const struct inode *inode)
+{
+	return inode->common ?: (struct inode *)inode;
+}
 
 static inline bool inode_is_dir(const struct inode *inode)
 {

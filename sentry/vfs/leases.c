@@ -13,9 +13,9 @@ static struct held_lock *lease_of(const struct file *f)
 {
 	struct held_lock *lock;
 
-	if (!f->inode->locks)
+	if (!inode_common(f->inode)->locks)
 		return NULL;
-	TAILQ_FOREACH(lock, &f->inode->locks->held, link)
+	TAILQ_FOREACH(lock, &inode_common(f->inode)->locks->held, link)
 		if (lock->file == f)
 			return lock;
 	return NULL;
@@ -131,7 +131,7 @@ int leases_break(struct inode *inode, bool writing, bool nonblock)
 	SCOPED(inode_locks) struct inode_locks *locks = NULL;
 	SCOPED(waiter) struct waiter waiter = { 0 };
 
-	if (!inode->locks)
+	if (!inode_common(inode)->locks)
 		return 0;
 	TRY(inode_locks_use(inode, &locks));
 	waiter_subscribe(&waiter, &locks->released, ALL_EVENTS);

@@ -20,11 +20,16 @@ static LIST_HEAD(, blocked) blocked_owners;
 
 int inode_locks_use(struct inode *inode, struct inode_locks **ret)
 {
+	const struct attr *shown = &inode->attr;
+
+	inode = inode_common(inode);
 	if (!inode->locks) {
 		inode->locks = NEW(struct inode_locks);
 		if (!inode->locks)
 			return -ENOMEM;
 		inode->locks->inode = inode;
+		inode->attr.dev = shown->dev;
+		inode->attr.ino = shown->ino;
 		TAILQ_INIT(&inode->locks->held);
 		LIST_INSERT_HEAD(&locked_inodes, inode->locks, link);
 	}
@@ -93,6 +98,7 @@ const struct lock_request *locks_test(const struct inode *inode, const struct lo
 {
 	const struct held_lock *lock;
 
+	inode = inode_common(inode);
 	if (!inode->locks)
 		return NULL;
 	TAILQ_FOREACH(lock, &inode->locks->held, link)
@@ -224,7 +230,7 @@ void locks_release(struct inode *inode, const void *owner)
 	SCOPED(inode_locks) struct inode_locks *locks = NULL;
 	struct held_lock *lock, *next;
 
-	if (!inode->locks || inode_locks_use(inode, &locks) < 0)
+	if (!inode_common(inode)->locks || inode_locks_use(inode, &locks) < 0)
 		return;
 	TAILQ_FOREACH_SAFE(lock, &locks->held, link, next)
 		if (lock->is.owner == owner)
@@ -266,9 +272,9 @@ void locks_show_file(const struct file *f, const void *table, struct writer *out
 	const struct held_lock *lock;
 	int number = 0;
 
-	if (!f->inode->locks)
+	if (!inode_common(f->inode)->locks)
 		return;
-	TAILQ_FOREACH(lock, &f->inode->locks->held, link) {
+	TAILQ_FOREACH(lock, &inode_common(f->inode)->locks->held, link) {
 		if (lock->is.owner != f && lock->is.owner != table)
 			continue;
 		writer_text(out, "lock:\t");

@@ -94,7 +94,7 @@ static struct context *load(const char *code, size_t len)
 {
 	struct context *c;
 
-	ck_assert_int_eq(context_spawn(&c), 0);
+	ck_assert_int_eq(context_spawn(NULL, &c), 0);
 	map(c, CODE, PAGE_SIZE, PROT_READ | PROT_EXEC);
 	map(c, DATA, PAGE_SIZE, PROT_READ | PROT_WRITE);
 	ck_assert_uint_eq(space_write_forced(context_space(c), GPTR(CODE), code, len), len);

@@ -46,7 +46,7 @@ static int load(struct task *t, void *code)
 	struct context *context;
 	struct mm *mm;
 
-	TRY(context_spawn(&context));
+	TRY(context_spawn(NULL, &context));
 	TRY(mm_create(context_space(context), &mm));
 	TRY(context_order(context, &order, 1, NULL));
 	context_write(context, GPTR(CODE), code, strlen(code));

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "gofer/proto/proto.h"
+#include "lib/ref.h"
 #include "lib/writer.h"
 #include "sentry/fs/gofer/client.h"
 #include "sentry/host/fd.h"
 #include "sentry/sync/wait.h"
 
 struct gofer {
+	struct ref ref;
 	int control;
-	bool broken;
+	bool broken, may_freeze, shares_volumes;
 	SLIST_HEAD(, channel) idle, late; /* the second still owe a reply that nobody waits for */
 	size_t channel_count, channel_limit;
 	bool opening; /* somebody is waiting on the control socket */
@@ -59,3 +61,7 @@ void gofer_release(struct gofer *g, uint32_t handle, bool now);
 
 /* Undoes one GOFER_WATCH. Does not yield. */
 void gofer_unwatch(struct gofer *g, enum gofer_queue queue, int number);
+
+/* For gofer_put(), once no inode is left. Each takes NULL. */
+void relay_destroy(struct relay *r);
+void quiet_destroy(struct quiet *q);

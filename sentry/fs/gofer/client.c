@@ -4,6 +4,7 @@
 #include "lib/log.h"
 #include "sentry/arch/cpu.h"
 #include "sentry/fs/gofer/call.h"
+#include "sentry/host/socket.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
@@ -28,10 +29,54 @@ int gofer_connect(int socket, struct gofer **ret)
 
 	if (!g)
 		return -ENOMEM;
+	ref_init(&g->ref);
 	g->control = socket;
 	g->channel_limit = GOFER_MAX_CHANNELS;
 	*ret = g;
 	return 0;
+}
+
+struct gofer *gofer_get(struct gofer *g)
+{
+	ref_get(&g->ref);
+	return g;
+}
+
+static void close_channels(struct channel *first)
+{
+	for (struct channel *channel; (channel = first); heap_free(channel)) {
+		first = SLIST_NEXT(channel, link);
+		host_close(channel->socket);
+	}
+}
+
+void gofer_put(struct gofer *g)
+{
+	if (!ref_put(&g->ref))
+		return;
+	relay_destroy(g->relay);
+	quiet_destroy(g->quiet);
+	close_channels(SLIST_FIRST(&g->idle));
+	close_channels(SLIST_FIRST(&g->late));
+	host_close(g->control);
+	heap_free(g);
+}
+
+void gofer_may_freeze(struct gofer *g)
+{
+	g->may_freeze = true;
+}
+
+void gofer_share_volumes(struct gofer *g)
+{
+	g->shares_volumes = true;
+}
+
+void gofer_dismiss(struct gofer *g)
+{
+	g->broken = true;
+	waitq_wake(&g->freed, ALL_EVENTS);
+	IGNORE(host_socket_shutdown(g->control, SHUT_RDWR));
 }
 
 static int give_up(struct gofer *g, const char *why)
@@ -67,8 +112,11 @@ static int send_control(struct gofer *g, enum gofer_op op, uint32_t subject)
 	char bytes[ARGS_OFFSET], *end = bytes + sizeof(bytes);
 	char *start = put_header(g, (struct gofer_request){ .op = op, .subject = subject }, end);
 
-	return host_send(g->control, start, end - start, NULL, 0, 0) < 0 ? give_up(g, "is gone")
-									 : 0;
+	ssize_t sent = host_send(g->control, start, end - start, NULL, 0,
+				 g->may_freeze ? MSG_DONTWAIT : 0);
+
+	/* A gofer that has been frozen for long keeps these handles until it exits. */
+	return sent == -EAGAIN ? -EAGAIN : sent < 0 ? give_up(g, "is gone") : 0;
 }
 
 void gofer_release(struct gofer *g, uint32_t handle, bool now)

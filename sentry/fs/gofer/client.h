@@ -10,9 +10,21 @@ struct gofer;
 
 /*
  * Takes over `socket`, which is adopted already. Makes no request and does not yield: the gofer may
- * still be starting. The connection lasts as long as the Sentry.
+ * still be starting. Each file system and store on it holds a reference.
  */
 MUST_USE int gofer_connect(int socket, struct gofer **ret);
+struct gofer *gofer_get(struct gofer *g);
+void gofer_put(struct gofer *g); /* does not yield */
+
+/* The host may freeze this gofer while the Sentry runs on, so nothing waits for it under the lock.
+ */
+void gofer_may_freeze(struct gofer *g);
+
+/* Other gofers may serve the same volumes, so its later mounts get common inodes (vfs/inode.h). */
+void gofer_share_volumes(struct gofer *g);
+
+/* Makes the gofer exit. Files that are open on it can still be read and written. */
+void gofer_dismiss(struct gofer *g);
 
 /* For platform_config: `opener` is the struct gofer. */
 int gofer_open_stub_file(void *opener, pid_t pid, pid_t tid, enum stub_file which);

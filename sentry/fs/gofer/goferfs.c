@@ -45,10 +45,17 @@ static void goferfs_shutdown(struct superblock *sb)
 		gofer_device_forget(LIST_FIRST(&fs->devices));
 }
 
+static void goferfs_destroy(struct superblock *sb)
+{
+	gofer_put(gofer_fs(sb)->gofer);
+	heap_free(gofer_fs(sb));
+}
+
 static const struct superblock_ops goferfs_ops = {
 	.statfs = goferfs_statfs,
 	.sync = goferfs_sync,
 	.shutdown = goferfs_shutdown,
+	.destroy = goferfs_destroy,
 };
 
 static int attach_root(struct gofer_fs *fs, unsigned index)
@@ -82,7 +89,9 @@ static int goferfs_create(const struct fs_request *request, struct superblock **
 	superblock_init(&fs->sb, &goferfs_type, &goferfs_ops);
 	SCOPED(superblock) struct superblock *sb = &fs->sb;
 
-	fs->gofer = export->gofer;
+	fs->gofer = gofer_get(export->gofer);
+	/* The first export is the root, which is the container's alone. */
+	fs->shared = export->index && fs->gofer->shares_volumes;
 	TRY(attach_root(fs, export->index));
 	*ret = MOVE(sb);
 	return 0;

@@ -141,12 +141,14 @@ static int make_inode(struct gofer_fs *fs, struct arrival *a, uint64_t stamp, st
 {
 	const struct inode_spec spec = { .mode = a->st.st_mode, .rdev = a->st.st_rdev };
 	SCOPED(heap) struct gofer_inode *gi = NEW(struct gofer_inode);
+	SCOPED(inode) struct inode *common = fs->shared ? gofer_common_inode(&a->st) : NULL;
 
-	if (!gi)
+	if (!gi || (fs->shared && !common))
 		return -ENOMEM;
 	if (a->target.left && !(gi->target = heap_copy(a->target.at, a->target.left)))
 		return -ENOMEM;
 	inode_init(&gi->inode, &fs->sb, &gofer_inode_ops, &spec);
+	gi->inode.common = MOVE(common);
 	fill_inode(gi, a, stamp);
 	a->fd = -1;
 	gi->in_tree = has_identity(a) && !RB_INSERT(inode_tree, &fs->inodes, gi);
@@ -207,6 +209,7 @@ static void gofer_destroy(struct inode *inode)
 	gofer_release(fs->gofer, gi->handle,
 		      !inode->attr.nlink && inode->attr.blocks >= LARGE_BLOCKS);
 	listing_drop(&gi->listing);
+	inode_drop(&inode->common);
 	heap_free(gi->target);
 	heap_free(gi);
 }

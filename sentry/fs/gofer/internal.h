@@ -59,6 +59,7 @@ struct gofer_inode {
 struct gofer_fs {
 	struct superblock sb;
 	struct gofer *gofer;
+	bool shared; /* see common.c */
 	RB_HEAD(inode_tree, gofer_inode) inodes;
 	LIST_HEAD(, gofer_inode) devices; /* a reference to each, while it has a name */
 	LIST_HEAD(, own_change) own_changes;
@@ -118,6 +119,9 @@ struct gofer_inode *gofer_inode_find(struct gofer_fs *fs, dev_t host_dev, ino_t 
 
 void gofer_device_make(struct inode *inode, mode_t type, dev_t rdev);
 void gofer_device_forget(struct gofer_inode *gi);
+
+/* common.c: a reference, or NULL if memory is short. */
+struct inode *gofer_common_inode(const struct stat *host);
 
 /* names.c */
 uint64_t stamp_now(void);

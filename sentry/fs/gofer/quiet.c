@@ -97,6 +97,13 @@ static void open_queue(struct gofer *g)
 	g->quiet = MOVE(q);
 }
 
+void quiet_destroy(struct quiet *q)
+{
+	if (q)
+		host_close(q->fd);
+	heap_free(q);
+}
+
 static void watch(struct quiet *q, struct gofer_inode *dir)
 {
 	dir->quiet.credit = 0;

@@ -198,6 +198,15 @@ static int open_relay(struct gofer *g)
 	return 0;
 }
 
+void relay_destroy(struct relay *r)
+{
+	if (!r)
+		return;
+	host_watch_remove(&r->queue);
+	host_close(r->queue.fd);
+	heap_free(r);
+}
+
 static int add_watch(struct gofer *g, struct gofer_inode *gi)
 {
 	SCOPED(heap) struct relayed *w = NEW(struct relayed);

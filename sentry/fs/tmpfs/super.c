@@ -128,6 +128,7 @@ static void tmpfs_shutdown(struct superblock *sb)
 
 static void tmpfs_destroy(struct superblock *sb)
 {
+	store_put(tmpfs_of(sb)->store);
 	heap_free(tmpfs_of(sb));
 }
 
@@ -163,7 +164,7 @@ static int tmpfs_mount(const struct fs_request *request, struct superblock **ret
 	SCOPED(superblock) struct superblock *sb = &fs->sb;
 
 	fs->options = options;
-	fs->store = request->data ?: store_default();
+	fs->store = store_get(request->data ?: store_default());
 	TRY(make_root(fs));
 	*ret = MOVE(sb);
 	return 0;

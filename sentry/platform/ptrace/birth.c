@@ -76,7 +76,7 @@ static int empty_template(struct tracee *t)
 	TRY((int)t->stopped.rax);
 	t->stopped = (struct regs){ 0 };
 	fpu_reset(t->fpu);
-	t->attached = t->fpu_changed = t->is_template = true;
+	t->attached = t->fpu_changed = t->context.is_template = true;
 	TRY(unmap(t, 0, STUB_BASE));
 	TRY(unmap(t, STUB_END, USER_SPACE_END));
 	tracee_park(t);
@@ -113,7 +113,7 @@ static pid_t clone_on_host(struct tracee *parent, enum clone_kind kind)
 	pid_t tid = (pid_t)tracee_run_routine(parent, traced_table()->clone,
 					      &(struct sys_args){ SYS_clone, { flags[kind] } });
 
-	if (parent->is_template)
+	if (parent->context.is_template)
 		tracee_park(parent); /* the next fork may be another thread's */
 	if (kind == CLONE_KIND_THREAD)
 		return tid;

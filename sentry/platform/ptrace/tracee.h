@@ -21,7 +21,7 @@ struct tracee {
 	struct regs stopped;   /* the guest's registers when it last stopped */
 	struct fpu_state *fpu; /* to be loaded; in `fpu_block` */
 	void *fpu_block;
-	bool attached, fpu_changed, is_template;
+	bool attached, fpu_changed;
 };
 
 static inline struct tracee *tracee_of(struct context *c)

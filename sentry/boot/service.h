@@ -1,0 +1,54 @@
+/* What server.c and join.c share: a member as the runtime sees it, and the connections to it. */
+#pragma once
+
+#include "sentry/boot/member.h"
+#include "sentry/boot/request.h"
+#include "sentry/sync/events.h"
+
+struct connection {
+	struct ref ref;
+	struct service *service; /* a reference */
+	struct host_watch watch; /* its `fd` is -1 once the runtime has hung up */
+	struct process *process; /* a reference; NULL until it has started one */
+	struct request *pending; /* is starting a process */
+	struct tty *console;     /* a reference, until the process has exited; or NULL */
+	bool is_init, detached;
+};
+
+struct service {
+	struct ref ref;
+	struct member member;
+	struct connection *first; /* init's: a reference, until the member has ended */
+	struct host_watch listener;
+	bool ready, started;
+
+	/* The rest is for a member that joined. */
+	struct connection *stand_in; /* as `first` */
+	struct host_watch gofer_watch;
+	bool ending;
+	int status; /* as a shell gives it */
+	struct waitq changed;
+};
+
+/* server.c. Takes over the reference to `gofer`, even if it gives NULL. */
+MUST_USE struct service *service_create(struct gofer *gofer);
+struct service *service_get(struct service *s);
+void service_put(struct service *s);
+DEFINE_DROP(service, service_put)
+
+/* Builds the member from the boot message, loads its init, and answers. Yields. */
+MUST_USE int service_boot(struct service *s, const struct control_boot *boot);
+
+/* Borrowed from its watch; or NULL, and `fd` is still the caller's. */
+MUST_USE struct connection *connection_open(struct service *s, int fd);
+struct connection *connection_get(struct connection *c);
+void connection_put(struct connection *c);
+void connection_send(struct connection *c, enum control_kind kind, int value);
+void connection_answer(struct connection *c, int result, enum control_blame blame);
+
+/* join.c. On success the connection is the new member's, whose own thread answers. */
+MUST_USE int join_begin(struct connection *c, struct request *request);
+MUST_USE int join_boot(struct connection *c, struct request **request);
+
+/* Ends a member that joined. The first call decides its status. Does not yield. */
+void join_end(struct service *s, int status);
