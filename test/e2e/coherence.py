@@ -160,6 +160,17 @@ def test_a_watched_path_follows_the_host(redoubt: Runtime) -> None:
                 shutil.rmtree(folder / "old")
 
 
+def stop(pid: int) -> None:
+    """Its other threads run on until the one that takes the signal has had its turn."""
+
+    def states() -> set[str]:
+        threads = Path(f"/proc/{pid}/task").iterdir()
+        return {(thread / "stat").read_text().rpartition(")")[2].split()[0] for thread in threads}
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: states() == {"T"}, "every thread has stopped")
+
+
 def test_a_task_that_waits_for_the_gofer_can_be_killed(redoubt: Runtime) -> None:
     look = "os.read(go[0], 1), os.path.exists('/opt/a/b'), os._exit(0)"
     kill = "os.write(go[1], b'.'), time.sleep(0.3), os.kill(child, 9), os.wait()[1]"
@@ -170,8 +181,9 @@ def test_a_task_that_waits_for_the_gofer_can_be_killed(redoubt: Runtime) -> None
             gofer = int(gofer_of(caller).name)
             # The first round brings in whatever these calls need of the gofer.
             ask(f"(child := os.fork()) or ({look if stopped else 'time.sleep(100)'})")
-            os.kill(gofer, signal.SIGSTOP if stopped else 0)
             try:
+                if stopped:
+                    stop(gofer)
                 check_equal(ask(f"({kill})[-1]"), "9")
             finally:
                 os.kill(gofer, signal.SIGCONT)
