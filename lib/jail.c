@@ -23,22 +23,10 @@ int jail_empty_root(void)
 	return (int)errno_result(chdir("/"));
 }
 
-static int detached_empty_mount(void)
+int jail_detach_root(void)
 {
-	const unsigned flags =
-		MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
-	SCOPED(fd) int tmpfs = (int)TRY(errno_result(fsopen("tmpfs", FSOPEN_CLOEXEC)));
-
-	TRY(errno_result(fsconfig(tmpfs, FSCONFIG_SET_STRING, "mode", "555", 0)));
-	TRY(errno_result(fsconfig(tmpfs, FSCONFIG_CMD_CREATE, NULL, NULL, 0)));
-	return (int)errno_result(fsmount(tmpfs, FSMOUNT_CLOEXEC, flags));
-}
-
-int jail_empty_root_beside(int pidfd)
-{
-	if (setns(pidfd, CLONE_NEWNS) < 0)
-		return jail_empty_root();
-	SCOPED(fd) int root = TRY(detached_empty_mount());
+	const unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC;
+	SCOPED(fd) int root = (int)TRY(errno_result(open_tree(AT_FDCWD, "/", flags)));
 
 	TRY(errno_result(fchdir(root)));
 	return (int)errno_result(chroot("."));

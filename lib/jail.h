@@ -8,11 +8,8 @@
 /* Makes an empty, read-only file system the root. The caller has a mount namespace of its own. */
 MUST_USE int jail_empty_root(void);
 
-/*
- * The same, but the caller first joins the mount namespace of the process `pidfd`, if it may. Its
- * root is then a mount that is attached nowhere, so no path leads from it into that namespace.
- */
-MUST_USE int jail_empty_root_beside(int pidfd);
+/* Changes it for a copy that is attached nowhere, so that no later mount can cover it. */
+MUST_USE int jail_detach_root(void);
 
 /* Keeps the capabilities in the mask (bit n is capability n) and drops the rest from every set. */
 MUST_USE int jail_keep_capabilities(uint64_t keep);

@@ -50,6 +50,11 @@ int mounter_proc(void)
 	return new_mount("proc", "subset", "pid");
 }
 
+int mounter_whole_proc(void)
+{
+	return new_mount("proc", NULL, NULL);
+}
+
 int mounter_attach(int mount, int dir, const char *name)
 {
 	return (int)errno_result(move_mount(mount, "", dir, name,

@@ -10,6 +10,7 @@
 MUST_USE int mounter_clone(int dir, const char *path, bool recursive);
 MUST_USE int mounter_tmpfs(const char *size); /* may be NULL */
 MUST_USE int mounter_proc(void);              /* of the caller's pid namespace; processes only */
+MUST_USE int mounter_whole_proc(void);
 
 MUST_USE int mounter_attach(int mount, int dir, const char *name);
 

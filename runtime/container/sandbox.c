@@ -10,6 +10,7 @@
 #include "runtime/container/attend.h"
 #include "runtime/container/hooks.h"
 #include "runtime/container/network.h"
+#include "runtime/container/showcase.h"
 #include "runtime/container/spawn.h"
 #include "runtime/files.h"
 
@@ -86,7 +87,6 @@ static int spawn_all(struct sandbox *s, struct spawn *spawn)
 
 	TRY(network_send_published(spawn->request, broker_end));
 	s->gofer_socket = TRY(spawn_gofer(spawn, &s->gofer));
-	spawn->gofer = &s->gofer;
 	s->control = TRY(spawn_sentry(spawn, &s->sentry));
 	spawn->sentry = &s->sentry;
 	spawn->host_network = spawn->request->policies.count && network_is_hosts(spawn->request);
@@ -170,7 +170,10 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 		TRY(save_record(s, request, plan->rootfs));
 	if (spawn.pause)
 		TRY(run_create_hooks(s, hooks));
-	return await_boot(s, request->policies.count);
+	TRY(await_boot(s, request->policies.count));
+	if (plan->boot.settings.showcase)
+		showcase_mount(s->arena, &request->config, &s->sentry, &s->gofer);
+	return 0;
 }
 
 int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
@@ -180,6 +183,7 @@ int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
 	int result = plan_sandbox(s->arena, request, &plan);
 
 	plan.boot.settings.network = network_kind(request);
+	plan.boot.settings.showcase = showcase_wanted(&request->config);
 	if (result == 0 && plan.boot.settings.listens)
 		listener =
 			TRY(record_claim(s->arena, request->options->root, request->id, &s->dir));

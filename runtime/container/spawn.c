@@ -179,7 +179,6 @@ static int arrange_fds(const struct spawn *s, int log, int *socket)
 		[SENTRY_FD_LOG] = log,
 		[SENTRY_FD_CONTROL] = *socket,
 		[SENTRY_FD_GOFER] = s->link[1],
-		[SENTRY_FD_MOUNTS] = s->gofer->pidfd,
 		[SENTRY_FD_NETWORK] = s->network[1] < 0 ? null : s->network[1],
 		[SENTRY_FD_LISTENER] = s->listener,
 	};

@@ -18,7 +18,6 @@ struct spawn {
 	const struct plan *plan;
 	const struct cgroup *cgroup;
 	int link[2], network[2]; /* to the gofer and the broker; the second ends are the Sentry's */
-	const struct child *gofer;  /* for the Sentry, which joins its mount namespace */
 	const struct child *sentry; /* for the broker, which joins its network namespace */
 	int listener;               /* or -1 */
 	bool pause, host_network;

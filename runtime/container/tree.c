@@ -147,6 +147,11 @@ static int protect(int root, const string_list *paths, int (*how)(int target))
 	return 0;
 }
 
+int host_tree_mask(int root, const string_list *paths)
+{
+	return protect(root, paths, mask);
+}
+
 static int start_on_rootfs(struct builder *b)
 {
 	const char *rootfs = b->plan->rootfs;
@@ -206,7 +211,7 @@ int host_tree_build(struct arena *a, const struct sandbox_request *request, cons
 	TRY(pin_all(a, ret->root, &request->pinned_paths));
 	TRY_IN(protect(ret->root, &plan->boot.readonly_paths, make_read_only),
 	       "linux.readonlyPaths");
-	return TRY_IN(protect(ret->root, &plan->boot.masked_paths, mask), "linux.maskedPaths");
+	return TRY_IN(host_tree_mask(ret->root, &plan->boot.masked_paths), "linux.maskedPaths");
 }
 
 int host_tree_enter(const struct host_tree *tree)

@@ -20,5 +20,8 @@ struct host_tree {
 MUST_USE int host_tree_build(struct arena *a, const struct sandbox_request *request,
 			     const struct plan *plan, struct host_tree *ret);
 
+/* Covers those of the paths that exist. It needs the host's /dev/null. */
+MUST_USE int host_tree_mask(int root, const string_list *paths);
+
 /* Makes the root read-only if it is to be, and leaves the host's tree for good. */
 MUST_USE int host_tree_enter(const struct host_tree *tree);

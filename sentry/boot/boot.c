@@ -95,13 +95,6 @@ static int start_platform(const struct control_boot *boot, struct gofer *gofer)
 	return TRY_AS(platform_start(&config), "start the %s platform", config.name ?: "default");
 }
 
-/* podman cp looks for the container's files in the mount namespace of the pid that it watches. */
-static int leave_host_root(void)
-{
-	TRY(jail_empty_root_beside(SENTRY_FD_MOUNTS));
-	return (int)errno_result(close(SENTRY_FD_MOUNTS));
-}
-
 static int boot(void)
 {
 	struct control_boot boot;
@@ -109,10 +102,11 @@ static int boot(void)
 	struct gofer *gofer;
 
 	TRY_AS(prepare_host(), "prepare the Sentry");
-	TRY_AS(leave_host_root(), "leave the host's root");
-	TRY_AS(jail_keep_capabilities(0), "drop capabilities");
+	TRY_AS(jail_empty_root(), "leave the host's root");
 	TRY_AS(request_receive(SENTRY_FD_CONTROL, 0, &request), "receive the boot message");
 	TRY(request_boot(request, &boot));
+	TRY_AS(boot.settings.showcase ? jail_detach_root() : 0, "detach the root");
+	TRY_AS(jail_keep_capabilities(0), "drop capabilities");
 	log_configure((struct log_config){ SENTRY_FD_LOG, boot.settings.log_format,
 					   boot.settings.log_level });
 	syscall_trace_to(write_trace);

@@ -29,7 +29,6 @@ enum {
 	SENTRY_FD_LOG = 2,
 	SENTRY_FD_CONTROL,
 	SENTRY_FD_GOFER,
-	SENTRY_FD_MOUNTS,   /* the gofer's pidfd, until the Sentry is in its jail */
 	SENTRY_FD_NETWORK,  /* see `network` */
 	SENTRY_FD_LISTENER, /* closed, unless `listens` */
 	SENTRY_FD_COUNT,
@@ -163,6 +162,7 @@ struct control_boot {
 		bool seccomp, strace, listens;
 		bool make_cwd, in_pod;
 		struct control_sharing sharing;
+		bool showcase; /* the runtime will mount over the root of the Sentry's namespace */
 		bool plain_init; /* signals act on pid 1 as on any process */
 	} settings;
 	const char *platform;                 /* empty: the best that works */

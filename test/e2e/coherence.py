@@ -11,7 +11,7 @@ from pathlib import Path
 from e2e.files import Ask, do
 from harness import host
 from harness.checks import check_equal, wait_until
-from harness.docker import IMAGE, Docker, in_both
+from harness.docker import IMAGE, Docker, docker_with, in_both
 from harness.oci import Runtime
 
 # Evaluates one expression a line, so that the sandbox's caches and watches last between them.
@@ -230,6 +230,17 @@ def volume_edits(docker: Docker) -> None:
             (folder / "a").write_text("text")
             (folder / "end").mkdir()
             check_equal(ask("events()"), "create:a modify:a close:a")
+
+
+def test_podman_copies_under_a_user_namespace(redoubt: Runtime) -> None:
+    podman = docker_with(redoubt, "podman")
+    flags = ["--network=none", "--uidmap=0:100000:65536", "--tmpfs=/run"]
+    with host.scratch() as folder, podman.detached(flags, "sleep", "600") as name:
+        (folder / "in").write_text("text")
+        podman("cp", folder / "in", f"{name}:/etc/").ok()
+        podman("exec", name, "cp", "/etc/in", "/etc/out").ok()
+        podman("cp", f"{name}:/etc/out", folder).ok()
+        check_equal((folder / "out").read_text(), "text")
 
 
 test_guest_writes_in_docker, test_guest_writes_in_podman = in_both(guest_writes)

@@ -96,6 +96,18 @@ def test_podman_copies_up_on_a_read_only_root(redoubt: Runtime) -> None:
     check_equal(listed.split(), [".bash_logout", ".bashrc", ".profile", "new"])
 
 
+def test_podman_top_without_options(redoubt: Runtime) -> None:
+    podman = docker_with(redoubt, "podman")
+    with podman.detached(OFFLINE, "sh", "-c", "sleep 601 & exec sleep 600") as name:
+
+        def commands() -> list[str]:
+            rows = podman("top", name).ok().splitlines()[1:]
+            listed = [row.split(maxsplit=7)[-1].strip() for row in rows]
+            return sorted(command for command in listed if command != "[redoubt-stub]")
+
+        wait_until(lambda: commands() == ["sleep 600", "sleep 601"], "both are listed")
+
+
 test_terminals_in_docker, test_terminals_in_podman = in_both(terminals)
 test_life_in_docker, test_life_in_podman = in_both(life)
 test_inspection_in_docker, test_inspection_in_podman = in_both(inspection)
