@@ -36,6 +36,7 @@ static int set_up(int config_fd)
 	(void)signal(SIGPIPE, SIG_IGN);
 	TRY(read_config(config_fd));
 	TRY_AS(loop_open(), "make its event loop");
+	TRY(inspection_start(&arena, &config.policies, &config.inspection));
 	TRY(governor_open(&arena, &config));
 	return TRY_AS(governor_confine(), "confine it");
 }
@@ -57,6 +58,8 @@ int main(int argc, char **argv)
 			    stderr);
 		return EXIT_FAILURE;
 	}
+	if (!strcmp(argv[1], CERTIFICATE_COMMAND))
+		return inspection_print_certificate(argv[2]);
 	if (start((int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10)) < 0)
 		_exit(EXIT_FAILURE);
 

@@ -19,5 +19,9 @@ const struct json_field broker_config_fields[] = {
 	FIELD(hosts, JSON_STRING, .required = true),
 	LIST(resolvers, JSON_STRING),
 	LIST(search, JSON_STRING),
+	FIELD(inspection.lineage, JSON_STRING),
+	FIELD(inspection.placeholders, JSON_MAP),
+	FIELD(inspection.host_key, JSON_U32),
+	FIELD(inspection.vault, JSON_U32),
 	{ 0 },
 };

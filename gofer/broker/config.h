@@ -1,6 +1,7 @@
 /* What the runtime tells the broker of a governed sandbox, which is a program of its own. */
 #pragma once
 
+#include "gofer/broker/http/setup.h"
 #include "lib/policy.h"
 
 #define BROKER_PROGRAM "redoubt-broker"
@@ -24,6 +25,7 @@ struct broker_config {
 	bool host_network;                      /* this namespace's loopback is the host's */
 	const char *hosts;                      /* the text of a hosts file */
 	string_list resolvers, search;
+	struct inspection_config inspection;
 };
 
 extern const struct json_field broker_config_fields[];

@@ -26,6 +26,7 @@ enum {
 static struct shown_paths shown;
 static string_list env, published;
 static const char *rootfs, *cwd, *user, *disk;
+static string_list secrets;
 static struct do_limits limits;
 static struct do_life life;
 static bool tty, no_tty;
@@ -44,6 +45,8 @@ static const struct flag flags[] = {
 	{ "tty", 't', FLAG_SWITCH, &tty, NULL,
 	  "give it a terminal, even if a stream is redirected" },
 	{ "no-tty", 'T', FLAG_SWITCH, &no_tty, NULL, "give it none, even on a terminal" },
+	{ "secret", 0, FLAG_LIST, &secrets, "NAME@HOST",
+	  "let it use the host's variable NAME at HOST, and never see it" },
 	{ "publish", 0, FLAG_LIST, &published, "[ADDR:]PORT:PORT",
 	  "let the host reach a guest's TCP port; ADDR is 127.0.0.1 by default" },
 	{ "memory", 0, FLAG_TEXT, &limits.memory, "SIZE", "limit its memory, as in 256m" },
@@ -57,7 +60,8 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
-static int describe_env(struct arena *a, struct oci_process *p)
+static int describe_env(struct arena *a, const struct sandbox_request *request,
+			struct oci_process *p)
 {
 	p->env = arena_split(a, "PATH=" OCI_DEFAULT_PATH, ' ');
 	if (p->terminal)
@@ -67,7 +71,7 @@ static int describe_env(struct arena *a, struct oci_process *p)
 			return error_set(-EINVAL, "--env: \"%s\" has no name", *entry);
 		if (strchr(*entry, '='))
 			env_set(a, &p->env, *entry);
-		else if (getenv(*entry))
+		else if (getenv(*entry) && !secrets_name(request, *entry))
 			env_set(a, &p->env, arena_printf(a, "%s=%s", *entry, getenv(*entry)));
 	}
 	return 0;
@@ -107,7 +111,7 @@ static int describe_process(const struct invocation *call, struct sandbox_reques
 		p->user.gid = p->user.uid;
 	p->cwd = path_clean(a, default_cwd(a, request), cwd ?: ".");
 	TRY(describe_terminal(p));
-	return describe_env(a, p);
+	return describe_env(a, request, p);
 }
 
 static int describe(const struct invocation *call, struct sandbox_request *ret)
@@ -127,6 +131,8 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 	TRY(shown_add(a, ret, &shown));
 	FOR_EACH(text, published)
 		TRY(network_publish(a, *text, ret));
+	FOR_EACH(text, secrets)
+		TRY(secrets_add_flag(a, *text, ret));
 	TRY(do_limit(&limits, ret));
 	return describe_process(call, ret);
 }

@@ -112,6 +112,7 @@ static int launch(const struct invocation *call, struct console *console)
 	if (strcmp(cgroup, "/") != 0)
 		return error_set(-EOPNOTSUPP, "--cgroup: sub-cgroups are not supported");
 	TRY(describe(call, &found, &wanted));
+	TRY(secrets_for_exec(call->arena, found.dir.fd, &wanted.env));
 	TRY(plan_process(call->arena, &wanted, &process));
 	TRY(console_open(&(struct console_request){ &wanted, console_socket, detach }, &fds,
 			 console));

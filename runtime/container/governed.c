@@ -9,7 +9,7 @@
 #include "runtime/files.h"
 
 /* Beside this program, as in the build's folder; or where `make install` puts it. */
-static int open_program(struct arena *a)
+int governed_open_program(struct arena *a)
 {
 	static const char *const places[] = { "", "../libexec/redoubt/" };
 	const char *self;
@@ -33,6 +33,7 @@ static int open_program(struct arena *a)
 int governed_prepare(const struct spawn *s, const struct broker *basics, struct governed_start *ret)
 {
 	const struct sandbox_request *request = s->request;
+	const struct guest_secrets *secrets = &s->plan->secrets;
 	struct log_config log = log_current();
 	struct broker_config config = {
 		.version = BROKER_CONFIG_VERSION,
@@ -47,10 +48,12 @@ int governed_prepare(const struct spawn *s, const struct broker *basics, struct 
 		.low_ports = basics->low_ports,
 		.apart = network_kind(request) == CONTROL_NETWORK_RELAYED,
 		.host_network = s->host_network,
+		.inspection = { secrets->lineage, secrets->placeholders,
+				(uint32_t)secrets->host_key },
 	};
 
 	TRY(resolver_settings(s->arena, request, &config));
-	*ret = (struct governed_start){ config, TRY(open_program(s->arena)) };
+	*ret = (struct governed_start){ config, TRY(governed_open_program(s->arena)) };
 	return 0;
 }
 
@@ -63,8 +66,11 @@ int governed_exec(struct arena *a, const struct governed_start *start, int repor
 {
 	const char *text = json_encode(a, broker_config_fields, &start->config, false);
 	SCOPED(fd) int config = TRY_AS(memory_file(text, strlen(text)), "brief the broker");
-	const int passed[] = { report, config, (int)start->config.channel,
-			       (int)start->config.log_fd };
+	const struct inspection_config *inspection = &start->config.inspection;
+	const int passed[] = {
+		(int)inspection->host_key ?: -1, (int)inspection->vault ?: -1, report, config,
+		(int)start->config.channel,      (int)start->config.log_fd
+	};
 	char *const argv[] = { BROKER_PROGRAM, arena_printf(a, "%d", report),
 			       arena_printf(a, "%d", config), NULL };
 

@@ -10,6 +10,8 @@ struct governed_start {
 	int program;
 };
 
+MUST_USE int governed_open_program(struct arena *a);
+
 /* For the broker's process, in its network namespace, while it has the runtime's rights. */
 MUST_USE int governed_prepare(const struct spawn *s, const struct broker *basics,
 			      struct governed_start *ret);

@@ -8,6 +8,7 @@
 #include "lib/policy.h"
 #include "oci/config.h"
 #include "runtime/container/channel.h"
+#include "runtime/container/secrets.h"
 
 /* The global flags. */
 struct runtime_options {
@@ -32,6 +33,8 @@ struct sandbox_request {
 	struct guest_fds fds;
 	bool starts_later; /* by another command */
 	policy_stack policies;
+	const char *secrets_from; /* the SECRETS_FILE of a snapshot or a pod, or NULL */
+	bool secrets_joined;      /* the pod's broker has its CA already */
 
 	/*
 	 * A sandbox of `do` has no state directory unless it is `named`, dies with its caller, and
@@ -51,6 +54,7 @@ struct host_mount {
 	const char *size;   /* of a tmpfs; may be NULL */
 	bool recursive;
 	bool has_children;
+	bool trust; /* TRUST_FOLDER, which the gofer makes */
 };
 
 struct plan {
@@ -58,6 +62,8 @@ struct plan {
 	LIST_OF(struct host_mount) host_mounts; /* one for each of boot.mounts */
 	const char *rootfs;                     /* absolute; NULL for the host's system folders */
 	size_t export_count, store_count;
+	struct guest_secrets secrets;
+	string_list configured_env; /* before the secrets' variables were set */
 };
 
 /* Errors name the field. */

@@ -153,6 +153,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
 		      hooks->create_container.count;
+	TRY(s->dir.path ? secrets_save(s->arena, &plan->secrets, s->dir.fd) : 0);
 	TRY(make_cgroup(s, request, &cgroup));
 	SCOPED(userns) struct userns userns = { 0 };
 
@@ -179,8 +180,11 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
 {
 	SCOPED(fd) int listener = -1;
-	struct plan plan;
+	struct plan plan = { 0 };
 	int result = plan_sandbox(s->arena, request, &plan);
+
+	result = result ?: secrets_plan(s->arena, request, &plan);
+	SCOPED(fd) int host_key = plan.secrets.host_key ?: -1;
 
 	plan.boot.settings.network = network_kind(request);
 	plan.boot.settings.showcase = showcase_wanted(&request->config);

@@ -13,6 +13,7 @@
 #include "runtime/container/mounter.h"
 #include "runtime/container/network.h"
 #include "runtime/container/tree.h"
+#include "runtime/container/vault.h"
 #include "runtime/files.h"
 
 /* Those that engines and pods look for under the Sentry's pid. It always has its own of the rest.
@@ -80,13 +81,16 @@ static int become_gofer(const struct spawn *s, int *socket)
 
 static int become_broker(const struct spawn *s, int *socket)
 {
-	const int kept[] = { *socket, s->network[0], log_current().fd, s->userns->fd };
 	bool governed = s->request->policies.count;
 	struct governed_start start;
 	struct broker broker;
 
 	TRY(leave_caller(s));
 	prctl(PR_SET_NAME, "redoubt-broker");
+	int vault = TRY(vault_start(s->arena, &s->request->policies));
+	const int kept[] = { *socket,       s->network[0], log_current().fd,
+			     s->userns->fd, vault ?: -1,   s->plan->secrets.host_key ?: -1 };
+
 	environment_forget();
 	TRY(s->request->throwaway ? 0 : network_enter(&s->request->config, s->sentry));
 	close_other_fds(0, kept, ARRAY_SIZE(kept));
@@ -101,6 +105,7 @@ static int become_broker(const struct spawn *s, int *socket)
 	 */
 	TRY(broker.shared ? userns_enter_with_mounts(s->userns) : 0);
 	userns_drop(s->userns);
+	start.config.inspection.vault = (uint32_t)vault;
 	if (governed)
 		return governed_exec(s->arena, &start, *socket);
 	TRY_AS(broker_confine(&broker, &broker_filter), "confine the broker");

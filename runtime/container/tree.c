@@ -9,6 +9,7 @@
 #include "lib/fd.h"
 #include "runtime/container/host_root.h"
 #include "runtime/container/mounter.h"
+#include "runtime/container/trust.h"
 #include "runtime/files.h"
 
 #define PLACEHOLDER_SIZE "4k"
@@ -73,9 +74,19 @@ static int export_covered(struct builder *b, const struct control_mount *guest)
 	return 0;
 }
 
+static int attach_trust(struct builder *b, const struct control_mount *guest)
+{
+	int mount = TRY(trust_attach(b->arena, b->plan, b->tree));
+
+	b->tree->exports[guest->backing.export] = (struct gofer_export){ mount, .read_only = true };
+	return 0;
+}
+
 static int attach(struct builder *b, const struct control_mount *guest,
 		  const struct host_mount *host)
 {
+	if (host->trust)
+		return attach_trust(b, guest);
 	if (guest->backing.kind == CONTROL_MOUNT_EXPORT)
 		return attach_bind(b, b->tree->root, guest, host);
 	if (guest->backing.kind == CONTROL_MOUNT_THROWAWAY)

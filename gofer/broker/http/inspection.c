@@ -1,6 +1,7 @@
 #include "gofer/broker/http/inspection.h"
 
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include "gofer/broker/http/review.h"
 #include "gofer/broker/http/tls.h"
@@ -55,6 +56,8 @@ int inspection_start(struct arena *a, const policy_stack *policies,
 		return 0;
 	SCOPED(fd) int host_key = (int)config->host_key;
 
+	/* No core dump, and no reading by another process of the same user. */
+	TRY_LIBC(prctl(PR_SET_DUMPABLE, 0), "prctl");
 	TRY(keyring_open(a, policies, config, &ring));
 	TRY(read_roots(a, policies, &roots));
 	TRY(open_authority(host_key, config->lineage));
