@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/mailbox.h"
 
@@ -122,10 +124,30 @@ size_t context_write(struct context *c, gptr dst, const void *src, size_t len)
 	return space_write(c->stub->space, dst, src, len);
 }
 
+/*
+ * Has the stub bring the pages in. If our own write met the memory limit, it would keep the memory
+ * of the process that the host kills for that, and the host would go on to kill another. A buffer
+ * that is used again makes no process grow, so it is spared the order.
+ */
+static void touch_for_writing(struct context *c, gptr dst, size_t len)
+{
+	struct grange pages = { ALIGN_DOWN(dst.addr, PAGE_SIZE), dst.addr + len };
+	struct grange *last = &c->window.touched;
+	const struct map_order order = { MEMORY_TOUCH, PROT_WRITE, .start = pages.start,
+					 .length = pages.end - pages.start };
+
+	if (pages.start >= last->start && pages.end <= last->end)
+		return;
+	*last = pages;
+	IGNORE(context_order(c, &order, 1, NULL)); /* the write meets the same fault */
+}
+
 size_t context_write_later(struct context *c, gptr dst, const void *src, size_t len)
 {
 	void *room = context_reserve(c, len);
 
+	if (!room && len >= PAGE_SIZE)
+		touch_for_writing(c, dst, len);
 	if (!room || !len)
 		return context_write(c, dst, src, len);
 	memcpy(room, src, len);

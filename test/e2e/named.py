@@ -147,6 +147,14 @@ def test_bad_requests_leave_nothing(redoubt: Runtime) -> None:
         check_equal(runtime("list", "-q").ok(), "")
 
 
+def test_a_read_that_meets_the_memory_limit_kills_only_the_reader(redoubt: Runtime) -> None:
+    hog = ("dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1")
+    with detached(redoubt, "--memory", "48m", "sleep", "600") as runtime:
+        for _ in range(10):
+            check_equal(runtime("exec", "box", *hog).status, 137)
+        check_equal(runtime("exec", "box", "echo", "alive").ok(), "alive\n")
+
+
 def test_limits_are_enforced(redoubt: Runtime) -> None:
     limits = ("--memory", "48m", "--cpus", "0.5", "--pids", "8")
     forks = "for i in $(seq 20); do sleep 600 & echo; done"

@@ -9,7 +9,7 @@ from harness.checks import Skip, check_contains, check_equal
 from harness.host import Completed, Word
 
 UID = 1000
-HOG = ["python3", "-Sc", "b'x' * (200 << 20)"]
+HOG = ["dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1"]
 
 
 def systemctl(*args: str) -> str:
