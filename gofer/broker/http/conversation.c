@@ -216,7 +216,7 @@ static void advance_requests(struct conversation *c)
 	int result = run_flow(c, f, step_request);
 
 	if (result == -EAGAIN) {
-		f->out_ended = f->in_ended && !requests_wait(c);
+		f->out_ended = f->in_ended && !(requests_wait(c) && buffer_length(&f->in));
 		f->cut = f->out_ended && f->place == FLOW_IN_BODY;
 		return;
 	}
