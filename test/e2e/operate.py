@@ -152,7 +152,7 @@ def test_events(redoubt: Runtime) -> None:
         with subprocess.Popen(argv, stdout=subprocess.PIPE) as events:
             assert events.stdout
             check_equal(json.loads(events.stdout.readline())["type"], "stats")
-            hog = redoubt("exec", container.id, "python3", "-c", "b'x' * (1 << 30)")
+            hog = redoubt("exec", container.id, "python3", "-c", "b'x' * (200 << 20)")
             redoubt("kill", container.id, "KILL").ok()
             check_equal(hog.status, 137)
             assert {"type": "oom", "id": container.id} in map(json.loads, events.stdout)
