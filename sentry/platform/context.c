@@ -3,6 +3,7 @@
 #include "sentry/host/thread.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/mailbox.h"
+#include "sentry/sync/clock.h"
 
 void context_attach(struct context *c, struct stub *stub, pid_t tid)
 {
@@ -14,9 +15,14 @@ void context_attach(struct context *c, struct stub *stub, pid_t tid)
 
 int context_clone(struct context *parent, enum clone_kind kind, struct context **ret)
 {
+	int64_t origin = parent->stub->space->clock_origin;
 	struct context *child;
 
 	TRY(platform->clone(parent, kind, &child));
+	if (kind == CLONE_KIND_FORK) {
+		child->stub->space->clock_origin = origin;
+		IGNORE(stub_tell_origin(child->stub));
+	}
 	child->regs = *context_regs(parent);
 	child->regs_loaded = true;
 	child->in_call = parent->in_call;
@@ -114,6 +120,27 @@ struct space *context_space(struct context *c)
 bool context_napping(struct context *c)
 {
 	return c->running && platform->napping && platform->napping(c);
+}
+
+int64_t context_nap_deadline(struct context *c)
+{
+	int64_t host = platform->nap_deadline ? *(volatile int64_t *)platform->nap_deadline(c) : 0;
+
+	return host ? MAX(time_add(host, -clock_origin()), 1) : 0;
+}
+
+void context_set_nap_deadline(struct context *c, int64_t deadline)
+{
+	if (!platform->nap_deadline || !deadline)
+		return;
+	context_settle(c); /* loading the FPU's state would clear it */
+	*platform->nap_deadline(c) = clock_to_host(deadline);
+}
+
+/* Any order has that effect. */
+void context_settle(struct context *c)
+{
+	IGNORE(context_order(c, &(struct map_order){ MEMORY_TOUCH }, 1, NULL));
 }
 
 unsigned context_cpu(struct context *c)

@@ -16,7 +16,8 @@
 struct space {
 	struct ref ref;
 	LIST_HEAD(, stub) stubs;
-	int memory_fd; /* the host's `mem` file, once it has been needed */
+	int memory_fd;        /* the host's `mem` file, once it has been needed */
+	int64_t clock_origin; /* as far as its vDSO is known to have it */
 };
 
 struct stub {
@@ -85,6 +86,8 @@ struct platform_ops {
 	void (*reaped)(pid_t pid); /* a child, stub or not, has given up this pid */
 	bool (*awaits)(pid_t pid); /* a birth under way accounts for this child */
 	bool (*napping)(struct context *c);
+	int64_t *(*nap_deadline)(
+		struct context *c); /* on the host's clock; the guest's to change */
 	int (*patch)(struct context *c, uint64_t site, uint64_t new_area);
 	void (*unpatch)(struct space *s, struct grange range);
 	void (*show_original)(struct space *s, uint64_t address, uint8_t *bytes, size_t len);
@@ -116,7 +119,8 @@ MUST_USE struct stub *stub_create(struct space *space);
 
 /* Enters a stub in the table. `pid` is an unreaped child that is no other stub. */
 void stub_register(struct stub *s, pid_t pid);
-struct stub *stub_find(pid_t pid); /* borrowed, or NULL */
+struct stub *stub_find(pid_t pid);  /* borrowed, or NULL */
+struct stub *stub_after(pid_t pid); /* the same, with the least pid above this one */
 
 /* The highest pid that is known to have been handed out lately. */
 pid_t stubs_newest_pid(void);
@@ -129,6 +133,9 @@ void stub_unpin(struct stub *s);
 
 DEFINE_DROP(space, space_put)
 DEFINE_DROP(stub, stub_put)
+
+/* clocks.c. Yields, unless its space knows clock_origin() already. */
+MUST_USE int stub_tell_origin(struct stub *s);
 
 /* strays.c: a clone that began at this time, after this pid, may have left a child unaccounted. */
 void strays_suspect(pid_t after, int64_t since);

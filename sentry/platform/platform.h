@@ -177,6 +177,10 @@ void stock_put(struct stock *s);
  */
 MUST_USE int context_spawn(struct stock *stock, struct context **ret);
 
+/* Moves the monotonic clocks forward, for every container. Yields. */
+MUST_USE int platform_advance_clocks(int64_t duration);
+
+
 /*
  * A context with the parent's registers and FPU, at rest until it is run. Yields. Its thread page
  * is zeroed. No memory order may be in flight in the space during a fork. Until the thread that
@@ -216,6 +220,16 @@ struct space *context_space(struct context *c);
 
 /* Any thread. Whether the guest thread waits on a host futex; the guest's own word for it. */
 bool context_napping(struct context *c);
+
+/*
+ * When a wait on a host futex that was cut short is to end, on clock_monotonic(); 0 if it has no
+ * relative timeout. Setting it yields, and holds for the guest's next such wait.
+ */
+int64_t context_nap_deadline(struct context *c);
+void context_set_nap_deadline(struct context *c, int64_t deadline);
+
+/* Stores the results that still wait, and forgets the prefetched arguments. Yields. */
+void context_settle(struct context *c);
 
 /* Any thread. The CPU time of this host thread, in nanoseconds. Yields. */
 int64_t context_cpu_time(struct context *c);

@@ -3,12 +3,14 @@
 #include "sentry/host/process.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/layout.h"
+#include "sentry/sync/clock.h"
 #include "sentry/sync/lock.h"
 
 void space_init(struct space *s)
 {
 	ref_init(&s->ref);
 	s->memory_fd = -1;
+	s->clock_origin = clock_origin();
 }
 
 struct space *space_get(struct space *s)

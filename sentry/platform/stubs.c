@@ -27,6 +27,11 @@ struct stub *stub_find(pid_t pid)
 	return RB_FIND(stub_table, &table, &(struct stub){ .pid = pid });
 }
 
+struct stub *stub_after(pid_t pid)
+{
+	return RB_NFIND(stub_table, &table, &(struct stub){ .pid = pid + 1 });
+}
+
 pid_t stubs_newest_pid(void)
 {
 	return newest_pid;

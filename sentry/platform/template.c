@@ -64,7 +64,7 @@ static bool has_rdpid(void)
 
 static void write_config(struct stub_config *config)
 {
-	config->clock_origin = clock_origin() / NS_PER_SEC;
+	config->clock_origin = clock_origin();
 	config->fpu_features = fpu_features();
 	config->has_rdpid = has_rdpid();
 	for (unsigned nr = 0; nr < ARRAY_SIZE(config->prefetch); nr++)

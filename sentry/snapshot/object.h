@@ -14,7 +14,7 @@
  * it (load_owned() sees to that). Loading may stop anywhere, so `put` must cope with an object
  * that was only created, or half filled.
  *
- * Every op may yield. The container's tasks are at rest meanwhile, and its timers do not fire.
+ * Every op may yield. The container's tasks are at rest meanwhile, though timers may fire.
  * An op that fails may leave a message with error_set(); otherwise the type is named for it.
  */
 #pragma once

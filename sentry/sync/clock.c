@@ -3,14 +3,15 @@
 #include "sentry/abi/clocks.h"
 #include "sentry/host/thread.h"
 
-static int64_t origin, coarse_resolution;
+static _Atomic int64_t origin;
+static int64_t coarse_resolution;
 
 void clocks_start(void)
 {
 	int64_t earliest = MIN(host_clock(CLOCK_MONOTONIC_COARSE), host_clock(CLOCK_MONOTONIC_RAW));
 	struct timespec tick = { 0 };
 
-	origin = MAX(earliest / NS_PER_SEC - 1, 0) * NS_PER_SEC;
+	origin = earliest - NS_PER_SEC;
 	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	coarse_resolution = tick.tv_nsec;
 }
@@ -18,6 +19,16 @@ void clocks_start(void)
 int64_t clock_origin(void)
 {
 	return origin;
+}
+
+void clocks_advance(int64_t duration)
+{
+	origin -= duration;
+}
+
+int64_t clock_to_host(int64_t deadline)
+{
+	return deadline == FOREVER ? FOREVER : MAX(time_add(deadline, origin), 1);
 }
 
 int64_t clock_monotonic(void)

@@ -6,8 +6,14 @@
 /* Starts the guest's monotonic clocks, so that they do not tell the host's uptime. */
 void clocks_start(void);
 
-/* What is subtracted from the host's monotonic clocks; a whole number of seconds. */
+/* What is subtracted from the host's monotonic clocks. It may be negative. */
 int64_t clock_origin(void);
+
+/* For platform_advance_clocks(), which tells the stubs. */
+void clocks_advance(int64_t duration);
+
+/* A deadline on clock_monotonic(), as a time on the host's clock. */
+int64_t clock_to_host(int64_t deadline);
 
 int64_t clock_monotonic(void);
 int64_t clock_realtime(void);

@@ -34,7 +34,7 @@ static struct {
 static void set_alarm(int64_t deadline)
 {
 	alarm_deadline = deadline;
-	host_poller_alarm(time_add(deadline, clock_origin()));
+	host_poller_alarm(clock_to_host(deadline));
 }
 
 void timer_arm(struct timer *timer, int64_t deadline)

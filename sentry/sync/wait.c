@@ -55,8 +55,7 @@ static void sleep_on_host(int64_t deadline)
 	kernel_unlock();
 	if (self.before_sleep)
 		self.before_sleep(&self);
-	while (!self.woken &&
-	       host_futex_wait(&self.woken, false, time_add(deadline, clock_origin())))
+	while (!self.woken && host_futex_wait(&self.woken, false, clock_to_host(deadline)))
 		continue;
 	kernel_lock();
 	set_asleep(&self, false);

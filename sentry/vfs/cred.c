@@ -241,9 +241,14 @@ gid_t gid_to_guest(const struct user_ns *ns, gid_t gid)
 	return or_overflow(id_map_inside(&ns->gid_map, gid));
 }
 
+static uint64_t next_ns_ino = FIRST_DYNAMIC_NS_INO;
+
 uint64_t namespace_next_ino(void)
 {
-	static uint64_t next = FIRST_DYNAMIC_NS_INO;
+	return next_ns_ino++;
+}
 
-	return next++;
+void namespace_reserve_ino(uint64_t ino)
+{
+	next_ns_ino = MAX(next_ns_ino, ino + 1);
 }

@@ -115,3 +115,4 @@ gid_t gid_to_guest(const struct user_ns *ns, gid_t gid);
 
 /* A fresh inode number for a namespace of any kind. */
 uint64_t namespace_next_ino(void);
+void namespace_reserve_ino(uint64_t ino); /* one from a snapshot */

@@ -1,9 +1,21 @@
-/* Credentials in a snapshot. They come back with no capability that the restorer does not give. */
+/* Credentials in a snapshot. They come back with nothing that the restorer's config does not give.
+ */
 #pragma once
 
 #include "sentry/snapshot/object.h"
 
-extern const struct object_type cred_object, user_ns_object;
+struct cred;
 
-/* Before loading: the capabilities that anyone may have in the first user namespace. */
-MUST_USE int creds_limit(struct loader *l, const uint64_t *capabilities);
+/*
+ * Either loses the capabilities that the restorer lacks. Ids that the restorer could not take are
+ * an error in a task's own credentials, and in any other (an opener's, say) become the restorer's.
+ */
+extern const struct object_type cred_object, task_cred_object;
+extern const struct object_type user_ns_object;
+
+/* Before loading. `most` is the restorer's, with all that it may use as its permitted set. */
+MUST_USE int creds_limit(struct loader *l, const struct cred *most);
+const struct cred *loader_cred(const struct loader *l); /* that one, borrowed */
+
+/* The inode number of a namespace, which no later one will get. */
+uint64_t load_namespace_ino(struct loader *l);

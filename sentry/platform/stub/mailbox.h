@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "sentry/abi/time.h"
 #include "sentry/platform/platform.h"
 #include "sentry/platform/stub/layout.h"
 
@@ -133,10 +134,10 @@ _Static_assert(offsetof(struct mailbox, regs) == MAILBOX_REGS, "as layout.h says
 _Static_assert(offsetof(struct mailbox, self) == MAILBOX_SELF, "as layout.h says");
 _Static_assert(sizeof(struct mailbox) <= SLOT_SIZE - SLOT_STACK_SIZE, "clear of the stack");
 
-/* Written once, in the template. */
+/* Written in the template. */
 struct stub_config {
 	int (*host_clock_gettime)(int id, void *time); /* in the host's vDSO, or NULL */
-	int64_t clock_origin;                          /* seconds */
+	int64_t clock_origin; /* nanoseconds; platform_advance_clocks() changes it */
 	uint64_t fpu_features;
 	bool has_rdpid;
 	struct prefetch prefetch[PREFETCH_CALLS - 8][PREFETCH_PER_CALL];
@@ -145,6 +146,12 @@ struct stub_config {
 _Static_assert(sizeof(struct stub_config) <= PAGE_SIZE, "one page");
 
 #define STUB_CONFIG_PAGE ((const struct stub_config *)STUB_CONFIG)
+
+/* A reading of one of the host's monotonic clocks, as the guest's. */
+static inline struct abi_timespec since_origin(struct abi_timespec host)
+{
+	return timespec_from_ns(host.sec * NS_PER_SEC + host.nsec - STUB_CONFIG_PAGE->clock_origin);
+}
 
 static inline uint64_t slot_address(size_t index)
 {

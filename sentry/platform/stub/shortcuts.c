@@ -52,7 +52,7 @@ static enum answer read_clock(struct mailbox *box)
 		return ANSWER_NONE;
 	host_call(SYS_clock_gettime, (uint64_t)id, (uint64_t)&now, 0, 0, 0, 0);
 	if (clock_among(id, CLOCKS_SINCE_BOOT))
-		now.sec -= STUB_CONFIG_PAGE->clock_origin;
+		now = since_origin(now);
 	return give(box, copy_to_guest(box->regs.rsi, &now, sizeof(now)) ? 0 : -EFAULT);
 }
 
@@ -85,7 +85,9 @@ static enum answer futex_wait(struct mailbox *box, struct sys_args *call, int64_
 		timeout = timespec_from_ns(op == FUTEX_WAIT_PRIVATE ? deadline
 								    : timespec_to_ns(timeout));
 		if (op == FUTEX_WAIT_BITSET_PRIVATE)
-			timeout.sec += STUB_CONFIG_PAGE->clock_origin;
+			timeout = timespec_from_ns(MAX(
+				time_add(timespec_to_ns(timeout), STUB_CONFIG_PAGE->clock_origin),
+				0));
 		call->arg[3] = (uint64_t)&timeout;
 	}
 	atomic_store_explicit(&box->napping, true, memory_order_relaxed);

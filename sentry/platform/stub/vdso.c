@@ -8,12 +8,14 @@
 #include "sentry/abi/time.h"
 #include "sentry/platform/stub/stub.h"
 
-#define EXPORTED __attribute__((visibility("default")))
+#define EXPORTED(place) __attribute__((visibility("default"), section(".entry." place)))
 
-EXPORTED int vdso_clock_gettime(int id, struct abi_timespec *ret) __asm__("__vdso_clock_gettime");
-EXPORTED int vdso_gettimeofday(struct abi_timeval *ret,
-			       struct timezone *zone) __asm__("__vdso_gettimeofday");
-EXPORTED int64_t vdso_time(int64_t *ret) __asm__("__vdso_time");
+EXPORTED("clock")
+int vdso_clock_gettime(int id, struct abi_timespec *ret) __asm__("__vdso_clock_gettime");
+EXPORTED("day")
+int vdso_gettimeofday(struct abi_timeval *ret,
+		      struct timezone *zone) __asm__("__vdso_gettimeofday");
+EXPORTED("time") int64_t vdso_time(int64_t *ret) __asm__("__vdso_time");
 
 static int read_clock(int id, struct abi_timespec *ret)
 {
@@ -24,7 +26,7 @@ static int read_clock(int id, struct abi_timespec *ret)
 	int error = config->host_clock_gettime(id, ret);
 
 	if (!error && clock_among(id, CLOCKS_SINCE_BOOT))
-		ret->sec -= config->clock_origin;
+		*ret = since_origin(*ret);
 	return error;
 }
 

@@ -18,7 +18,15 @@ SECTIONS
 	.dynamic : { *(.dynamic) } :text :dynamic
 	.eh_frame_hdr : { *(.eh_frame_hdr) } :text :unwind
 	.eh_frame : { KEEP(*(.eh_frame)) } :text
-	.text : { *(.text*) *(.rodata*) }
+	/* The programs in a snapshot have looked these up, so they never move. */
+	.text 0x800 : {
+		*(.entry.clock)
+		. = 0x200;
+		*(.entry.day)
+		. = 0x400;
+		*(.entry.time)
+		*(.text*) *(.rodata*)
+	}
 	/DISCARD/ : { *(.comment) *(.note*) *(.data*) *(.bss*) *(.got*) }
 }
 

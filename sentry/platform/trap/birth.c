@@ -75,7 +75,7 @@ static pid_t start_thread(struct trap_context *parent, const struct clone_order 
 static pid_t await_token(struct trap_context *parent, struct birth *birth)
 {
 	while (!birth->pid) {
-		int64_t deadline = deadline_after(BIRTH_POLL) + clock_origin();
+		int64_t deadline = clock_to_host(deadline_after(BIRTH_POLL));
 
 		if (UNLOCKED(host_futex_wait(&birth->pid, 0, deadline)) || birth->pid)
 			continue;

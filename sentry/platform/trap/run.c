@@ -264,6 +264,11 @@ static bool napping(struct context *c)
 	return trap_context(c)->box->napping;
 }
 
+static int64_t *nap_deadline(struct context *c)
+{
+	return &trap_context(c)->box->wait_deadline;
+}
+
 static void destroy(struct context *c)
 {
 	struct trap_context *t = trap_context(c);
@@ -294,6 +299,7 @@ const struct platform_ops trap_platform = {
 	.reaped = gate_note_death,
 	.awaits = gate_awaits,
 	.napping = napping,
+	.nap_deadline = nap_deadline,
 	.patch = patch_site,
 	.unpatch = unpatch_range,
 	.show_original = patches_show_original,
