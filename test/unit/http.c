@@ -35,7 +35,8 @@ static int review(struct conversation *c, const struct http_request *request, st
 	if (!named && strcmp(request->authority.host, "b.test") != 0)
 		return error_set(-EACCES, "denied");
 	http_rewrite(&request->head, &(struct rewriting){ &key, named, named }, head);
-	*ret = named ? &masks : NULL;
+	if (named)
+		*ret = &masks;
 	return 0;
 }
 
@@ -300,6 +301,16 @@ TEST(a_secret_is_masked_in_every_part_of_a_reply)
 		hang_up(SIDE_SERVER);
 		ck_assert_str_eq(passed(SIDE_SERVER), OK "\r\n" STARS " sk-01");
 	}
+}
+
+TEST(a_reply_with_no_length_does_not_carry_a_later_one_past_the_mask)
+{
+	begin();
+	guest("GET / HTTP/1.1\r\nHost: b.test\r\n\r\n");
+	server(OK "\r\n");
+	guest(GET "X: PLACEHOLDER\r\n\r\n");
+	server(SECRET "\n");
+	ck_assert_str_eq(passed(SIDE_SERVER), OK "\r\n" STARS "\n");
 }
 
 TEST(a_reply_that_is_cut_short_gives_no_part_of_a_secret)

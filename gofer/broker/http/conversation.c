@@ -73,17 +73,18 @@ static int read_request(struct flow *f, struct reader *in, struct http_request *
 	return http_authority_of(&ret->head, &ret->authority, &ret->proxied);
 }
 
-static struct exchange exchange_of(const struct http_head *head)
+static enum exchange exchange_of(const struct http_head *head)
 {
-	return (struct exchange){ text_like(head->method, "CONNECT") ? EXCHANGE_CONNECT
-				  : http_asks_for_websocket(head)    ? EXCHANGE_WEBSOCKET
-				  : text_is(head->method, "HEAD")    ? EXCHANGE_HEAD
-								     : EXCHANGE_ORDINARY };
+	if (text_like(head->method, "CONNECT"))
+		return EXCHANGE_CONNECT;
+	if (http_asks_for_websocket(head))
+		return EXCHANGE_WEBSOCKET;
+	return text_is(head->method, "HEAD") ? EXCHANGE_HEAD : EXCHANGE_ORDINARY;
 }
 
-static bool may_switch(const struct exchange *e)
+static bool may_switch(enum exchange e)
 {
-	return e->kind == EXCHANGE_WEBSOCKET || e->kind == EXCHANGE_CONNECT;
+	return e == EXCHANGE_WEBSOCKET || e == EXCHANGE_CONNECT;
 }
 
 static int start_request(struct conversation *c, struct flow *f, struct reader *in)
@@ -92,14 +93,14 @@ static int start_request(struct conversation *c, struct flow *f, struct reader *
 	struct http_request request;
 
 	TRY(read_request(f, in, &request));
-	struct exchange e = exchange_of(&request.head);
+	enum exchange e = exchange_of(&request.head);
 
-	if (may_switch(&e) && (f->body.framing.kind != HTTP_BY_LENGTH || f->body.framing.length))
+	if (may_switch(e) && (f->body.framing.kind != HTTP_BY_LENGTH || f->body.framing.length))
 		return error_set(-EBADMSG, "it has a body and asks to switch protocols");
-	TRY(c->ops->review(c, &request, &head, &e.masks));
+	TRY(c->ops->review(c, &request, &head, &c->from[SIDE_SERVER].mask.patterns));
 	buffer_add(&f->out, buffer_view(&head));
 	c->queue[c->queued++] = e;
-	f->place = may_switch(&e) ? FLOW_AWAITS_SWITCH : FLOW_IN_BODY;
+	f->place = may_switch(e) ? FLOW_AWAITS_SWITCH : FLOW_IN_BODY;
 	return 0;
 }
 
@@ -132,39 +133,39 @@ static int check_maskable(const struct http_head *head)
 	return 0;
 }
 
-static int expect_body(struct flow *f, const struct http_head *head, const struct exchange *e)
+static int expect_body(struct flow *f, const struct http_head *head, enum exchange e)
 {
 	f->body = (struct http_body){ 0 };
 	TRY(http_framing_of(head, &f->body.framing));
-	if (e->kind == EXCHANGE_HEAD || head->status == STATUS_NO_CONTENT ||
+	if (e == EXCHANGE_HEAD || head->status == STATUS_NO_CONTENT ||
 	    head->status == STATUS_NOT_MODIFIED)
 		f->body.framing = (struct http_framing){ HTTP_BY_LENGTH, 0 };
-	else if (e->masks)
+	else if (f->mask.patterns)
 		TRY(check_maskable(head));
 	f->place = FLOW_IN_BODY;
 	return 0;
 }
 
 /* Whether this reply ends HTTP on the connection. */
-static int switches(const struct http_head *head, const struct exchange *e)
+static int switches(const struct http_head *head, enum exchange e)
 {
 	if (head->status != STATUS_SWITCHING)
-		return e->kind == EXCHANGE_CONNECT && head->status < STATUS_REDIRECTION;
-	if (e->kind != EXCHANGE_WEBSOCKET || !http_lists(head, "upgrade", "websocket"))
+		return e == EXCHANGE_CONNECT && head->status < STATUS_REDIRECTION;
+	if (e != EXCHANGE_WEBSOCKET || !http_lists(head, "upgrade", "websocket"))
 		return error_set(-EBADMSG, "it switches to a protocol that was not asked for");
 	return true;
 }
 
 static int answer_oldest(struct conversation *c, struct flow *f, const struct http_head *head)
 {
-	const struct exchange e = c->queue[0];
-	bool switched = TRY(switches(head, &e));
+	const enum exchange e = c->queue[0];
+	bool switched = TRY(switches(head, e));
 
 	if (switched)
-		f->place = e.masks ? FLOW_FRAMES : FLOW_OPAQUE;
+		f->place = f->mask.patterns ? FLOW_FRAMES : FLOW_OPAQUE;
 	else
-		TRY(expect_body(f, head, &e));
-	if (may_switch(&e))
+		TRY(expect_body(f, head, e));
+	if (may_switch(e))
 		c->from[SIDE_GUEST].place = switched ? FLOW_OPAQUE : FLOW_AT_HEAD;
 	memmove(c->queue, c->queue + 1, --c->queued * sizeof(e));
 	return 0;
@@ -180,7 +181,6 @@ static int start_reply(struct conversation *c, struct flow *f, struct reader *in
 		return in->left ? -ECONNRESET : -EAGAIN;
 	TRY(http_take_lines(in, &f->scanned, &lines));
 	TRY(http_parse_reply(lines, &head));
-	f->mask.patterns = c->queue[0].masks;
 	if (head.status >= STATUS_OK || head.status == STATUS_SWITCHING)
 		TRY(answer_oldest(c, f, &head));
 	buffer_add(&f->out, text_take(&lines, strlen("HTTP/1.1 200")));

@@ -28,8 +28,9 @@ struct conversation;
 
 struct conversation_ops {
 	/*
-	 * Writes the head that the server gets, and sets `*masks` if the reply is to be masked. Or
-	 * it refuses, with a message for the guest: -EACCES if the rules deny the request.
+	 * Writes the head that the server gets, or refuses with a message for the guest: -EACCES if
+	 * the rules deny the request. Setting `*masks` masks all that the server sends from now on,
+	 * since an earlier reply with no length could run on into this one.
 	 */
 	int (*review)(struct conversation *c, const struct http_request *request,
 		      struct buffer *head, const struct mask_patterns **masks);
@@ -54,14 +55,11 @@ struct flow {
 	struct mask mask;
 };
 
-struct exchange {
-	enum {
-		EXCHANGE_ORDINARY,
-		EXCHANGE_HEAD,
-		EXCHANGE_WEBSOCKET,
-		EXCHANGE_CONNECT
-	} kind;
-	const struct mask_patterns *masks;
+enum exchange {
+	EXCHANGE_ORDINARY,
+	EXCHANGE_HEAD,
+	EXCHANGE_WEBSOCKET,
+	EXCHANGE_CONNECT
 };
 
 /* It starts as all zeroes but for `ops`. The caller uses the first two lines of each flow. */
@@ -69,7 +67,7 @@ struct conversation {
 	const struct conversation_ops *ops;
 	struct flow from[SIDE_COUNT];
 
-	struct exchange queue[CONVERSATION_PIPELINE_MAX]; /* requests whose reply has not begun */
+	enum exchange queue[CONVERSATION_PIPELINE_MAX]; /* requests whose reply has not begun */
 	size_t queued;
 	struct websocket websocket;
 	struct buffer refusal;

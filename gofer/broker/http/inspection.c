@@ -8,6 +8,7 @@
 #include "lib/certificates.h"
 #include "lib/error.h"
 #include "lib/fd.h"
+#include "lib/log.h"
 
 enum {
 	/* With this much waiting in a direction, its source is not read. It exceeds any head. */
@@ -89,8 +90,10 @@ static bool is_tls(const struct inspection *i)
 
 static void fail_handshake(struct inspection *i, enum side peer)
 {
-	error_prefix(-EPROTO, "TLS with the %s", peer == SIDE_GUEST ? "guest" : "server");
-	if (peer == SIDE_SERVER) {
+	if (peer == SIDE_GUEST) {
+		log_debug("the guest's TLS for %s failed: %s", i->review.host, error_message());
+	} else {
+		error_prefix(-EPROTO, "TLS with the server");
 		review_record_refusal(&i->review, "the server must be verified");
 		tls_reject(&i->tls[SIDE_GUEST]);
 	}

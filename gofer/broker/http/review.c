@@ -167,7 +167,8 @@ static int review_request(struct conversation *c, const struct http_request *req
 		return error_set(-EBADMSG, "its headers are too long with their secrets");
 	if (record(&h) < 0)
 		return error_set(-EACCES, "the audit log cannot be written");
-	*masks = r->masks ? &r->ring->masks : NULL;
+	if (r->masks)
+		*masks = &r->ring->masks;
 	return 0;
 }
 
