@@ -23,6 +23,12 @@ static const struct json_field scope_fields[] = {
 	{ 0 },
 };
 
+static const struct json_field pod_fields[] = {
+	JSON_FIELD("id", struct oci_pod, id, JSON_STRING, .required = true),
+	JSON_FIELD("sentry", struct oci_pod, sentry, JSON_OBJECT, .fields = host_process_fields),
+	{ 0 },
+};
+
 static const struct json_field record_fields[] = {
 	JSON_FIELD("version", struct oci_record, version, JSON_U32, .required = true),
 	JSON_FIELD("id", struct oci_record, id, JSON_STRING, .required = true),
@@ -36,6 +42,7 @@ static const struct json_field record_fields[] = {
 	JSON_LIST("cgroups", struct oci_record, cgroups, JSON_STRING),
 	JSON_LIST("cgroupsMade", struct oci_record, cgroups_made, JSON_STRING),
 	JSON_FIELD("scope", struct oci_record, scope, JSON_OBJECT, .fields = scope_fields),
+	JSON_FIELD("pod", struct oci_record, pod, JSON_OBJECT, .fields = pod_fields),
 	JSON_FIELD("resources", struct oci_record, resources, JSON_OBJECT,
 		   .fields = oci_resources_fields),
 	JSON_FIELD("process", struct oci_record, process, JSON_OBJECT, .fields = oci_process_fields,

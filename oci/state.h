@@ -30,6 +30,12 @@ struct oci_scope {
 	const char *unit, *bus;
 };
 
+/* In a member's record, `sentry` is its stand-in, and the Sentry that serves it is here. */
+struct oci_pod {
+	const char *id; /* of the pod's sandbox; NULL outside a pod */
+	struct oci_host_process sentry;
+};
+
 struct oci_record {
 	uint32_t version;
 	const char *id, *bundle, *rootfs, *created;
@@ -38,6 +44,7 @@ struct oci_record {
 	string_list cgroups;      /* the container's directory in each hierarchy */
 	string_list cgroups_made; /* those that are ours to remove, parents first */
 	struct oci_scope scope;
+	struct oci_pod pod;
 	struct oci_resources resources; /* the limits that hold now; no device rules */
 	struct oci_process process;
 	struct oci_hooks hooks;
