@@ -60,6 +60,12 @@ a terminal. It never has the caller's.
 *--user* _uid_[:_gid_]
 	Run as this user of the guest's.
 
+*--secret* _name_@_host_
+	Let the guest use your variable _name_ at _host_, and never see it. The guest's
+	variable holds a placeholder, which the broker replaces in the headers of HTTPS
+	requests to _host_; it masks the value in the replies. The host is also allowed.
+	May be repeated.
+
 *--publish* [_addr_:]_port_:_port_
 	Listen on the host at the first TCP port, and pass connections to whatever listens
 	on the second in the guest. _addr_ is 127.0.0.1 by default; an IPv6 address goes
