@@ -43,6 +43,7 @@ const struct json_field policy_fields[] = {
 	LIST_FIELD("egressInspect", struct policy, egress.inspect),
 	JSON_FIELD("connectionsPerMinute", struct policy, egress.connections_per_minute, JSON_U64),
 	JSON_FIELD("bytesPerSecond", struct policy, egress.bytes_per_second, JSON_U64),
+	LIST_FIELD("resolvers", struct policy, egress.resolvers),
 	JSON_FIELD("extraCa", struct policy, egress.extra_ca, JSON_STRING),
 	JSON_LIST("secrets", struct policy, secrets, JSON_OBJECT, .fields = secret_fields),
 	JSON_FIELD("execTimeoutMs", struct policy, limits.exec_timeout_ms, JSON_U64),
@@ -70,7 +71,8 @@ struct policy policy_empty(const char *origin)
 		.denied_calls = absent("syscalls.deny", origin),
 		.egress = { .allow = { true, { "egress.allow", NULL, origin } },
 			    .deny = absent("egress.deny", origin),
-			    .inspect = absent("egress.inspect", origin) },
+			    .inspect = absent("egress.inspect", origin),
+			    .resolvers = absent("egress.resolvers", origin) },
 	};
 }
 

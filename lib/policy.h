@@ -47,7 +47,8 @@ enum policy_file_list {
 struct policy_egress {
 	struct policy_list allow, deny, inspect;
 	uint64_t connections_per_minute, bytes_per_second; /* 0: no limit */
-	const char *extra_ca; /* a PEM file that the broker trusts too; may be NULL */
+	struct policy_list resolvers; /* addresses that the broker asks, in place of the host's */
+	const char *extra_ca;         /* a PEM file that the broker trusts too; may be NULL */
 };
 
 struct policy_secret {

@@ -2,6 +2,7 @@
 #include "sentry/abi/file.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/policy.h"
 #include "syscalls/path.h"
 
 #define MAX_LISTING KIB(128)
@@ -86,7 +87,9 @@ SYSCALL(getcwd)
 
 static int may_enter(struct task *t, const struct path *path)
 {
-	return inode_is_dir(path_inode(path)) ? vfs_access(path, t->cred, MAY_EXEC) : -ENOTDIR;
+	if (!inode_is_dir(path_inode(path)))
+		return -ENOTDIR;
+	return vfs_access(path, t->cred, MAY_EXEC) ?: policy_check(path, MAY_EXEC);
 }
 
 SYSCALL(chdir)

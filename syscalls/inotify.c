@@ -1,5 +1,6 @@
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/policy.h"
 #include "syscalls/path.h"
 
 #define INOTIFY_BITS                                                                               \
@@ -40,6 +41,7 @@ SYSCALL(inotify_add_watch)
 
 	FOUND_ARG(path, AT_FDCWD, ARG_PTR(1), flags);
 	TRY(vfs_access(&path, t->cred, MAY_READ));
+	TRY(policy_check(&path, MAY_READ));
 	return inotify_watch(f, path_inode(&path), mask);
 }
 

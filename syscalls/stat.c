@@ -8,6 +8,7 @@
 #include "sentry/abi/file.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/registry.h"
 #include "syscalls/path.h"
 
@@ -308,7 +309,8 @@ static long access_at(struct task *t, int dirfd, gptr text, unsigned mode, unsig
 	TRY(path_arg_in(t, dirfd, text, lookup_flags_of(flags), &arg));
 	arg.name.cred = cred;
 	TRY(vfs_lookup(&arg.name, 0, &path));
-	return vfs_access(&path, cred, mode);
+	TRY(vfs_access(&path, cred, mode));
+	return policy_permits(&path, mode) ? 0 : -EACCES;
 }
 
 SYSCALL(access)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/xattr.h>
 
+#include "gofer/fs/access.h"
 #include "gofer/fs/request.h"
 #include "lib/fd.h"
 
@@ -35,7 +36,7 @@ static int disarm(int fd)
 
 int serve_open_write(struct request *r)
 {
-	SCOPED(fd) int fd = TRY(open_subject(r, O_RDWR));
+	SCOPED(fd) int fd = TRY(open_subject(r, access_write_mode(r->subject)));
 
 	if (r->subject->nosuid)
 		TRY(disarm(fd));
@@ -94,6 +95,7 @@ int serve_getxattr(struct request *r)
 	const char *name;
 
 	TRY(read_xattr_name(r, &name));
+	TRY(strcmp(name, GOFER_CAPABILITY_XATTR) ? access_check(r->subject, ACCESS_READ) : 0);
 	w->wanted += TRY(errno_result(getxattr(fd_name(r->subject->fd).text, name,
 					       w->bytes + w->wanted, GOFER_MAX_DATA)));
 	return 0;

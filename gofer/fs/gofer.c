@@ -10,8 +10,11 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "gofer/fs/access.h"
+#include "gofer/fs/landlock.h"
 #include "gofer/fs/message.h"
 #include "gofer/fs/request.h"
+#include "gofer/fs/stub_files.h"
 #include "lib/fd.h"
 #include "lib/jail.h"
 #include "lib/log.h"
@@ -38,7 +41,6 @@ struct channel {
 extern const struct sock_fprog gofer_filter;
 
 static const struct gofer_config *config;
-static _Atomic int sandbox_proc = -1;
 static struct channel channels[GOFER_MAX_CHANNELS];
 static size_t channel_count;
 static cpu_set_t allowed_cpus;
@@ -108,7 +110,6 @@ static int serve_one(struct channel *c)
 		TRY(message_receive(c->socket, c->request, sizeof(c->request), &r.received_fd));
 
 	r.args = reader_of(c->request, len);
-	r.proc = sandbox_proc;
 	TRY(request_serve(&r));
 	TRY(send_reply(c->socket, &r));
 	follow_sender(c, r.cpu);
@@ -200,8 +201,7 @@ static int receive_proc(void)
 	int proc;
 
 	TRY(message_receive(config->socket, &nothing, sizeof(nothing), &proc));
-	sandbox_proc = proc;
-	return 0;
+	return stub_files_use(proc);
 }
 
 static NORETURN void serve(int first_channel)
@@ -281,6 +281,15 @@ static int settle(void)
 	return (int)errno_result(fchdir(config->own_fds));
 }
 
+static int enforce_rules(void)
+{
+	access_init(config);
+	if (!landlock_applies(config))
+		return 0;
+	TRY(stub_files_fork_deputy());
+	return landlock_confine(config);
+}
+
 int gofer_serve(const struct gofer_config *given)
 {
 	config = given;
@@ -288,6 +297,7 @@ int gofer_serve(const struct gofer_config *given)
 	TRY(settle());
 	TRY(nodes_init(config->exports, config->export_count, TRY(make_room_for_fds())));
 	TRY(jail_keep_capabilities(KEPT_CAPABILITIES));
+	TRY(enforce_rules());
 	int first_channel = TRY(open_channel());
 
 	TRY(jail_install_filter(&gofer_filter));

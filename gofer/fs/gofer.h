@@ -13,12 +13,14 @@
 #pragma once
 
 #include "gofer/proto/proto.h"
+#include "lib/access_map.h"
 
 /* A directory or file, in any open mode. The Sentry names it by its index. */
 struct gofer_export {
 	int fd;
 	bool read_only;
 	bool nosuid; /* set-user-id and set-group-id files and file capabilities cannot be made */
+	access_place place;
 };
 
 struct gofer_config {
@@ -30,7 +32,10 @@ struct gofer_config {
 	 */
 	const int *stores;
 	size_t store_count;
-	int ledger; /* from gofer_open_ledger(), which may have failed */
+	int ledger;                      /* from gofer_open_ledger(), which may have failed */
+	const struct access_map *access; /* NULL: no rules on files */
+	const struct access_identity *identities;
+	size_t identity_count;
 };
 
 /*

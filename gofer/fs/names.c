@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "gofer/fs/access.h"
 #include "gofer/fs/pinned.h"
 #include "gofer/fs/request.h"
 #include "lib/fd.h"
@@ -152,11 +153,13 @@ static mode_t first_mode(const struct gofer_create *how)
 static int create_file(struct request *r, const struct gofer_create *how, const char *name,
 		       int flags)
 {
+	TRY(access_check_entry(r->subject, name, S_IFREG));
+	flags |= access_create_mode(r->subject, name);
 	SCOPED(fd)
-	int fd = TRY(open_beneath(r->subject->fd, name, O_RDWR | flags, first_mode(how)));
+	int fd = TRY(open_beneath(r->subject->fd, name, flags, first_mode(how)));
 	struct node *file;
 
-	TRY(node_of_file(r->subject, fd, &file));
+	TRY(node_of_file(r->subject, name, fd, &file));
 	give_away(file, how);
 	reply_node(r, file);
 	return reply_fd(r, fd_move(&fd));
@@ -193,10 +196,12 @@ int serve_create(struct request *r)
 	TRY(pinned_check(r->subject->fd, name));
 	if (S_ISREG(how.mode))
 		return create_file(r, &how, name, O_CREAT | O_EXCL);
+	TRY(access_check_entry(r->subject, name, how.mode));
 	TRY(make_name(r->subject->fd, &how, name, target));
 	TRY(node_step(r->subject, name, &made));
 	/* By now the name may be that of something else, such as a read-only export. */
-	if (!made->read_only && check_mode(made, how.mode) == 0)
+	if (!made->read_only && access_check(made, ACCESS_WRITE) == 0 &&
+	    check_mode(made, how.mode) == 0)
 		give_away(made, &how);
 	reply_node(r, made);
 	return 0;
@@ -234,6 +239,7 @@ int serve_link(struct request *r)
 	TRY(read_last_name(r, &name));
 	TRY(check_same_place(r->subject, file));
 	TRY(pinned_check(r->subject->fd, name));
+	TRY(access_check_link(file, r->subject, name));
 	/* What is followed is our own link to the pinned file, even if that is a link itself. */
 	return (int)errno_result(
 		linkat(AT_FDCWD, fd_name(file->fd).text, r->subject->fd, name, AT_SYMLINK_FOLLOW));
@@ -245,6 +251,7 @@ static int remove_name(struct request *r, int flags)
 
 	TRY(read_last_name(r, &name));
 	TRY(pinned_check(r->subject->fd, name));
+	TRY(access_check_entry(r->subject, name, flags & AT_REMOVEDIR ? S_IFDIR : S_IFREG));
 	return (int)errno_result(unlinkat(r->subject->fd, name, flags));
 }
 
@@ -275,6 +282,7 @@ int serve_rename(struct request *r)
 	TRY(check_same_place(r->subject, new_dir));
 	TRY(pinned_check(r->subject->fd, old_name));
 	TRY(pinned_check(new_dir->fd, new_name));
+	TRY(access_check_rename(r->subject, old_name, new_dir, new_name));
 	if (new_dir != r->subject)
 		TRY(node_check_beneath(new_dir));
 	return (int)errno_result(

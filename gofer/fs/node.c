@@ -8,6 +8,7 @@
 #include <sys/statfs.h>
 #include <sys/utsname.h>
 
+#include "gofer/fs/access.h"
 #include "lib/fd.h"
 
 enum {
@@ -150,6 +151,7 @@ static void inherit_restrictions(struct node *draft, const struct statx *st)
 		if (is_file(&roots[i], st)) {
 			draft->read_only |= exports[i].read_only;
 			draft->nosuid |= exports[i].nosuid;
+			draft->place = exports[i].place;
 		}
 	}
 }
@@ -180,7 +182,8 @@ static int complete(struct node *draft, bool is_root)
 	draft->birth = st.stx_btime;
 	draft->mount = st.stx_mnt_id;
 	draft->type = st.stx_mode & S_IFMT;
-	if (S_ISREG(draft->type))
+	access_settle(draft, &st);
+	if (S_ISREG(draft->type) && !(draft->flags & GOFER_NODE_NO_READ))
 		open_for_reading(draft);
 	return 0;
 }
@@ -211,12 +214,13 @@ int node_attach(uint32_t export, struct node **ret)
 		.export = (uint16_t) export,
 		.read_only = exports[export].read_only,
 		.nosuid = exports[export].nosuid,
+		.place = exports[export].place,
 	};
 
 	return publish(&draft, true, ret);
 }
 
-static int publish_child(const struct node *dir, int fd, struct node **ret)
+static int publish_child(const struct node *dir, const char *name, int fd, struct node **ret)
 {
 	struct node draft = {
 		.fd = fd,
@@ -228,17 +232,18 @@ static int publish_child(const struct node *dir, int fd, struct node **ret)
 		.mount = dir->mount,
 	};
 
+	access_place_child(&draft, dir, name);
 	return publish(&draft, false, ret);
 }
 
 int node_step(const struct node *dir, const char *name, struct node **ret)
 {
-	return publish_child(dir, TRY(open_beneath(dir->fd, name, O_PATH, 0)), ret);
+	return publish_child(dir, name, TRY(open_beneath(dir->fd, name, O_PATH, 0)), ret);
 }
 
-int node_of_file(const struct node *dir, int fd, struct node **ret)
+int node_of_file(const struct node *dir, const char *name, int fd, struct node **ret)
 {
-	return publish_child(dir, TRY(pin(fd)), ret);
+	return publish_child(dir, name, TRY(pin(fd)), ret);
 }
 
 /* Gives the caller a reference: a new one, or the Sentry's. */

@@ -18,6 +18,8 @@ struct node {
 	uint16_t type; /* S_IFMT bits */
 	uint16_t export;
 	bool read_only, nosuid;
+	access_place place;     /* in the rules, by its name */
+	access_place alias;     /* that of another name, whose denials apply too; or 0 */
 	_Atomic uint32_t depth; /* how far below its export's root it was last seen */
 	uint64_t mount;
 	struct statx_timestamp birth;
@@ -35,7 +37,7 @@ MUST_USE int node_attach(uint32_t export, struct node **ret);
 MUST_USE int node_step(const struct node *dir, const char *name, struct node **ret);
 
 /* The same for a file of `dir` that is open as `fd`, which stays the caller's. */
-MUST_USE int node_of_file(const struct node *dir, int fd, struct node **ret);
+MUST_USE int node_of_file(const struct node *dir, const char *name, int fd, struct node **ret);
 
 /* -EBADMSG if the Sentry does not hold this handle. */
 MUST_USE int node_get(uint32_t handle, struct node **ret);

@@ -1,6 +1,7 @@
 /* The table of permitted requests, and the checks that stand in front of every handler. */
 #include "gofer/fs/request.h"
 
+#include "gofer/fs/access.h"
 #include "lib/fd.h"
 
 enum {
@@ -8,6 +9,9 @@ enum {
 	IN_DIRECTORY = ON_HANDLE | 1 << 1,
 	WRITES = 1 << 2,
 	TAKES_FD = 1 << 3,
+	/* For the rules on files. The handlers check those on a directory's names. */
+	READS_IT = 1 << 4,
+	CHANGES_IT = WRITES | 1 << 5,
 };
 
 static const struct operation {
@@ -17,7 +21,7 @@ static const struct operation {
 	[GOFER_ATTACH] = { serve_attach },
 	[GOFER_WALK] = { serve_walk, IN_DIRECTORY },
 	[GOFER_LOOKUP] = { serve_lookup, IN_DIRECTORY },
-	[GOFER_LIST] = { serve_list, IN_DIRECTORY },
+	[GOFER_LIST] = { serve_list, IN_DIRECTORY | READS_IT },
 	[GOFER_SYNC] = { serve_sync, IN_DIRECTORY },
 	[GOFER_SYNC_FS] = { serve_sync_fs, IN_DIRECTORY | WRITES },
 	[GOFER_CREATE] = { serve_create, IN_DIRECTORY | WRITES },
@@ -26,14 +30,14 @@ static const struct operation {
 	[GOFER_UNLINK] = { serve_unlink, IN_DIRECTORY | WRITES },
 	[GOFER_RMDIR] = { serve_rmdir, IN_DIRECTORY | WRITES },
 	[GOFER_RENAME] = { serve_rename, IN_DIRECTORY | WRITES },
-	[GOFER_OPEN_READ] = { serve_open_read, ON_HANDLE },
-	[GOFER_OPEN_WRITE] = { serve_open_write, ON_HANDLE | WRITES },
-	[GOFER_SETATTR] = { serve_setattr, ON_HANDLE | WRITES },
+	[GOFER_OPEN_READ] = { serve_open_read, ON_HANDLE | READS_IT },
+	[GOFER_OPEN_WRITE] = { serve_open_write, ON_HANDLE | CHANGES_IT },
+	[GOFER_SETATTR] = { serve_setattr, ON_HANDLE | CHANGES_IT },
 	[GOFER_GETXATTR] = { serve_getxattr, ON_HANDLE },
 	[GOFER_LISTXATTR] = { serve_listxattr, ON_HANDLE },
-	[GOFER_SETXATTR] = { serve_setxattr, ON_HANDLE | WRITES },
-	[GOFER_REMOVEXATTR] = { serve_removexattr, ON_HANDLE | WRITES },
-	[GOFER_WATCH] = { serve_watch, ON_HANDLE },
+	[GOFER_SETXATTR] = { serve_setxattr, ON_HANDLE | CHANGES_IT },
+	[GOFER_REMOVEXATTR] = { serve_removexattr, ON_HANDLE | CHANGES_IT },
+	[GOFER_WATCH] = { serve_watch, ON_HANDLE | READS_IT },
 	[GOFER_OPEN_QUEUE] = { serve_open_queue },
 	[GOFER_STORE_FILE] = { serve_store_file },
 	[GOFER_READ_ONLY] = { serve_read_only, TAKES_FD },
@@ -58,6 +62,8 @@ static int check_subject(struct node *subject, unsigned needs)
 		return -ENOTDIR;
 	if ((needs & WRITES) && subject->read_only)
 		return -EROFS;
+	TRY(needs & READS_IT ? access_check(subject, ACCESS_READ) : 0);
+	TRY((needs & CHANGES_IT) == CHANGES_IT ? access_check(subject, ACCESS_WRITE) : 0);
 	return S_ISDIR(subject->type) ? node_check_beneath(subject) : 0;
 }
 

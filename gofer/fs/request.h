@@ -16,7 +16,6 @@ struct handed {
 struct request {
 	const struct gofer_config *config;
 	struct handed *handed;
-	int proc; /* of the sandbox's pid namespace, or -1 */
 
 	uint32_t index;       /* the subject as it was sent */
 	struct node *subject; /* for operations on a handle */

@@ -97,7 +97,15 @@ enum gofer_node_flag {
 	GOFER_NODE_TRACKED = 1 << 4, /* a file's moves on when it is renamed or loses a name */
 	GOFER_NODE_LOCAL = 1 << 5,   /* fstat() waits for no server, and names match exactly */
 	GOFER_NODE_LAYERED = 1 << 6, /* an overlay: the first change replaces a file by a copy */
+	/* What the rules say of the name by which it was found. */
+	GOFER_NODE_NO_READ = 1 << 7,
+	GOFER_NODE_NO_WRITE = 1 << 8,
 };
+
+/* The upper half of the flags is the access_place of another name of the file, which is denied. */
+#define GOFER_NODE_ALIAS_SHIFT 16
+#define GOFER_NODE_RULES                                                                           \
+	(GOFER_NODE_NO_READ | GOFER_NODE_NO_WRITE | UINT32_MAX << GOFER_NODE_ALIAS_SHIFT)
 
 /* Unless it is an error, it has a descriptor, and a blob follows: a link's target, or nothing. */
 struct gofer_node {

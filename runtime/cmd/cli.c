@@ -28,6 +28,12 @@ static const struct flag global_flags[] = {
 	{ "strace", 0, FLAG_SWITCH, &options.strace, NULL, "log each of the guest's system calls" },
 	{ "allow-metadata", 0, FLAG_SWITCH, &options.allow_metadata, NULL,
 	  "let guests reach the cloud metadata addresses" },
+	{ "policy", 0, FLAG_TEXT, &options.policy, "FILE",
+	  "hold every new sandbox to this policy" },
+	{ "policy-dir", 0, FLAG_TEXT, &options.policy_dir, "DIR",
+	  "the policies that pods may name (/etc/redoubt/policies)" },
+	{ "require-named-policy", 0, FLAG_SWITCH, &options.require_named_policy, NULL,
+	  "refuse a container that names no policy" },
 	{ "version", 'v', FLAG_SWITCH, &show_version, NULL, "print the version" },
 	{ 0 },
 };

@@ -9,6 +9,7 @@
 #include "runtime/container/network.h"
 #include "runtime/container/shown.h"
 #include "runtime/files.h"
+#include "runtime/policy/choose.h"
 
 #define DEFAULT_DISK GIB(2)
 
@@ -25,7 +26,7 @@ enum {
 
 static struct shown_paths shown;
 static string_list env, published;
-static const char *rootfs, *cwd, *user, *disk;
+static const char *rootfs, *cwd, *user, *disk, *policy;
 static string_list secrets;
 static struct do_limits limits;
 static struct do_life life;
@@ -54,6 +55,7 @@ static const struct flag flags[] = {
 	  "limit it to the time of N processors, as in 0.5" },
 	{ "pids", 0, FLAG_TEXT, &limits.pids, "N", "limit its processes and threads" },
 	{ "disk", 0, FLAG_TEXT, &disk, "SIZE", "limit what its private layers hold (2g)" },
+	{ "policy", 0, FLAG_TEXT, &policy, "FILE", "hold it to this policy" },
 	{ "name", 0, FLAG_TEXT, &life.name, "ID", "let other commands use it under this id" },
 	{ "detach", 'd', FLAG_SWITCH, &life.detach, NULL, "print its id and leave it running" },
 	{ "ttl", 0, FLAG_TEXT, &life.ttl, "TIME", "end a detached sandbox after this long (20m)" },
@@ -121,6 +123,7 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 	*ret = (struct sandbox_request){ call->options, .throwaway = true, .disk = DEFAULT_DISK };
 	if (path_resolve(a, ".", &ret->bundle) < 0)
 		ret->bundle = "/";
+	TRY(policy_choose_own(a, policy, ret));
 	oci_config_default(a, &ret->config);
 	ret->config.root = (struct oci_root){ 0 };
 	if (rootfs)

@@ -62,6 +62,7 @@ struct plan {
 	LIST_OF(struct host_mount) host_mounts; /* one for each of boot.mounts */
 	const char *rootfs;                     /* absolute; NULL for the host's system folders */
 	size_t export_count, store_count;
+	LIST_OF(struct access_identity) identities; /* for boot.access */
 	struct guest_secrets secrets;
 	string_list configured_env; /* before the secrets' variables were set */
 };

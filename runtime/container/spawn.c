@@ -53,7 +53,10 @@ static int become_gofer(const struct spawn *s, int *socket)
 	const int kept[] = { *socket, s->link[0], log_current().fd, s->userns->fd };
 	struct gofer_config config = { .socket = s->link[0],
 				       .export_count = s->plan->export_count,
-				       .store_count = s->plan->store_count };
+				       .store_count = s->plan->store_count,
+				       .access = s->plan->boot.access,
+				       .identities = s->plan->identities.at,
+				       .identity_count = s->plan->identities.count };
 	struct host_tree tree = { 0 };
 
 	close_other_fds(STDERR_FILENO + 1, kept, ARRAY_SIZE(kept));

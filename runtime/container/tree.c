@@ -203,6 +203,17 @@ static int start_on_scaffold(struct builder *b)
 	return make_lower_layer(b);
 }
 
+static void place_exports(const struct builder *b)
+{
+	FOR_EACH(mount, b->plan->boot.mounts) {
+		const struct control_backing *backing = &mount->backing;
+
+		if (backing->kind <= CONTROL_MOUNT_THROWAWAY || backing->copy_up)
+			b->tree->exports[backing->export].place =
+				access_place_of(b->plan->boot.access, mount->destination);
+	}
+}
+
 int host_tree_build(struct arena *a, const struct sandbox_request *request, const struct plan *plan,
 		    struct host_tree *ret)
 {
@@ -216,6 +227,8 @@ int host_tree_build(struct arena *a, const struct sandbox_request *request, cons
 	else
 		TRY_AS(start_on_rootfs(&b), "root.path: mount %s", plan->rootfs);
 	TRY(attach_all(&b));
+	if (plan->boot.access)
+		place_exports(&b);
 	/* If this fails, the Sentry finds out why. */
 	if (plan->boot.settings.make_cwd)
 		IGNORE(make_in_root(a, ret->root, plan->boot.process.cwd, true));

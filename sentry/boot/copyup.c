@@ -122,7 +122,7 @@ static int copy_entry(struct copier *c, const char *name)
 			   &(struct attr_change){ ATTR_MODE, attr.mode & ALLPERMS });
 }
 
-int copy_up(const struct fs_context *fs, struct mount *from, struct mount *to)
+int copy_up(const struct fs_context *fs, struct mount *from, struct mount *to, bool has_rules)
 {
 	SCOPED(heap) char *buffer = heap_buffer(COPY_CHUNK);
 	struct copier c = { fs, { from, from->root }, { to, to->root }, .buffer = buffer };
@@ -135,6 +135,8 @@ int copy_up(const struct fs_context *fs, struct mount *from, struct mount *to)
 
 		TAILQ_REMOVE(&c.left, entry, link);
 		result = result ?: copy_entry(&c, entry->name);
+		if (has_rules && result == -EACCES)
+			result = 0;
 	}
-	return result;
+	return has_rules && result == -EACCES ? 0 : result;
 }

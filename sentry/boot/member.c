@@ -5,6 +5,7 @@
 #include "sentry/kernel/seccomp.h"
 #include "sentry/net/broker.h"
 #include "sentry/sync/heap.h"
+#include "syscalls/denied.h"
 #include "syscalls/dispatch.h"
 
 static LIST_HEAD(, member) members; /* the newest first */
@@ -130,6 +131,7 @@ int member_build(struct member *m, const struct control_boot *boot)
 {
 	TRY(make_container(m, boot));
 	heap_charge_to(&m->container->heap);
+	TRY_AS(denied_calls_install(m->container, boot), "take over the denied calls");
 	if (boot->settings.seccomp)
 		TRY_AS(make_profile(m, boot), "linux.seccomp: compile it");
 	m->is_pod = boot->settings.in_pod && member_is_first(m);

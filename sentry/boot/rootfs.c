@@ -14,6 +14,7 @@
 #include "sentry/kernel/ipc/mqueue.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/registry.h"
 
 enum {
@@ -123,7 +124,7 @@ static int fill_from_covered(struct builder *b, const struct control_mount *spec
 	SCOPED(mount) struct mount *covered = NULL;
 
 	TRY(gofer_mount(b->gofer, spec->backing.export, MOUNT_RDONLY, &covered));
-	return copy_up(b->fs, covered, tmpfs);
+	return copy_up(b->fs, covered, tmpfs, b->boot->access);
 }
 
 static int add_mount(struct builder *b, size_t index)
@@ -253,6 +254,21 @@ static int furnish_tree(struct builder *b)
 	return TRY_IN(protect(b, &boot->masked_paths, mask), "linux.maskedPaths");
 }
 
+/* Last, so that the rules stand in the way of nothing that makes the tree. */
+static int impose_rules(struct builder *b)
+{
+	struct container *c = b->container;
+
+	if (!b->boot->access)
+		return 0;
+	TRY_AS(file_policy_create(b->boot->access, &c->file_policy),
+	       "take over the rules on files");
+	for (size_t i = 0; i < b->boot->mounts.count; i++)
+		file_policy_place(c->file_policy, b->mounts[i]->sb,
+				  b->boot->mounts.at[i].destination);
+	return 0;
+}
+
 int rootfs_build(struct container *c, struct gofer *gofer, const struct control_boot *boot)
 {
 	SCOPED(heap) struct mount **mounts = heap_array(boot->mounts.count, sizeof(struct mount *));
@@ -269,5 +285,5 @@ int rootfs_build(struct container *c, struct gofer *gofer, const struct control_
 	       "make the namespaces");
 	TRY_AS(boot_fs_context(c, 0, &fs), "enter the root");
 	b.fs = fs;
-	return furnish_tree(&b);
+	return furnish_tree(&b) ?: impose_rules(&b);
 }

@@ -112,6 +112,32 @@ static void code_seccomp_rule(struct codec *c, struct control_seccomp_rule *rule
 	}
 }
 
+/* A map starts with its own size. */
+static void code_access(struct codec *c, const void **map)
+{
+	struct reader bytes = { 0 };
+	uint32_t size = 0;
+
+	if (c->out) {
+		writer_blob(c->out, *map ?: "", *map ? ((const struct access_map *)*map)->size : 0);
+		return;
+	}
+	c->error = c->error ?: reader_blob(&c->in, &bytes);
+	*map = bytes.left ? bytes.at : NULL;
+	if (*map && (READ(&bytes, &size) < 0 || size != sizeof(size) + bytes.left))
+		c->error = -EBADMSG;
+}
+
+static void code_policies(struct codec *c, struct control_boot *boot)
+{
+	code_access(c, &boot->access);
+	CODE_EACH(c, call, boot->denied_calls)
+	{
+		code_string(c, &call->name);
+		code_string(c, &call->rule);
+	}
+}
+
 static void code_boot(struct codec *c, struct control_boot *boot)
 {
 	CODE(c, boot->settings);
@@ -134,6 +160,7 @@ static void code_boot(struct codec *c, struct control_boot *boot)
 	{
 		code_seccomp_rule(c, rule);
 	}
+	code_policies(c, boot);
 	code_process(c, &boot->process);
 }
 

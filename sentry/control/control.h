@@ -17,6 +17,7 @@
 
 #include <sys/resource.h>
 
+#include "lib/access_map.h"
 #include "lib/arena.h"
 #include "lib/error.h"
 #include "lib/reader.h"
@@ -135,6 +136,10 @@ struct control_seccomp_rule {
 	LIST_OF(struct control_comparison) comparisons;
 };
 
+struct control_denied_call {
+	const char *name, *rule;
+};
+
 /* What SENTRY_FD_NETWORK is. */
 enum control_network {
 	CONTROL_NETWORK_NONE,
@@ -170,6 +175,8 @@ struct control_boot {
 	LIST_OF(struct control_device) devices;
 	LIST_OF(struct control_sysctl) sysctls;
 	LIST_OF(struct control_seccomp_rule) seccomp_rules;
+	LIST_OF(struct control_denied_call) denied_calls;
+	const void *access;                /* a struct access_map, perhaps not aligned; or NULL */
 	const char *hostname, *domainname; /* empty: those of the host's UTS namespace */
 	const char *uid_map, *gid_map;     /* of the host's user namespace, if the config has one */
 	const char *id;

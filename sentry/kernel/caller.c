@@ -5,6 +5,7 @@
 #include "sentry/vfs/context.h"
 #include "sentry/vfs/landlock.h"
 #include "sentry/vfs/owner.h"
+#include "sentry/vfs/policy.h"
 
 const struct cred *caller_cred(void)
 {
@@ -18,6 +19,13 @@ struct path caller_root(void)
 	const struct task *t = task_current();
 
 	return t && t->fs ? t->fs->root : (struct path){ 0 };
+}
+
+struct file_policy *caller_file_policy(void)
+{
+	const struct task *t = task_current();
+
+	return t ? t->container->file_policy : NULL;
 }
 
 uint64_t caller_limit(int resource)

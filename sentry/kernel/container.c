@@ -5,6 +5,7 @@
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
+#include "sentry/vfs/policy.h"
 
 #define KILL_AGAIN_DELAY (50 * NS_PER_MS)
 
@@ -72,6 +73,8 @@ void container_put(struct container *c)
 	}
 	if (c->stock)
 		stock_put(MOVE(c->stock));
+	file_policy_put(MOVE(c->file_policy));
+	heap_free(MOVE(c->denied_calls));
 	heap_free(MOVE(c->system_state));
 }
 

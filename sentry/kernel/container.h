@@ -53,6 +53,8 @@ struct container {
 	struct ns_set *ns;
 	struct user_ns *user_ns;
 	struct pid_ns *pid_ns;
+	struct file_policy *file_policy;   /* a reference, or NULL */
+	struct denied_calls *denied_calls; /* a heap block, or NULL */
 	struct system_state *system_state; /* made on first use */
 
 	TAILQ_HEAD(, task) tasks; /* by `in_container`; zombies too */

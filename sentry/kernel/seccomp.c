@@ -101,23 +101,33 @@ static struct verdict judge(struct seccomp *newest, const struct seccomp_data *c
 	return worst;
 }
 
+static const struct {
+	int nr;
+	uint32_t shortcut;
+} shortcuts[] = {
+	{ SYS_getpid, SHORTCUT_IDS },        { SYS_gettid, SHORTCUT_IDS },
+	{ SYS_getuid, SHORTCUT_IDS },        { SYS_geteuid, SHORTCUT_IDS },
+	{ SYS_getgid, SHORTCUT_IDS },        { SYS_getegid, SHORTCUT_IDS },
+	{ SYS_sched_yield, SHORTCUT_YIELD }, { SYS_rt_sigprocmask, SHORTCUT_SIGMASK },
+	{ SYS_futex, SHORTCUT_FUTEX },       { SYS_clock_gettime, SHORTCUT_CLOCKS },
+};
+
+uint32_t shortcut_of_call(int nr)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(shortcuts); i++) {
+		if (shortcuts[i].nr == nr)
+			return shortcuts[i].shortcut;
+	}
+	return 0;
+}
+
 static uint32_t shortcuts_to_deny(struct seccomp *s)
 {
-	static const struct {
-		int nr;
-		uint32_t shortcut;
-	} calls[] = {
-		{ SYS_getpid, SHORTCUT_IDS },        { SYS_gettid, SHORTCUT_IDS },
-		{ SYS_getuid, SHORTCUT_IDS },        { SYS_geteuid, SHORTCUT_IDS },
-		{ SYS_getgid, SHORTCUT_IDS },        { SYS_getegid, SHORTCUT_IDS },
-		{ SYS_sched_yield, SHORTCUT_YIELD }, { SYS_rt_sigprocmask, SHORTCUT_SIGMASK },
-		{ SYS_futex, SHORTCUT_FUTEX },       { SYS_clock_gettime, SHORTCUT_CLOCKS },
-	};
 	uint32_t denied = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-		judge(s, &(struct seccomp_data){ calls[i].nr, AUDIT_ARCH_X86_64 });
-		denied |= s->always_allowed[calls[i].nr] ? 0 : calls[i].shortcut;
+	for (size_t i = 0; i < ARRAY_SIZE(shortcuts); i++) {
+		judge(s, &(struct seccomp_data){ shortcuts[i].nr, AUDIT_ARCH_X86_64 });
+		denied |= s->always_allowed[shortcuts[i].nr] ? 0 : shortcuts[i].shortcut;
 	}
 	return denied;
 }

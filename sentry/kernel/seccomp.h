@@ -18,6 +18,9 @@ DEFINE_DROP(seccomp, seccomp_put)
 /* In place of the container's dispatch, when `t->seccomp` is set. `call` is `t->call`. Yields. */
 long seccomp_dispatch(struct task *t, const struct sys_args *call);
 
+/* The SHORTCUT_ bit by which a stub would answer the call, or 0. */
+uint32_t shortcut_of_call(int nr);
+
 /* A SECCOMP_MODE_ value, and how many filters there are. */
 int seccomp_mode(const struct task *t);
 unsigned seccomp_filter_count(const struct task *t);

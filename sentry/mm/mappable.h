@@ -38,6 +38,9 @@ struct mappable_ops {
 	/* Makes mmap's checks on the file: open mode, noexec, append-only, seals, type. Yields. */
 	int (*grant)(struct mappable *m, const struct map_request *request, struct map_grant *ret);
 
+	/* Optional. mprotect was refused these rights, which a grant had left out. Yields. */
+	void (*refused)(struct mappable *m, int prot);
+
 	void (*identify)(struct mappable *m, struct mappable_identity *ret);
 	void (*name)(struct mappable *m, struct writer *w); /* as /proc/PID/maps shows it */
 

@@ -10,8 +10,11 @@ static int check_mapping(const struct mm_caller *caller, const struct mapping *m
 	struct mapping after = *m;
 
 	after.prot = prot;
-	if (prot & ~m->max_prot)
+	if (prot & ~m->max_prot) {
+		if (m->file && m->file->ops->refused)
+			m->file->ops->refused(m->file, prot & ~m->max_prot);
 		return -EACCES;
+	}
 	if (m->flags & MAPPING_SEALED)
 		return -EPERM;
 	if (!mapping_is_data(&after) || mapping_is_data(m))

@@ -4,6 +4,7 @@
 #include "sentry/net/rights.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/landlock.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/vfs.h"
 
 #define NAME_OFFSET offsetof(struct sockaddr_un, sun_path)
@@ -143,6 +144,7 @@ static int find_path(const struct unix_socket *u, const char *text, struct socke
 	struct inode *inode = path_inode(&path);
 
 	TRY(inode_permission(inode, t->cred, MAY_WRITE));
+	TRY(policy_check(&path, MAY_WRITE));
 
 	struct unix_socket *found =
 		S_ISSOCK(inode->attr.mode) ? inode_common(inode)->attached : NULL;

@@ -9,6 +9,7 @@
 #include "sentry/vfs/landlock.h"
 #include "sentry/vfs/locks.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 #include "sentry/vfs/xattr.h"
 
@@ -28,6 +29,11 @@ int vfs_access(const struct path *path, const struct cred *cred, unsigned may)
 	if (may)
 		TRY(dentry_permission_now(path->dentry, cred, may));
 	return changes ? mount_check_writable(path->mount) : 0;
+}
+
+int path_check_writable(const struct path *path)
+{
+	return mount_check_writable(path->mount) ?: policy_check(path, MAY_WRITE);
 }
 
 int vfs_getattr(const struct path *path, struct attr *ret)
@@ -164,7 +170,7 @@ int vfs_setattr(const struct path *path, const struct cred *cred, const struct a
 		checked.atime = inode_now();
 	if (change->mask & ATTR_MTIME_NOW)
 		checked.mtime = change->mask & ATTR_ATIME_NOW ? checked.atime : inode_now();
-	TRY(mount_check_writable(path->mount));
+	TRY(path_check_writable(path));
 	TRY(dentry_refresh(path->dentry));
 	return apply_change(path->dentry, cred, &checked);
 }
@@ -178,7 +184,7 @@ int vfs_chown(const struct path *path, const struct cred *cred, uid_t uid, gid_t
 		.gid = gid,
 	};
 
-	TRY(mount_check_writable(path->mount));
+	TRY(path_check_writable(path));
 	TRY(dentry_refresh(path->dentry));
 	if (!inode_is_dir(inode))
 		clear_mode_bits(inode, set_id_bits(inode, cred), &change);
@@ -201,7 +207,7 @@ int vfs_set_flags(const struct path *path, const struct cred *cred, unsigned fla
 {
 	struct inode *inode = path_inode(path);
 
-	TRY(mount_check_writable(path->mount));
+	TRY(path_check_writable(path));
 	TRY(vfs_get_flags(path));
 	if (!inode_owner_or_capable(inode, cred))
 		return -EPERM;
@@ -244,7 +250,7 @@ int vfs_truncate(const struct path *path, const struct cred *cred, int64_t size)
 
 	if (!inode_is_regular(inode))
 		return inode_is_dir(inode) ? -EISDIR : -EINVAL;
-	TRY(mount_check_writable(path->mount));
+	TRY(path_check_writable(path));
 	TRY(dentry_permission_now(path->dentry, cred, MAY_WRITE));
 	TRY(leases_break(inode, true, false));
 	TRY(landlock_check(cred, path, LANDLOCK_TRUNCATE));

@@ -21,6 +21,7 @@ struct dentry {
 
 	/* The rest is the VFS's own. */
 	bool pseudo;
+	uint16_t place;              /* in its superblock's policy, or 0 if that is not known yet */
 	unsigned asking;             /* lookups under way, which may still be reading an old name */
 	struct dentry_name *renamed; /* the latest name, and those older ones */
 	LIST_HEAD(, mount) mounts;   /* on it, in any namespace */

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "sentry/vfs/caller.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 
 #define FILE_OF(m) CONTAINER_OF(m, struct file, mappable)
@@ -36,12 +37,22 @@ static int map_grant(struct mappable *m, const struct map_request *request, stru
 		grant.max_prot &= ~PROT_EXEC;
 	if (request->prot & ~grant.max_prot & PROT_EXEC)
 		return -EPERM;
+	if (request->prot & PROT_EXEC)
+		TRY(policy_check(&f->path, MAY_EXEC));
+	else if (!policy_permits(&f->path, MAY_EXEC))
+		grant.max_prot &= ~PROT_EXEC;
 	if (!f->ops->map)
 		return -ENODEV;
 	TRY(f->ops->map(f, request, &grant));
 	file_touch_accessed(f);
 	*ret = grant;
 	return 0;
+}
+
+static void map_refused(struct mappable *m, int prot)
+{
+	if (prot & PROT_EXEC)
+		IGNORE(policy_check(&FILE_OF(m)->path, MAY_EXEC));
 }
 
 static void map_identify(struct mappable *m, struct mappable_identity *ret)
@@ -85,6 +96,7 @@ const struct mappable_ops file_mappable_ops = {
 	.get = map_get,
 	.put = map_put,
 	.grant = map_grant,
+	.refused = map_refused,
 	.identify = map_identify,
 	.name = map_name,
 	.count = map_count,

@@ -8,6 +8,7 @@
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/dentry.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 
 enum {
@@ -68,6 +69,7 @@ static void superblock_put(struct superblock *sb)
 	if (!ref_put(&sb->ref))
 		return;
 	user_ns_put(sb->user_ns);
+	file_policy_put(sb->policy);
 	if (sb->ops->destroy)
 		sb->ops->destroy(sb);
 	else

@@ -139,6 +139,8 @@ struct inode {
 	 */
 	struct inode *common;
 
+	uint16_t alias; /* the place in the rules of another name of it, which is denied; or 0 */
+
 	/* The rest is the VFS's own. */
 	struct mutex lock;             /* orders changes to a directory's names */
 	unsigned flags;                /* FS_NODUMP_FL and FS_NOATIME_FL */
@@ -209,7 +211,9 @@ struct superblock {
 	unsigned flags;          /* MS_SYNCHRONOUS and kin, which are only shown */
 	struct user_ns *user_ns; /* whose root administers it */
 	uint64_t last_ino;
-	int64_t writers; /* files open for writing */
+	int64_t writers;            /* files open for writing */
+	struct file_policy *policy; /* a reference, or NULL */
+	uint16_t place;             /* of its root, in that */
 	struct mutex rename_lock;
 	struct mount *internal_mount; /* of its pseudo files; borrowed */
 	LIST_HEAD(, mark) marks;

@@ -3,6 +3,7 @@
 
 #include "sentry/vfs/landlock.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 #include "sentry/vfs/walk.h"
 
@@ -37,6 +38,7 @@ int entry_create(const struct path *dir, struct dentry *negative, const struct c
 	bool device = S_ISBLK(spec->mode) || (S_ISCHR(spec->mode) && spec->rdev);
 
 	TRY(mount_check_writable(dir->mount));
+	TRY(policy_check_make(dir->mount, negative, spec->mode, spec->rdev));
 	TRY(landlock_check_make(cred, dir, spec->mode));
 	TRY(may_add_to(dir->dentry, cred));
 	if (device && !cred_capable(cred, CAP_MKNOD))
@@ -135,6 +137,7 @@ int vfs_link(const struct path *existing, const struct pathname *name)
 	TRY(mount_check_writable(w.at.mount));
 	if (existing->mount != w.at.mount)
 		return -EXDEV;
+	TRY(policy_check_link(w.at.mount, existing->dentry, d));
 	TRY(may_link(existing->dentry, name->cred));
 	TRY(landlock_check_move(name->cred, w.at.mount, existing->dentry, d, LANDLOCK_MOVE_LINK));
 	TRY(may_add_to(w.at.dentry, name->cred));
@@ -182,6 +185,7 @@ static int remove_entry(struct walk *w, bool as_dir)
 		return -ENOENT;
 	if (!as_dir && w->trailing_slash)
 		return inode_is_dir(d->inode) ? -EISDIR : -ENOTDIR;
+	TRY(policy_check_remove(w->at.mount, d));
 	TRY(landlock_check(w->cred, &w->at, as_dir ? LANDLOCK_REMOVE_DIR : LANDLOCK_REMOVE_FILE));
 	TRY(may_remove(w->at.dentry, d, w->cred, as_dir));
 	if (dentry_is_mountpoint_in(d, w->at.mount->ns) || d->inode == path_inode(&w->at))
@@ -307,6 +311,7 @@ static int rename_entries(const struct rename *r)
 	bool exchange = r->flags & RENAME_EXCHANGE;
 
 	TRY(check_rename_names(r));
+	TRY(policy_check_rename(r->source->at.mount, r->from, r->to));
 	TRY(landlock_check_move(r->source->cred, r->source->at.mount, r->from, r->to,
 				exchange ? LANDLOCK_MOVE_EXCHANGE : LANDLOCK_MOVE_RENAME));
 	if (r->from->inode == r->to->inode)

@@ -1,5 +1,6 @@
 /* Opening by name: finding or making the file, and the checks that come before file_open(). */
 #include "sentry/vfs/landlock.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 #include "sentry/vfs/walk.h"
 
@@ -63,6 +64,7 @@ static int open_confined(const struct path *path, const struct cred *cred, unsig
 
 	if (denied & landlock_needed(path_inode(path), flags))
 		return -EACCES;
+	TRY(policy_check(path, rights_needed(flags)));
 	TRY(file_open(path, flags, cred, ret));
 	(*ret)->landlock_denied = denied & LANDLOCK_AFTER_OPEN;
 	return 0;
@@ -149,6 +151,7 @@ static int open_unnamed(const struct pathname *name, const struct path *dir, uns
 	SCOPED(dentry) struct dentry *d = NULL;
 
 	TRY(mount_check_writable(dir->mount));
+	TRY(policy_check(dir, MAY_WRITE));
 	TRY(dentry_permission(dir->dentry, name->cred, MAY_WRITE | MAY_EXEC));
 	struct inode_spec spec = inode_spec_in(path_inode(dir), name, S_IFREG | mode);
 
@@ -199,6 +202,7 @@ int vfs_open_exec(const struct pathname *name, unsigned flags, struct file **ret
 
 	TRY(vfs_lookup(name, flags, &path));
 	TRY(check_open(&path, name->cred, O_RDONLY, MAY_EXEC));
+	TRY(policy_check(&path, MAY_EXEC));
 	TRY(landlock_check(name->cred, &path, LANDLOCK_EXECUTE));
 	TRY(open_confined(&path, name->cred, O_RDONLY, &f));
 	TRY(file_deny_write(f));

@@ -50,6 +50,9 @@ static inline int mount_check_writable(const struct mount *m)
 	return mount_is_read_only(m) ? -EROFS : 0;
 }
 
+/* The same, and the rules on files too. Yields. */
+MUST_USE int path_check_writable(const struct path *path);
+
 /* The mount on exactly this place, borrowed; or NULL. */
 struct mount *mount_at(const struct mount *parent, const struct dentry *d);
 

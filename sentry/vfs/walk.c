@@ -1,6 +1,7 @@
 #include "sentry/vfs/walk.h"
 
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 
 #define LOOKUP_SCOPED (LOOKUP_BENEATH | LOOKUP_IN_ROOT)
@@ -128,7 +129,7 @@ const char LOOKUP_REST_CREATING[] = "";
 int walk_lookup_new(struct walk *w, struct dentry **ret)
 {
 	if (w->too_long || w->trailing_slash || w->cred->landlock ||
-	    mount_is_read_only(w->at.mount) ||
+	    !policy_permits_any_name(&w->at) || mount_is_read_only(w->at.mount) ||
 	    inode_permission(path_inode(&w->at), w->cred, MAY_WRITE | MAY_EXEC) < 0)
 		return walk_lookup_last(w, ret);
 	return dentry_lookup(w->at.dentry, w->last, LOOKUP_REST_CREATING, ret);
@@ -180,6 +181,7 @@ static int reach_parent(struct walk *w)
 		if (!inode_is_dir(path_inode(&w->at)))
 			return -ENOTDIR;
 		TRY(dentry_permission(w->at.dentry, w->cred, MAY_EXEC));
+		TRY(w->at.dentry->sb->policy ? policy_check_search(&w->at, w->last) : 0);
 		if (!*skip_slashes(w->rest)) {
 			w->trailing_slash = *w->rest;
 			return 0;

@@ -4,6 +4,7 @@
 
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 
 enum xattr_class {
@@ -48,11 +49,11 @@ static bool may_label(const struct inode *inode, const struct cred *cred, const 
 static int may_use(const struct path *path, const struct cred *cred, const char *name, unsigned may)
 {
 	if (may == MAY_WRITE)
-		TRY(mount_check_writable(path->mount));
+		TRY(path_check_writable(path));
 	int kind = TRY(class_of(name));
 
 	if (kind == CLASS_USER)
-		return may_use_user_class(path->dentry, cred, may);
+		return policy_check(path, may) ?: may_use_user_class(path->dentry, cred, may);
 	if (kind == CLASS_SECURITY)
 		return may == MAY_READ || may_label(path_inode(path), cred, name) ? 0 : -EPERM;
 	if (cred_capable(cred, CAP_SYS_ADMIN))

@@ -115,7 +115,9 @@ static struct gofer_inode *recognise(struct gofer_fs *fs, const struct arrival *
 
 	if (gi && gi->host_dev == a->st.st_dev && gi->host_ino == a->st.st_ino)
 		return gi;
-	return has_identity(a) ? gofer_inode_find(fs, a->st.st_dev, a->st.st_ino) : NULL;
+	gi = has_identity(a) ? gofer_inode_find(fs, a->st.st_dev, a->st.st_ino) : NULL;
+	/* A handle has the rights of the name by which it was found. */
+	return gi && !((gi->flags ^ a->node.flags) & GOFER_NODE_RULES) ? gi : NULL;
 }
 
 static void fill_inode(struct gofer_inode *gi, const struct arrival *a, uint64_t stamp)
@@ -124,6 +126,7 @@ static void fill_inode(struct gofer_inode *gi, const struct arrival *a, uint64_t
 	gi->host_ino = a->st.st_ino;
 	gi->handle = a->node.handle;
 	gi->flags = a->node.flags;
+	gi->inode.alias = (uint16_t)(gi->flags >> GOFER_NODE_ALIAS_SHIFT);
 	gi->fd = a->fd;
 	gi->write_fd = -1;
 	gi->target_len = a->target.left;

@@ -1,0 +1,127 @@
+#include "gofer/fs/access.h"
+
+#include <fcntl.h>
+
+static const struct access_map *map; /* NULL if there are no rules */
+static const struct access_identity *identities;
+static size_t identity_count;
+
+void access_init(const struct gofer_config *config)
+{
+	map = config->access;
+	identities = config->identities;
+	identity_count = config->identity_count;
+}
+
+static bool bears_denial(access_place place)
+{
+	return access_node_at(map, place)->denied_by[ACCESS_WRITE] || access_guard(map, place);
+}
+
+/* Where the file system may ignore case, a denial covers every spelling. */
+static access_place alias_of(const struct node *dir, const char *name)
+{
+	if (!(dir->flags & GOFER_NODE_LOCAL))
+		return access_step_any_case(map, dir->alias ?: dir->place, name);
+	return dir->alias ? access_step(map, dir->alias, name) : 0;
+}
+
+void access_place_child(struct node *draft, const struct node *dir, const char *name)
+{
+	if (!map)
+		return;
+	access_place alias = alias_of(dir, name);
+
+	draft->place = access_step(map, dir->place, name);
+	draft->alias = alias != draft->place && bears_denial(alias) ? alias : 0;
+}
+
+static struct node child_of(const struct node *dir, const char *name)
+{
+	struct node child = { 0 };
+
+	access_place_child(&child, dir, name);
+	return child;
+}
+
+/* Of several, that which denies most. */
+static void recognise(struct node *draft, const struct statx *st)
+{
+	struct access_identity id = access_identity_of(st, 0);
+
+	for (const struct access_identity *known = identities; known < identities + identity_count;
+	     known++) {
+		if (known->inode != id.inode || known->major != id.major ||
+		    known->minor != id.minor || known->birth_sec != id.birth_sec ||
+		    known->birth_nsec != id.birth_nsec)
+			continue;
+		if (known->place != draft->place &&
+		    (!draft->alias || access_node_at(map, known->place)->denied_by[ACCESS_READ]))
+			draft->alias = known->place;
+	}
+}
+
+void access_settle(struct node *draft, const struct statx *st)
+{
+	if (!map)
+		return;
+	recognise(draft, st);
+	draft->flags &= ~(uint32_t)GOFER_NODE_RULES;
+	draft->flags |= access_check(draft, ACCESS_READ) ? GOFER_NODE_NO_READ : 0;
+	draft->flags |= access_check(draft, ACCESS_WRITE) ? GOFER_NODE_NO_WRITE : 0;
+	if (access_node_at(map, draft->alias)->denied_by[ACCESS_WRITE])
+		draft->flags |= (uint32_t)draft->alias << GOFER_NODE_ALIAS_SHIFT;
+}
+
+int access_check(const struct node *n, enum access_kind kind)
+{
+	if (!map)
+		return 0;
+	return access_refusal(map, n->place, kind) || access_node_at(map, n->alias)->denied_by[kind]
+		       ? -EACCES
+		       : 0;
+}
+
+int access_write_mode(const struct node *n)
+{
+	return access_check(n, ACCESS_READ) ? O_WRONLY : O_RDWR;
+}
+
+int access_create_mode(const struct node *dir, const char *name)
+{
+	struct node child = child_of(dir, name);
+
+	return access_write_mode(&child);
+}
+
+static int check_name(const struct node *n, mode_t type)
+{
+	TRY(access_check(n, ACCESS_WRITE));
+	if (!map || S_ISDIR(type))
+		return 0;
+	return access_guard(map, n->place) || access_guard(map, n->alias) ? -EACCES : 0;
+}
+
+int access_check_entry(const struct node *dir, const char *name, mode_t type)
+{
+	struct node child = child_of(dir, name);
+
+	return check_name(&child, type);
+}
+
+int access_check_link(const struct node *file, const struct node *dir, const char *name)
+{
+	struct node to = child_of(dir, name);
+
+	TRY(check_name(file, S_IFREG));
+	TRY(check_name(&to, S_IFREG));
+	return !map || access_alike(map, file->place, to.place) ? 0 : -EXDEV;
+}
+
+int access_check_rename(const struct node *old_dir, const char *old_name,
+			const struct node *new_dir, const char *new_name)
+{
+	struct node from = child_of(old_dir, old_name);
+
+	return access_check_link(&from, new_dir, new_name);
+}

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "runtime/cmd/cli.h"
+
+extern const struct command policy_command;

@@ -1,0 +1,176 @@
+#include "runtime/policy/plan.h"
+
+#include "lib/log.h"
+#include "runtime/container/host_root.h"
+#include "runtime/files.h"
+#include "runtime/policy/access_tree.h"
+#include "runtime/policy/views.h"
+
+struct host_file {
+	const char *host, *path;
+};
+
+struct planner {
+	struct arena *arena;
+	view_list views;
+	access_entries entries;
+	LIST_OF(struct host_file) denied;
+	struct access_entry current; /* with the rule's own path */
+};
+
+static void add(struct planner *p, const char *path)
+{
+	struct access_entry entry = p->current;
+
+	entry.path = path;
+	ARENA_APPEND(p->arena, p->entries, entry);
+}
+
+/* A mount has the place of its configured destination, wherever a link has put it. */
+static const char *as_configured(struct planner *p, const char *path)
+{
+	const struct view *view = view_holding(&p->views, path);
+
+	return path_rebase(p->arena, path, view->at, view->destination);
+}
+
+static void deny_in_view(struct planner *p, const struct view *view, const char *denied,
+			 enum host_name kind)
+{
+	const char *shown = view->host[kind];
+
+	if (!denied || !shown)
+		return;
+	if (path_within(denied, shown)) {
+		const char *path = path_rebase(p->arena, denied, shown, view->destination);
+
+		if (!view->system_only || host_root_shows(path))
+			add(p, path);
+	} else if (path_within(shown, denied)) {
+		add(p, view->destination);
+	}
+}
+
+static void remember_way(struct planner *p, const struct view *view, const char *path)
+{
+	for (;; path = path_clean(p->arena, path, "..")) {
+		const char *host = view_host_name(p->arena, view, path, HOST_PATH);
+
+		if (host)
+			ARENA_APPEND(p->arena, p->denied,
+				     (struct host_file){ host, path_rebase(p->arena, path, view->at,
+									   view->destination) });
+		if (!strcmp(path, view->at))
+			return;
+	}
+}
+
+/* `path` has no link in it, and is within the view. */
+static void deny_everywhere(struct planner *p, const struct view *view, const char *path)
+{
+	add(p, path_rebase(p->arena, path, view->at, view->destination));
+	remember_way(p, view, path);
+	for (enum host_name kind = 0; kind < HOST_NAMES; kind++) {
+		const char *denied = view_host_name(p->arena, view, path, kind);
+
+		FOR_EACH(other, p->views)
+			deny_in_view(p, other, denied, kind);
+	}
+}
+
+static void add_denial(struct planner *p, const string_list *spellings)
+{
+	const char *real = spellings->at[spellings->count - 1];
+
+	FOR_EACH(path, *spellings)
+		add(p, as_configured(p, *path));
+	deny_everywhere(p, view_holding(&p->views, real), real);
+	FOR_EACH(view, p->views) {
+		if (path_within(view->at, real) || path_within(view->destination, p->current.path))
+			deny_everywhere(p, view, view->at);
+	}
+}
+
+static bool is_system_file(const struct planner *p, const char *real)
+{
+	if (!strcmp(real, arena_printf(p->arena, "/usr%s", p->current.path)))
+		return host_root_shows(p->current.path);
+	for (size_t i = 1; i < p->views.count; i++) {
+		if (path_within(real, p->views.at[i].at) || path_within(p->views.at[i].at, real))
+			return false;
+	}
+	return host_root_shows(real);
+}
+
+static void add_permission(struct planner *p, const char *real)
+{
+	const char *seen = as_configured(p, real);
+
+	if (!strcmp(seen, p->current.path))
+		return;
+	if (p->current.list != POLICY_WRITE && is_system_file(p, real))
+		add(p, seen);
+	else
+		log_warning("%s leads through a link, which allows nothing; name where it leads",
+			    policy_rule_text(p->arena, p->current.rule));
+}
+
+static void add_list(struct planner *p, const struct policy_list *list)
+{
+	FOR_EACH(rule, list->rules) {
+		string_list spellings = view_spellings(p->arena, &p->views, rule->text);
+
+		p->current.rule = rule;
+		p->current.path = rule->text;
+		add(p, rule->text);
+		if (p->current.list >= POLICY_DENY)
+			add_denial(p, &spellings);
+		else
+			add_permission(p, spellings.at[spellings.count - 1]);
+	}
+}
+
+static void identify(struct planner *p, struct plan *plan)
+{
+	FOR_EACH(file, p->denied) {
+		access_place place = access_place_of(plan->boot.access, file->path);
+		bool known = false;
+		struct statx st;
+
+		FOR_EACH(identity, plan->identities)
+			known |= identity->place == place;
+		if (!known && statx(AT_FDCWD, file->host, AT_SYMLINK_NOFOLLOW,
+				    STATX_INO | STATX_BTIME, &st) == 0)
+			ARENA_APPEND(p->arena, plan->identities, access_identity_of(&st, place));
+	}
+}
+
+static int plan_files(struct arena *a, const policy_stack *stack, struct plan *plan)
+{
+	struct planner p = { a, views_of(a, plan) };
+	const struct access_map *map;
+
+	for (p.current.layer = 0; p.current.layer < stack->count; p.current.layer++) {
+		for (p.current.list = 0; p.current.list < POLICY_FILE_LISTS; p.current.list++)
+			add_list(&p, &stack->at[p.current.layer].files[p.current.list]);
+	}
+	TRY(access_map_build(a, stack, &p.entries, &map));
+	plan->boot.access = map;
+	identify(&p, plan);
+	return 0;
+}
+
+int plan_policies(struct arena *a, const policy_stack *stack, struct plan *plan)
+{
+	bool on_files = false;
+
+	FOR_EACH(policy, *stack) {
+		for (size_t list = 0; list < POLICY_FILE_LISTS; list++)
+			on_files |= policy->files[list].present;
+		FOR_EACH(rule, policy->denied_calls.rules)
+			ARENA_APPEND(a, plan->boot.denied_calls,
+				     (struct control_denied_call){ rule->text,
+								   policy_rule_text(a, rule) });
+	}
+	return on_files ? plan_files(a, stack, plan) : 0;
+}
