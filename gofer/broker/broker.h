@@ -55,6 +55,13 @@ struct broker_op_row {
 
 MUST_USE int broker_serve_one(struct broker *b, const struct broker_op_row *ops, int channel);
 
+struct route {
+	uint8_t type; /* an RTN_ */
+	struct in6_addr source;
+};
+
+MUST_USE int route_find(const struct in6_addr *to, struct route *ret);
+
 /* The request's address. */
 MUST_USE int destination_of(const struct broker_call *call, struct destination *ret);
 

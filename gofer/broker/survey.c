@@ -120,9 +120,8 @@ int serve_dump(struct broker_call *call)
 	return (int)answer.len;
 }
 
-int serve_route(struct broker_call *call)
+static int ask_route(const union broker_address *to, message_fn *take, void *argument)
 {
-	const union broker_address *to = &call->request.address;
 	bool v4 = to->any.sa_family == AF_INET;
 	uint8_t len = v4 ? sizeof(to->in.sin_addr) : sizeof(to->in6.sin6_addr);
 	struct {
@@ -136,12 +135,49 @@ int serve_route(struct broker_call *call)
 		{ v4 ? AF_INET : AF_INET6, (uint8_t)(len * 8) },
 		{ (uint16_t)RTA_LENGTH(len), RTA_DST },
 	};
-	struct answer answer;
 
 	memcpy(&request.address, v4 ? (const void *)&to->in.sin_addr : &to->in6.sin6_addr, len);
+	return ask(&request.header, take, argument);
+}
+
+int serve_route(struct broker_call *call)
+{
+	struct answer answer;
+
 	TRY(answer_open(call, &answer));
-	TRY(ask(&request.header, answer_append, &answer));
+	TRY(ask_route(&call->request.address, answer_append, &answer));
 	return (int)answer.len;
+}
+
+static int note_route(void *found, struct reader message)
+{
+	struct route *route = found;
+	struct {
+		struct nlmsghdr header;
+		struct rtmsg body;
+	} start;
+	struct rtattr attribute;
+	struct reader value;
+
+	TRY(READ(&message, &start));
+	*route = (struct route){ start.body.rtm_type, { .s6_addr = { [10] = 0xff, 0xff } } };
+	while (READ(&message, &attribute) == 0) {
+		TRY(reader_take(&message, RTA_ALIGN(attribute.rta_len) - sizeof(attribute),
+				&value));
+		if (attribute.rta_type == RTA_PREFSRC && value.left <= sizeof(route->source))
+			memcpy(route->source.s6_addr + sizeof(route->source) - value.left, value.at,
+			       value.left);
+	}
+	return 0;
+}
+
+int route_find(const struct in6_addr *to, struct route *ret)
+{
+	union broker_address address = { .in6 = { AF_INET6, .sin6_addr = *to } };
+
+	if (IN6_IS_ADDR_V4MAPPED(to))
+		address.in = (struct sockaddr_in){ AF_INET, 0, { to->s6_addr32[3] } };
+	return ask_route(&address, note_route, ret);
 }
 
 /* A tunnel module puts an idle device of its own into every namespace. */

@@ -29,6 +29,7 @@ static const struct host_rule rows[] = {
 	SET_OPTION("relay without delay", SOL_TCP, TCP_NODELAY),
 	SET_OPTION("notice a peer that has vanished", SOL_SOCKET, SO_KEEPALIVE),
 	SET_OPTION("pass on a reset", SOL_SOCKET, SO_LINGER),
+	SET_OPTION("bind a relayed socket as the guest did", SOL_IPV6, IPV6_V6ONLY),
 	{ SYS_getrandom, "draw the numbers of queries, and keys" },
 	{ SYS_getpid, "OpenSSL checks that it has not forked" },
 	{ SYS_futex, "OpenSSL initialises its parts once" },

@@ -60,6 +60,7 @@ struct broker_request {
 	int32_t family, value;
 	uint32_t control_len, address_len;
 	union broker_address address;
+	int32_t v6_only; /* for BROKER_FLOW_BIND */
 };
 
 struct broker_reply {

@@ -24,15 +24,10 @@ static int open_channel(int fd, struct broker_channel **ret)
 	return 0;
 }
 
-int broker_attach(struct network *net, int fd)
-{
-	return open_channel(fd, &net->broker);
-}
-
 int network_connect(struct network *net, enum control_network kind, int fd)
 {
 	if (kind == CONTROL_NETWORK_BROKER)
-		return broker_attach(net, fd);
+		return open_channel(fd, &net->broker);
 	if (kind == CONTROL_NETWORK_PUBLISHED) {
 		SCOPED(host_fd) int channel = TRY(host_adopt(fd));
 
@@ -71,6 +66,25 @@ int broker_call(struct network *net, const struct broker_request *request, size_
 		return -ENETUNREACH;
 	HOLD(&channel->busy);
 	return UNLOCKED(exchange(channel->fd, request, len, socket, given, &unused));
+}
+
+struct broker_request broker_request_to(enum broker_op op, const struct endpoint *to, int family)
+{
+	struct broker_request request = { op };
+	struct address address;
+
+	endpoint_show(to, family, &address);
+	request.address_len = address.len;
+	memcpy(&request.address, &address.storage, address.len);
+	return request;
+}
+
+struct endpoint broker_endpoint(const union broker_address *address)
+{
+	return (struct endpoint){ address->any.sa_family == AF_INET6
+					  ? address->in6.sin6_addr
+					  : address_from_v4(address->in.sin_addr.s_addr),
+				  ntohs(address->in.sin_port) };
 }
 
 int broker_ask_address(struct network *net, const struct broker_request *request,

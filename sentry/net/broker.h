@@ -3,12 +3,10 @@
 
 #include "gofer/proto/broker.h"
 #include "sentry/control/control.h"
-#include "sentry/net/network.h"
+#include "sentry/net/packet.h"
 
 /* Gives the namespace its broker and published ports. Takes over the descriptor; does not yield. */
 MUST_USE int network_connect(struct network *net, enum control_network kind, int fd);
-
-MUST_USE int broker_attach(struct network *net, int fd);
 
 /*
  * For when the engine has had its last chance to add an interface. If there is none the broker is
@@ -22,6 +20,10 @@ MUST_USE int broker_settle(struct network *net);
  */
 MUST_USE int broker_call(struct network *net, const struct broker_request *request, size_t len,
 			 int socket, int *given);
+
+/* Between the wire's addresses and ours. Neither yields. */
+struct broker_request broker_request_to(enum broker_op op, const struct endpoint *to, int family);
+struct endpoint broker_endpoint(const union broker_address *address);
 
 /* For a request whose reply has an address. The namespace has a governor. */
 MUST_USE int broker_ask_address(struct network *net, const struct broker_request *request,

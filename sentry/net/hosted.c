@@ -8,6 +8,7 @@
 #include "sentry/host/socket.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/broker.h"
+#include "sentry/net/dialled.h"
 #include "sentry/net/inet.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
@@ -33,17 +34,20 @@ static void on_ready(struct host_watch *watch, uint32_t events)
 	socket_wake(&CONTAINER_OF(watch, struct hosted_socket, watch)->socket, events);
 }
 
-/* Sees to it that the next change wakes the socket. SIGIO is wanted even if nobody waits. */
-static int watch(struct socket *s)
+/* SIGIO is wanted even if nobody waits. */
+int socket_watch_host(struct socket *s, struct host_watch *w)
 {
-	struct host_watch *w = &hosted_of(s)->watch;
-
 	if (w->on_demand && (s->file->flags & O_ASYNC)) {
 		host_watch_remove(w);
 		w->on_demand = false;
 	}
 	events_attend();
 	return w->added || host_watch_set(w) == 0 ? 0 : -ENOBUFS;
+}
+
+static int watch(struct socket *s)
+{
+	return socket_watch_host(s, &hosted_of(s)->watch);
 }
 
 static ssize_t watch_if_busy(struct socket *s, ssize_t result)
@@ -123,6 +127,8 @@ static int hosted_connect(struct socket *s, struct task *t, const struct address
 {
 	int result = ask(s, request_for(BROKER_CONNECT, address));
 
+	if (result == -EREMOTE)
+		return dialled_connect(s, address);
 	if (result == -EINPROGRESS || (result == -EALREADY && !nonblock))
 		return watch(s) ?: -EAGAIN;
 	return result == -EAGAIN ? -EADDRNOTAVAIL : result;

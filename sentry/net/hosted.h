@@ -30,5 +30,8 @@ MUST_USE int hosted_accept_from(int fd, const struct socket *listener, struct so
 /* Borrowed, or NULL: the socket with this inode on the host. Does not yield. */
 struct socket *hosted_find(struct network *net, uint64_t ino);
 
+/* Sees to it that the next change of the watch, which is `on_demand`, wakes the socket. */
+MUST_USE int socket_watch_host(struct socket *s, struct host_watch *w);
+
 int hosted_get_option(struct socket *s, struct option *o);
 int hosted_set_option(struct socket *s, const struct option *o);

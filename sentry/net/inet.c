@@ -2,6 +2,7 @@
 
 #include "lib/log.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/outlet.h"
 
 /* What RFC 2133 had of an IPv6 address, before the scope was added. */
 #define SHORT_IN6_LEN offsetof(struct sockaddr_in6, sin6_scope_id)
@@ -84,7 +85,7 @@ int inet_route(const struct inet_socket *s, struct endpoint *to, struct in6_addr
 		return -ENETUNREACH;
 	if (!v4 && address_is_v4(own))
 		return -EAFNOSUPPORT;
-	if (!address_is_loopback(&to->address))
+	if (!address_is_loopback(&to->address) && !outlet_possible(s))
 		return -ENETUNREACH;
 	if (!s->socket.net->up)
 		return v4 ? -ENETUNREACH : -EADDRNOTAVAIL;
@@ -110,7 +111,7 @@ static int parse_local(const struct inet_socket *s, const struct address *addres
 	if (address_is_v4(&ret->address) && s->options.v6_only)
 		return -EINVAL;
 	if (address_is_any(&ret->address) || address_is_group(&ret->address) ||
-	    s->options.free_bind)
+	    s->options.free_bind || s->socket.net->broker)
 		return 0;
 	return address_is_loopback(&ret->address) && s->socket.net->up ? 0 : -EADDRNOTAVAIL;
 }
@@ -195,16 +196,25 @@ int inet_transport_of(int type, int protocol)
 int inet_create(struct network *net, int family, int type, int protocol, struct socket **ret)
 {
 	static const int protocols[TRANSPORTS] = { IPPROTO_TCP, IPPROTO_UDP, IPPROTO_UDPLITE };
-	enum transport transport = TRY(inet_transport_of(type, protocol));
+	bool ping = net->governor && type == SOCK_DGRAM &&
+		    protocol == (family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+	enum transport transport = TRY(inet_transport_of(type, ping ? 0 : protocol));
 	struct inet_socket *s = transport == TRANSPORT_TCP ? tcp_alloc(net) : udp_alloc(net);
 
 	if (!s)
 		return -ENOMEM;
-	s->socket.protocol = protocols[transport];
+	s->socket.protocol = ping ? protocol : protocols[transport];
+	s->socket.family = family;
 	s->transport = transport;
 	s->local.address = any_address(family);
 	s->options = inet_default_options;
 	s->options.v6_only = family == AF_INET6 && net->settings.bindv6only;
-	*ret = &s->socket;
-	return 0;
+
+	int result = ping ? outlet_open(s) : 0;
+
+	if (result < 0)
+		socket_close(&s->socket);
+	else
+		*ret = &s->socket;
+	return result;
 }

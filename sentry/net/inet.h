@@ -1,7 +1,8 @@
 /*
  * What TCP and UDP share, over IPv4 and IPv6: addresses, ports and IP's options. There are no
  * packets, and the only destinations are those of the loopback interface: data goes straight into
- * the receiver's queue. Only the functions on options yield.
+ * the receiver's queue. Under a policy the broker carries the rest (dialled.h, outlet.h), and
+ * ops may then yield; otherwise only the functions on options do.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ struct inet_socket {
 	bool has_port;                  /* it is in the table of ports */
 	RB_ENTRY(inet_socket) by_port;
 	struct inet_options options;
+	struct outlet *outlet; /* see outlet.h; or NULL */
 };
 
 static inline struct inet_socket *inet_of(struct socket *s)

@@ -205,8 +205,9 @@ static int create(struct network *net, int family, int type, int protocol, struc
 		return unix_create(net, type, protocol, ret);
 	case AF_INET:
 	case AF_INET6:
-		return (net->broker ? hosted_create : inet_create)(net, family, type, protocol,
-								   ret);
+		if (net->broker && (!net->governor || type == SOCK_STREAM))
+			return hosted_create(net, family, type, protocol, ret);
+		return inet_create(net, family, type, protocol, ret);
 	case AF_NETLINK:
 		return netlink_create(net, type, protocol, ret);
 	default:

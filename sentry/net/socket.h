@@ -75,6 +75,7 @@ struct socket {
 	uid_t uid;
 	struct socket_options options;
 	struct credentials peer; /* for SO_PEERCRED */
+	struct dialled *dialled; /* while the broker relays it (dialled.h); else NULL */
 	LIST_ENTRY(socket) in_network;
 };
 

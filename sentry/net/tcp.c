@@ -1,6 +1,7 @@
 #include "sentry/net/tcp.h"
 
 #include "sentry/kernel/task.h"
+#include "sentry/net/dialled.h"
 #include "sentry/net/published.h"
 #include "sentry/vfs/landlock.h"
 
@@ -228,6 +229,22 @@ static int connect_outcome(struct tcp_socket *s, bool nonblock)
 	return error;
 }
 
+/* A rule may name a port of the host's loopback, but a listener of the guest's comes first. */
+static int call_outside(struct tcp_socket *s, const struct address *address)
+{
+	struct socket *socket = socket_of_tcp(s);
+	struct endpoint from = s->inet.local, to;
+
+	TRY(endpoint_parse(address, socket->family, &to));
+	if (inet_route(&s->inet, &to, &from.address) == 0 &&
+	    inet_find_open(socket->net, TRANSPORT_TCP, &to, &from))
+		return 0;
+
+	int result = dialled_connect(socket, address);
+
+	return result == -ECONNREFUSED ? 0 : result;
+}
+
 static int tcp_connect(struct socket *socket, struct task *t, const struct address *address,
 		       bool nonblock)
 {
@@ -240,6 +257,8 @@ static int tcp_connect(struct socket *socket, struct task *t, const struct addre
 		return 0;
 	}
 	TRY(check_port(t, LANDLOCK_CONNECT_TCP, socket, address));
+	if (socket->net->governor && s->progress == TCP_UNCONNECTED && !socket->listening)
+		TRY(call_outside(s, address));
 	if (s->progress == TCP_CONNECTED || socket->listening)
 		return -EISCONN;
 	if (s->progress == TCP_UNCONNECTED) {

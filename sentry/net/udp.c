@@ -11,6 +11,7 @@
 
 #include "sentry/net/inet.h"
 #include "sentry/net/option.h"
+#include "sentry/net/outlet.h"
 #include "sentry/sync/heap.h"
 
 enum {
@@ -58,8 +59,28 @@ static int udp_connect(struct socket *socket, struct task *t, const struct addre
 	TRY(inet_need_port(s, 0));
 	TRY(parse_peer(s, address, &to));
 	TRY(inet_route(s, &to, &source));
+	if (!address_is_loopback(&to.address))
+		TRY(outlet_source(s, &to, &source));
 	inet_place(s, (struct endpoint){ source, s->local.port }, &to);
 	return 0;
+}
+
+/* A port that the guest did not choose, or shares, need not be free outside. */
+static int udp_bind(struct socket *socket, struct task *t, const struct address *address)
+{
+	struct inet_socket *s = inet_of(socket);
+	const struct socket_options *options = &socket->options;
+
+	TRY(inet_bind(socket, t, address));
+
+	int result = socket->net->broker && outlet_possible(s) ? outlet_bind(s) : 0;
+
+	if (!result || (result == -EADDRINUSE &&
+			(!s->port_fixed || options->reuse_address || options->reuse_port)))
+		return 0;
+	s->address_fixed = s->port_fixed = false;
+	inet_disconnect(s);
+	return result;
 }
 
 static int destination(const struct inet_socket *s, const struct message *m, struct endpoint *ret)
@@ -74,7 +95,7 @@ static int destination(const struct inet_socket *s, const struct message *m, str
 	if (address.family == AF_UNSPEC)
 		address.family = AF_INET;
 	TRY(parse_peer(s, &address, ret));
-	return ret->port ? 0 : -EINVAL;
+	return ret->port || inet_is_ping(s) ? 0 : -EINVAL;
 }
 
 static int control_number(struct control *c, int least, int *ret)
@@ -167,30 +188,60 @@ static void refuse(struct udp_socket *s, struct packet *p)
 		heap_free(p);
 }
 
-/* Takes over the packet. */
-static void transmit(struct udp_socket *s, struct packet *p)
+/* Takes over the packet. Yields. */
+static int transmit_outside(struct udp_socket *s, struct packet *p)
+{
+	int result = outlet_possible(&s->inet) ? outlet_send(&s->inet, p) : -ECONNREFUSED;
+
+	if (result != -ECONNREFUSED) {
+		heap_free(p);
+		return result;
+	}
+	refuse(s, p);
+	return 0;
+}
+
+static void take_arrivals(struct udp_socket *s)
+{
+	struct inet_socket *inet = &s->inet;
+	struct packet *p;
+
+	while (inet->outlet && !s->queue.count && (p = outlet_receive(inet))) {
+		if (inet->connected && !inet_is_ping(inet) &&
+		    !endpoint_equal(&inet->remote, &p->ip.from)) {
+			heap_free(p);
+			continue;
+		}
+		packet_stamp(p, &inet->socket);
+		packet_push(&s->queue, p);
+	}
+}
+
+/* Takes over the packet. May yield. */
+static int transmit(struct udp_socket *s, struct packet *p)
 {
 	struct network *net = s->inet.socket.net;
 	struct inet_socket *found =
 		inet_find_connected(net, s->inet.transport, &p->ip.to, &p->ip.from)
 			?: inet_find_open(net, s->inet.transport, &p->ip.to, &p->ip.from);
 
+	if (!address_is_loopback(&p->ip.to.address) || inet_is_ping(&s->inet))
+		return transmit_outside(s, p);
 	loopback_count(net, p->len);
-	if (!found) {
-		refuse(s, p);
-		return;
-	}
+	if (!found)
+		return transmit_outside(s, p);
 
 	struct udp_socket *to = udp_of(&found->socket);
 
 	if (!has_room(to)) {
 		to->drops++;
 		heap_free(p);
-		return;
+		return 0;
 	}
 	packet_stamp(p, &found->socket);
 	packet_push(&to->queue, p);
 	socket_wake(&found->socket, POLL_READABLE);
+	return 0;
 }
 
 /* Gives the corked datagram, or a new one, with the message's bytes added. */
@@ -232,7 +283,7 @@ static ssize_t udp_send(struct socket *socket, struct message *m)
 	if (s->cork || (m->flags & MSG_MORE))
 		s->corked = MOVE(p);
 	else
-		transmit(s, MOVE(p));
+		TRY(transmit(s, MOVE(p)));
 	return (ssize_t)io_advance(m->io, m->io->left);
 }
 
@@ -320,6 +371,9 @@ static ssize_t receive_error(struct udp_socket *s, struct message *m)
 static ssize_t udp_receive(struct socket *socket, struct message *m)
 {
 	struct udp_socket *s = udp_of(socket);
+
+	take_arrivals(s);
+
 	struct packet *p = packet_first(&s->queue);
 
 	if (m->flags & MSG_ERRQUEUE)
@@ -344,8 +398,9 @@ static ssize_t udp_receive(struct socket *socket, struct message *m)
 
 static uint32_t udp_poll(struct socket *socket)
 {
-	const struct udp_socket *s = udp_of(socket);
+	struct udp_socket *s = udp_of(socket);
 
+	take_arrivals(s);
 	return socket_poll_state(socket) | POLL_ALL_WRITABLE |
 	       (s->queue.count ? POLL_READABLE : 0) | (s->errors.count ? POLLERR : 0);
 }
@@ -362,6 +417,7 @@ static void udp_close(struct socket *socket)
 {
 	struct udp_socket *s = udp_of(socket);
 
+	outlet_close(&s->inet);
 	inet_release_port(&s->inet);
 	packet_queue_clear(&s->queue);
 	packet_queue_clear(&s->errors);
@@ -400,13 +456,16 @@ static int udp_set_option(struct socket *socket, const struct option *o)
 		return inet_set_option(socket, o);
 	TRY(option_row_set(option_find(rows, o), socket, o));
 	if (o->name == UDP_CORK && !s->cork && s->corked)
-		transmit(s, MOVE(s->corked));
+		IGNORE(transmit(s, MOVE(s->corked)));
 	return 0;
 }
 
 static int udp_count(struct socket *socket, unsigned request)
 {
-	const struct udp_socket *s = udp_of(socket);
+	struct udp_socket *s = udp_of(socket);
+
+	take_arrivals(s);
+
 	const struct packet *p = request == SIOCINQ ? packet_first(&s->queue) : s->corked;
 
 	if (request != SIOCINQ && request != SIOCOUTQ)
@@ -415,7 +474,7 @@ static int udp_count(struct socket *socket, unsigned request)
 }
 
 static const struct socket_ops udp_ops = {
-	.bind = inet_bind,
+	.bind = udp_bind,
 	.connect = udp_connect,
 	.name = inet_name,
 	.shutdown = udp_shutdown,

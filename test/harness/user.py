@@ -57,6 +57,7 @@ def ordinary_user(redoubt: Runtime) -> Iterator[User]:
         )
         if host.run([*prefix, "unshare", "-Urm", "true"]).status != 0:
             raise Skip("this host has no unprivileged user namespaces")
+        shutil.copy(Path(redoubt.argv[0]).with_name("redoubt-broker"), folder)
         program = (str(shutil.copy(redoubt.argv[0], folder)), *redoubt.argv[1:])
         runtime = Runtime(redoubt.name, prefix + program)
         try:

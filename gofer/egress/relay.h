@@ -1,0 +1,9 @@
+/* What the broker carries for the guest: TCP connections (relay.c) and datagrams (flow.c). */
+#pragma once
+
+#include "gofer/egress/way.h"
+
+broker_handler serve_dial, serve_flow, serve_flow_bind, serve_flow_send;
+
+/* Takes one of `sockets_left`, puts the Sentry's end in the reply, and returns ours. */
+MUST_USE int pair_open(struct broker_call *call, int type);
