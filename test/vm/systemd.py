@@ -2,6 +2,8 @@
 
 import functools
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from e2e.cgroups import limited, redoubt, setting
 from harness import cgroup, host
@@ -55,11 +57,15 @@ def start_user() -> None:
     systemctl("start", f"user@{UID}.service")
 
 
-def as_user(*args: Word) -> Completed:
+def run_as_user(*argv: Word) -> Completed:
     """From outside that user's systemd, as a login shell is."""
     start_user()
-    become = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
-    return host.run([*become, "env", f"XDG_RUNTIME_DIR=/run/user/{UID}", *redoubt().argv, *args])
+    become = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups", "--reset-env"]
+    return host.run([*become, "env", f"XDG_RUNTIME_DIR=/run/user/{UID}", *argv])
+
+
+def as_user(*args: Word) -> Completed:
+    return run_as_user(*redoubt().argv, *args)
 
 
 def test_limits_of_an_ordinary_user() -> None:
@@ -77,10 +83,53 @@ def test_limits_of_an_ordinary_user() -> None:
     check_equal(cgroup.folders(group), [])
 
 
-def test_podman() -> None:
+def only_once() -> None:
     if not cgroup.UNIFIED:
         raise Skip("once is enough: emulation is slow")
+
+
+def test_podman() -> None:
+    only_once()
     podman = ["podman", "--cgroup-manager=systemd", "--storage-driver=vfs", "--root=/run/vfs"]
     run = ["--runtime", redoubt().argv[0], "run", "--network=none", "--memory=64m", "--rootfs"]
     output = host.run([*podman, *run, host.debian_root(), "cat", "/sys/fs/cgroup/memory.max"]).ok()
     check_equal(int(output), 64 << 20)
+
+
+def test_rootless_podman_with_limits() -> None:
+    only_once()
+    root = "/home/someone/root"
+    run_as_user("sh", "-c", f"mkdir {root} && ln -s usr/bin usr/lib usr/lib64 {root}").ok()
+    podman = ["podman", "--storage-driver=vfs", "--runtime", redoubt().argv[0], "run", "--rm"]
+    flags = ["--network=none", "--memory=64m", "-v", "/usr:/usr:ro", "--rootfs", root]
+    check_equal(run_as_user(*podman, *flags, "sh", "-c", f"{' '.join(HOG)}; echo $?").ok(), "137\n")
+
+
+@contextmanager
+def dockerd() -> Iterator[None]:
+    flags = ["--bridge=none", "--iptables=false", "--storage-driver=vfs", "--data-root=/run/images"]
+    runtime = f"--add-runtime=redoubt={redoubt().argv[0]}"
+    host.run(["systemd-run", "--unit=engine", "-p", "Type=notify", "dockerd", *flags, runtime]).ok()
+    try:
+        yield
+    finally:
+        systemctl("stop", "engine")
+
+
+def docker(*args: str) -> Completed:
+    return host.run(["docker", *args])
+
+
+def test_docker() -> None:
+    only_once()
+    with dockerd():
+        host.run(["sh", "-c", "tar -c -C /usr bin/busybox | docker import - image"]).ok()
+        flags = ["--runtime=redoubt", "--network=none", "--memory=64m", "--name=one"]
+        name = docker("run", "-d", *flags, "image", "busybox", "sleep", "1000").ok().strip()
+        group = f"/system.slice/docker-{name}.scope"
+        docker("update", "--memory=48m", "--memory-swap=48m", "one").ok()
+        check_equal(int(setting(group, "memory", "", "memory.max")), 48 << 20)
+        check_equal(docker("exec", "one", "busybox", *HOG).status, 137)
+        check_equal(docker("exec", "one", "busybox", "echo", "alive").ok(), "alive\n")
+        docker("rm", "--force", "one").ok()
+        check_equal(cgroup.folders(group), [])
