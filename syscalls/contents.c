@@ -54,6 +54,17 @@ SYSCALL(syncfs)
 	return sync_superblock(f->inode->sb);
 }
 
+static bool is_mounted_in(const struct mount_ns *ns, const struct superblock *sb)
+{
+	const struct mount *m;
+
+	TAILQ_FOREACH(m, &ns->mounts, in_ns)
+		if (m->sb == sb)
+			return true;
+	return false;
+}
+
+/* Another container's file systems are left out: its gofer may be frozen. */
 SYSCALL(sync)
 {
 	SCOPED(superblock) struct superblock *held = NULL;
@@ -62,7 +73,8 @@ SYSCALL(sync)
 		superblock_activate(sb);
 		superblock_drop(&held);
 		held = sb;
-		sync_superblock(sb);
+		if (sb->ops->sync && is_mounted_in(t->container->ns->mount, sb))
+			sync_superblock(sb);
 	}
 	return 0;
 }

@@ -54,6 +54,7 @@ static int read_request(const struct invocation *call, struct sandbox_request *r
 	TRY_AS(path_resolve(a, bundle, &ret->bundle), "--bundle: %s", bundle);
 	ret->origin = path_clean(a, ret->bundle, OCI_CONFIG_NAME);
 	TRY(oci_config_load(a, ret->origin, &ret->config));
+	TRY_IN(pod_admit(a, ret), "%s", ret->origin);
 	name_cgroup(ret);
 	if (getenv("LISTEN_FDS"))
 		log_warning("LISTEN_FDS is ignored: a host socket can be passed only as a stream");

@@ -124,14 +124,6 @@ static int launch(const struct invocation *call, struct console *console)
 	return result < 0 ? plan_blame(result, blame, process_file) : fd_move(&control);
 }
 
-/* If the sandbox goes first, the process has been killed with it. */
-static NORETURN void stand_in(int control, int signals, struct console *console)
-{
-	int status = attend(control, signals, console);
-
-	_exit(status < 0 ? control_exit_status(SIGKILL) : status);
-}
-
 /* The engine may have resized the terminal already, or closed it, which the Sentry then sees. */
 static void watch_window(const struct console *console)
 {
@@ -153,7 +145,7 @@ static int leave_stand_in(struct arena *a, int control, int signals, struct cons
 	setsid();
 	watch_window(console);
 	if (attend_jail(control, signals, console) == 0)
-		stand_in(control, signals, console);
+		attend_to_end(control, signals, console);
 	log_error("exec failed: %s", error_message());
 	_exit(EXIT_EXEC_FAILED);
 }
@@ -168,7 +160,7 @@ static int execute(const struct invocation *call)
 		return leave_stand_in(call->arena, control, signals, &console);
 	TRY(pid_file_write(call->arena, pid_file, getpid()));
 	TRY(attend_jail(control, signals, &console));
-	stand_in(control, signals, &console);
+	attend_to_end(control, signals, &console);
 }
 
 static int run_exec(const struct invocation *call)

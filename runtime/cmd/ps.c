@@ -5,15 +5,13 @@
 
 #include "lib/fd.h"
 #include "runtime/cmd/engine.h"
-#include "runtime/container/record.h"
+#include "runtime/container/pod.h"
 #include "runtime/files.h"
 
 enum {
 	TABLE_SIZE_MAX = 256 << 20,
 	EXIT_NOT_RUN = 127,
 };
-
-typedef LIST_OF(pid_t) pid_list;
 
 static const char *format = "table";
 
@@ -61,6 +59,20 @@ static int collect(struct arena *a, pid_t sentry, pid_list *ret)
 			ARENA_APPEND(a, *ret, pid);
 	}
 	closedir(proc);
+	return 0;
+}
+
+/* The containers of a pod have one Sentry, and are told apart by their cgroups. */
+static int collect_in_pod(struct arena *a, const struct found *found, pid_list *ret)
+{
+	pid_list stubs = { 0 };
+
+	TRY(pod_stubs(a, (pid_t)found->record.pod.sentry.pid ?: found->sentry.pid, &found->cgroup,
+		      &stubs));
+	FOR_EACH(pid, stubs) {
+		if (!is_spare(a, *pid))
+			ARENA_APPEND(a, *ret, *pid);
+	}
 	return 0;
 }
 
@@ -141,7 +153,8 @@ static int run_ps(const struct invocation *call)
 
 	TRY(record_find(call->arena, call->options->root, call->args.at[0], &found));
 	if (found.status != OCI_STOPPED)
-		TRY(collect(call->arena, found.sentry.pid, &pids));
+		TRY(found.record.pod.id ? collect_in_pod(call->arena, &found, &pids)
+					: collect(call->arena, found.sentry.pid, &pids));
 	if (!strcmp(format, "json"))
 		return print_json(&pids);
 	if (!strcmp(format, "table"))

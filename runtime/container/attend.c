@@ -74,6 +74,13 @@ int attend(int control, int signals, struct console *console)
 	return (uint8_t)message.value;
 }
 
+void attend_to_end(int control, int signals, struct console *console)
+{
+	int status = attend(control, signals, console);
+
+	_exit(status < 0 ? control_exit_status(SIGKILL) : status);
+}
+
 int attend_jail(int control, int signals, const struct console *console)
 {
 	const int kept[] = { control,           signals,         console->master, console->keys,

@@ -13,6 +13,9 @@ MUST_USE int attend_prepare(bool job_control);
  */
 MUST_USE int attend(int control, int signals, struct console *console);
 
+/* The same, and then exits with the status. If the Sentry went first, that is as if killed. */
+NORETURN void attend_to_end(int control, int signals, struct console *console);
+
 /*
  * Gives up the host's files, every capability and all other descriptors, and installs the
  * stand-in's filter. Nothing but attend() and _exit() works afterwards.

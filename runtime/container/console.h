@@ -37,6 +37,13 @@ struct console {
 	size_t typed_start, typed_end;
 };
 
+/* For a process that hears of a terminal's resizes, but holds no descriptor of it. */
+#define CONSOLE_ELSEWHERE(exists)                                                                  \
+	{                                                                                          \
+		.open = (exists), .slave = -1, .master = -1, .keys_slave = -1, .keys = -1,         \
+		.restorer = -1, .caller = -1                                                       \
+	}
+
 struct console_request {
 	const struct oci_process *process;
 	const char *socket; /* --console-socket; may be NULL */

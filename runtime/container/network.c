@@ -180,7 +180,9 @@ int network_prepare(struct arena *a, const struct sandbox_request *request, cons
 	*ret = (struct broker){
 		.policy = { request->options->allow_metadata },
 		.shared = joined_path(&request->config) != NULL,
-		.low_ports = (guest->bounding | guest->permitted) & BIT(CAP_NET_BIND_SERVICE),
+		/* Any member of a pod may have it. The Sentry checks the one that asks. */
+		.low_ports = request->pod.id ||
+			     ((guest->bounding | guest->permitted) & BIT(CAP_NET_BIND_SERVICE)),
 	};
 	return 0;
 }

@@ -151,7 +151,7 @@ static int check_namespace_paths(const struct oci_linux *platform)
 	return 0;
 }
 
-static int check_support(const struct oci_config *config)
+static int check_support(const struct oci_config *config, const struct pod_place *pod)
 {
 	const struct oci_linux *platform = &config->platform;
 	const struct oci_namespace *mount = oci_namespace_of(config, CLONE_NEWNS);
@@ -162,9 +162,11 @@ static int check_support(const struct oci_config *config)
 	TRY(refuse_if(given(domain) && strcmp(domain, "LINUX") != 0, "linux.personality",
 		      "a 32-bit personality is"));
 	TRY(check_namespace_paths(platform));
-	warn_if(is_shared(config, CLONE_NEWPID), "linux.namespaces: sharing a pid namespace",
+	warn_if(!pod->sandbox && is_shared(config, CLONE_NEWPID),
+		"linux.namespaces: sharing a pid namespace",
 		"the guest's processes are its own kernel's");
-	warn_if(is_shared(config, CLONE_NEWIPC), "linux.namespaces: sharing an ipc namespace",
+	warn_if(!pod->id && is_shared(config, CLONE_NEWIPC),
+		"linux.namespaces: sharing an ipc namespace",
 		"the guest's IPC objects are its own kernel's");
 	warn_if(given(platform->rootfs_propagation) &&
 			strstr(platform->rootfs_propagation, "shared"),
@@ -246,6 +248,8 @@ static struct control_settings plan_settings(const struct sandbox_request *reque
 		.limits = plan_limits(&request->config.platform.resources),
 		.strace = request->options->strace,
 		.listens = !request->throwaway || request->named,
+		.in_pod = request->pod.id,
+		.sharing = request->pod.sharing,
 		.make_cwd = !request->throwaway,
 		.plain_init = request->throwaway,
 	};
@@ -257,11 +261,12 @@ int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct 
 	const struct oci_linux *platform = &config->platform;
 	struct control_boot *boot = &ret->boot;
 
-	TRY(check_support(config));
+	TRY(check_support(config, &request->pod));
 	*ret = (struct plan){ .boot = {
 				      .settings = plan_settings(request),
 				      .platform = request->options->platform ?: "",
 				      .id = request->id,
+				      .pid_peer = request->pod.pid_peer,
 				      .hostname = config->hostname ?: "",
 				      .domainname = config->domainname ?: "",
 				      .uid_map = "",

@@ -8,6 +8,7 @@
 #include "lib/policy.h"
 #include "oci/config.h"
 #include "runtime/container/channel.h"
+#include "runtime/container/pod.h"
 #include "runtime/container/secrets.h"
 
 /* The global flags. */
@@ -31,6 +32,7 @@ struct sandbox_request {
 	const char *bundle; /* absolute; relative paths in the config start here */
 	const char *origin; /* the config's file, for errors; NULL if it was made in memory */
 	struct guest_fds fds;
+	struct pod_place pod;
 	bool starts_later; /* by another command */
 	policy_stack policies;
 	const char *secrets_from; /* the SECRETS_FILE of a snapshot or a pod, or NULL */

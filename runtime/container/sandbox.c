@@ -63,6 +63,7 @@ static int save_record(struct sandbox *s, const struct sandbox_request *request,
 	record->annotations = request->config.annotations;
 	record->process = request->config.process;
 	record->policies = request->policies;
+	record->pod.id = request->pod.id;
 	record->resources = request->config.platform.resources;
 	record->resources.devices.count = 0;
 	TRY(child_identify(s->arena, s->sentry.pid, &record->sentry));
@@ -87,7 +88,8 @@ static int spawn_all(struct sandbox *s, struct spawn *spawn)
 
 	TRY(network_send_published(spawn->request, broker_end));
 	s->gofer_socket = TRY(spawn_gofer(spawn, &s->gofer));
-	s->control = TRY(spawn_sentry(spawn, &s->sentry));
+	s->control = TRY(spawn->request->pod.sandbox ? pod_join(spawn, &s->sentry)
+						     : spawn_sentry(spawn, &s->sentry));
 	spawn->sentry = &s->sentry;
 	spawn->host_network = spawn->request->policies.count && network_is_hosts(spawn->request);
 	if (network != CONTROL_NETWORK_NONE && network != CONTROL_NETWORK_PUBLISHED)
@@ -101,7 +103,7 @@ static int run_create_hooks(struct sandbox *s, const struct oci_hooks *hooks)
 
 	TRY(channel_await(s->gofer_socket, NULL));
 	/* The hooks must find the Sentry in its namespaces. */
-	TRY(channel_await(s->control, NULL));
+	TRY(s->record.pod.sentry.pid ? 0 : channel_await(s->control, NULL));
 	TRY(s->broker.pid ? channel_await(s->broker_socket, NULL) : 0);
 	TRY(hooks_run(s->arena, &hooks->prestart, "prestart", &run));
 	TRY(hooks_run(s->arena, &hooks->create_runtime, "createRuntime", &run));
@@ -186,7 +188,10 @@ int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
 	result = result ?: secrets_plan(s->arena, request, &plan);
 	SCOPED(fd) int host_key = plan.secrets.host_key ?: -1;
 
-	plan.boot.settings.network = network_kind(request);
+	plan.boot.settings.network =
+		request->pod.sandbox ? CONTROL_NETWORK_NONE : network_kind(request);
+	if (request->pod.sandbox)
+		s->record.pod.sentry = request->pod.sandbox->record.sentry;
 	plan.boot.settings.showcase = showcase_wanted(&request->config);
 	if (result == 0 && plan.boot.settings.listens)
 		listener =
@@ -238,7 +243,11 @@ int sandbox_attend(struct sandbox *s, int signals)
 
 	if (status != -EPIPE)
 		return status;
-	return note_sentry_death(s) == SIGKILL ? control_exit_status(SIGKILL) : -EPIPE;
+	status = note_sentry_death(s);
+	/* A stand-in that has lost its Sentry exits as if it were killed. */
+	return status > 0 && control_exit_status(status) == control_exit_status(SIGKILL)
+		       ? control_exit_status(SIGKILL)
+		       : -EPIPE;
 }
 
 static int reap(struct child *c)
@@ -260,6 +269,7 @@ int sandbox_stop(struct sandbox *s)
 	fd_drop(&s->broker_socket);
 	s->control = s->gofer_socket = s->broker_socket = -1;
 	TRY(reap(&s->sentry));
+	pod_await_stubs(s->arena, &s->record);
 	TRY(reap(&s->broker));
 	return reap(&s->gofer);
 }

@@ -8,7 +8,7 @@
 
 #include "lib/fd.h"
 #include "lib/log.h"
-#include "runtime/container/console.h"
+#include "runtime/container/attend.h"
 #include "runtime/container/governed.h"
 #include "runtime/container/mounter.h"
 #include "runtime/container/network.h"
@@ -223,6 +223,22 @@ static int become_sentry(const struct spawn *s, int *socket)
 	return TRY_LIBC(execve("/proc/self/exe", argv, envp), "start the Sentry");
 }
 
+/* It takes the Sentry's place in the host's namespaces and at the terminal. */
+static int become_stand_in(const struct spawn *s, int *socket)
+{
+	struct console console = CONSOLE_ELSEWHERE(s->plan->boot.process.terminal);
+
+	TRY(leave_caller(s));
+	prctl(PR_SET_NAME, "redoubt-standin");
+	int signals = TRY(attend_prepare(false));
+
+	if (console.open)
+		TRY(console_control(s->request->fds.at[STDIN_FILENO]));
+	TRY(set_up_namespaces(&s->request->config, &s->plan->boot));
+	TRY(attend_jail(s->stand_in, signals, &console));
+	attend_to_end(s->stand_in, signals, &console);
+}
+
 static int spawn(const struct spawn *s, uint64_t namespaces,
 		 int (*become)(const struct spawn *s, int *socket), struct child *ret)
 {
@@ -257,4 +273,9 @@ int spawn_sentry(const struct spawn *s, struct child *ret)
 int spawn_broker(const struct spawn *s, struct child *ret)
 {
 	return spawn(s, CLONE_NEWNS | CLONE_NEWPID, become_broker, ret);
+}
+
+int spawn_stand_in(const struct spawn *s, struct child *ret)
+{
+	return spawn(s, new_namespaces(&s->request->config), become_stand_in, ret);
 }

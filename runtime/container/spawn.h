@@ -20,6 +20,7 @@ struct spawn {
 	int link[2], network[2]; /* to the gofer and the broker; the second ends are the Sentry's */
 	const struct child *sentry; /* for the broker, which joins its network namespace */
 	int listener;               /* or -1 */
+	int stand_in;               /* a member's stand-in's end of its connection */
 	bool pause, host_network;
 	const struct userns *userns;
 };
@@ -28,3 +29,4 @@ struct spawn {
 MUST_USE int spawn_gofer(const struct spawn *s, struct child *ret);
 MUST_USE int spawn_sentry(const struct spawn *s, struct child *ret);
 MUST_USE int spawn_broker(const struct spawn *s, struct child *ret);
+MUST_USE int spawn_stand_in(const struct spawn *s, struct child *ret); /* for a pod's member */
