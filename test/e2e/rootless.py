@@ -145,6 +145,11 @@ podman run --rm --userns keep-id $system sh -c 'id -u; touch /data/b'
 podman run -d --name c $system sleep 600 >/dev/null
 podman exec c stat -c %u:%g /data/a
 podman stop -t 0 c; podman rm c
+echo served >data/page
+podman run -d --name web ${system/none/host} python3 -m http.server -b 127.0.0.1 -d /data 8000 >/dev/null
+until (exec 3<>/dev/tcp/127.0.0.1/8000; printf 'GET /page\\r\\n\\r\\n' >&3; cat <&3) 2>/dev/null | grep served
+do sleep 0.1; done
+podman rm -f -t 0 web >/dev/null
 """
 
 
@@ -154,7 +159,9 @@ def test_rootless_podman(redoubt: Runtime) -> None:
     with ordinary_user(redoubt) as user:
         # podman leaves a process behind, which goes with the pid namespace.
         box = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc")
-        output = host.run([*box, *user.prefix, "sh", "-ec", PODMAN, "-", *user.program]).ok()
-        check_equal(output.split(), ["6.12.0-redoubt", "3", str(user.id), "7:8", "c", "c"])
+        online = ("sh", "-ec", 'ip link set lo up; exec "$@"', "-")
+        output = host.run([*box, *online, *user.prefix, "bash", "-ec", PODMAN, "-", *user.program]).ok()
+        check_equal(output.split(), ["6.12.0-redoubt", "3", str(user.id), "7:8", "c", "c", "served"])
+        (user.home / "data/page").unlink()
         first = user.first_subordinate
         check_equal(owners(user.home / "data"), {"a": (first + 6, first + 7), "b": (user.id,) * 2})
