@@ -22,14 +22,15 @@ CFLAGS  += -O2 -D_FORTIFY_SOURCE=3 -Wframe-larger-than=12288
 LINKAGE := -static-pie
 endif
 
-# A NAME_rules.c is compiled into a filter, and the stub is a program of its own.
+# A NAME_rules.c is compiled into a filter. The stub and the shim are programs of their own.
 PRODUCT := $(wildcard lib oci runtime gofer sentry syscalls)
 RULES   := $(shell find $(PRODUCT) -name '*_rules.c')
-SOURCES := $(filter-out $(RULES) sentry/platform/stub/%,$(shell find $(PRODUCT) -name '*.[cS]'))
+SOURCES := $(filter-out $(RULES) sentry/platform/stub/% runtime/shim/%,$(shell find $(PRODUCT) -name '*.[cS]'))
 FILTERS := $(RULES:%_rules.c=$(BUILD)/%_filter.o)
 OBJECTS := $(patsubst %,$(BUILD)/%.o,$(basename $(SOURCES))) $(FILTERS)
 MAIN    := $(BUILD)/runtime/main.o
 ARCHIVE := $(BUILD)/libredoubt.a
+SHIM    := $(BUILD)/containerd-shim-redoubt-v1
 
 # The broker of a sandbox with a policy is linked dynamically, with libraries that redoubt does without.
 BROKER      := $(BUILD)/redoubt-broker
@@ -40,7 +41,7 @@ BROKER_LIBS := -lcares -lssl -lcrypto
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BROKER) $(BUILD)/redoubt
+all: $(BROKER) $(BUILD)/redoubt $(SHIM)
 objects: $(OBJECTS)
 
 clean:
@@ -77,5 +78,6 @@ $(BUILD)/%_filter.c: $(BUILD)/%_rules
 $(BUILD)/%_filter.o: $(BUILD)/%_filter.c
 	@$(CC) $(CFLAGS) -c -o $@ $<
 
+include runtime/shim/shim.mk
 include $(wildcard sentry/platform/stub/stub.mk man/man.mk packaging/packaging.mk test/test.mk)
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

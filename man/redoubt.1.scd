@@ -157,6 +157,12 @@ A flag's value follows a space or an equals sign.
 	in _file_. The rest of the file, its owner and its mode are kept. Reload
 	Docker afterwards.
 
+*install* [*--config* _file_] [*--policy* _file_] containerd
+	Add the runtime handler redoubt to /etc/containerd/config.toml, or to
+	_file_, keeping the rest in the same way. The policy is written to the
+	handler's options; see *containerd-shim-redoubt-v1*(8). Restart containerd
+	afterwards.
+
 *doctor*
 	Try what Redoubt needs of this host, and say how to get what is missing. The
 	exit status is 1 if no sandbox can start.

@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 SHARE   = $(DESTDIR)$(PREFIX)/share
 
 COMPLETIONS := $(addprefix $(BUILD)/completion/,bash zsh fish)
-INSTALLED   := $(BROKER) $(BUILD)/redoubt $(MAN_PAGES) $(COMPLETIONS)
+INSTALLED   := $(BROKER) $(BUILD)/redoubt $(SHIM) $(MAN_PAGES) $(COMPLETIONS)
 
 .PHONY: install deb docs
 
@@ -14,6 +14,8 @@ $(COMPLETIONS): $(BUILD)/redoubt
 
 install: $(INSTALLED)
 	install -D $(BUILD)/redoubt "$(DESTDIR)$(PREFIX)/bin/redoubt"
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(SHIM)
+	install -Dm644 -t "$(SHARE)/redoubt" packaging/runtimeclass.yaml
 	install -D $(BROKER) "$(DESTDIR)$(PREFIX)/libexec/redoubt/redoubt-broker"
 	for page in $(MAN_PAGES); do install -Dm644 -t "$(SHARE)/man/man$${page##*.}" $$page || exit; done
 	install -Dm644 $(BUILD)/completion/bash "$(SHARE)/bash-completion/completions/redoubt"

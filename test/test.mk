@@ -23,7 +23,7 @@ $(BUILD)/test/bench/micro: test/bench/micro.c
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) $(GUEST_CFLAGS) -O2 -o $@ $<
 
-.PHONY: try test test-apps test-programs bench lint
+.PHONY: try test test-apps test-kubernetes test-programs bench lint
 
 AS_ROOT  := $(if $(filter 0,$(shell id -u)),,sudo)
 PARALLEL := --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -34,7 +34,7 @@ define prepare
 +@$(MAKE) $(PARALLEL) $2
 endef
 
-test-programs: $(BUILD)/redoubt $(UNIT_TESTS) $(SYSCALL_TESTS) $(RULES:%.c=$(BUILD)/%)
+test-programs: $(BUILD)/redoubt $(SHIM) $(UNIT_TESTS) $(SYSCALL_TESTS) $(RULES:%.c=$(BUILD)/%)
 
 try:
 	$(call prepare,build,$(BUILD)/redoubt)
@@ -49,8 +49,13 @@ test-apps:
 	$(call prepare,build test,$(BUILD)/redoubt)
 	@$(AS_ROOT) test/run --build $(BUILD) $(or $(TESTS),apps)
 
+test-kubernetes:
+	$(call prepare,build test,$(BUILD)/redoubt $(SHIM))
+	@$(AS_ROOT) test/engines/install-kubernetes
+	@$(AS_ROOT) test/run --build $(BUILD) $(or $(TESTS),kubernetes)
+
 bench:
-	$(call prepare,build test,$(BUILD)/redoubt $(BUILD)/test/bench/micro)
+	$(call prepare,build test,$(BUILD)/redoubt $(SHIM) $(BUILD)/test/bench/micro)
 	@$(AS_ROOT) test/bench/run $(ROWS)
 
 lint:

@@ -16,8 +16,10 @@ def check_contains(text: str, part: str) -> None:
     assert part in text, f"{part!r} is not in {text!r}"
 
 
-def wait_until(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
+def wait_until(
+    condition: Callable[[], object], what: str, seconds: float = 30, pause: float = 0.02
+) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"timed out waiting until {what}"
-        time.sleep(0.02)
+        time.sleep(pause)

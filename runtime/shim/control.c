@@ -1,0 +1,133 @@
+/* The calls that act on a process which exists. */
+#include <signal.h>
+
+#include "lib/error.h"
+#include "runtime/shim/container.h"
+#include "runtime/shim/events.h"
+#include "runtime/shim/lock.h"
+#include "runtime/shim/service.h"
+
+static int signal_container(struct arena *a, struct container *c, const KillRequest *request)
+{
+	struct command_line command = container_command(a, c, "kill");
+
+	if (request->all)
+		COMMAND_ADD(&command, "--all");
+	COMMAND_ADD(&command, "--", c->id, arena_printf(a, "%u", request->signal));
+	return command_run(&command, NULL, NULL);
+}
+
+int task_kill(struct call *call)
+{
+	const KillRequest *request = call->request;
+	struct process *p = call->process;
+
+	if (request->signal >= NSIG)
+		return error_set(-EINVAL, "there is no signal %u", request->signal);
+	AWAIT(p->host.pid || !p->starting, call->deadline);
+	if (p->host.exited || p->status == TASK_STOPPED)
+		return error_set(-ESRCH, "process already finished");
+	if (!p->host.pid)
+		return error_set(-EBUSY, "process not created");
+	if (is_init(p))
+		return signal_container(call->arena, p->container, request);
+	offspring_signal(&p->host, (int)request->signal);
+	return 0;
+}
+
+static int change_status(struct call *call, const char *verb, enum task_status from,
+			 enum task_status to)
+{
+	struct container *c = call->container;
+
+	if (c->init.status != from)
+		return error_set(-EBUSY, "cannot %s a container that is not %s", verb,
+				 from == TASK_PAUSED ? "paused" : "running");
+	TRY(container_run(call->arena, c, verb));
+	if (c->init.status != from)
+		return 0;
+	c->init.status = to;
+	event_announce(to == TASK_PAUSED ? TOPIC_PAUSED : TOPIC_RESUMED, c->id);
+	containers_settle();
+	return 0;
+}
+
+int task_pause(struct call *call)
+{
+	return change_status(call, "pause", TASK_RUNNING, TASK_PAUSED);
+}
+
+int task_resume(struct call *call)
+{
+	return change_status(call, "resume", TASK_PAUSED, TASK_RUNNING);
+}
+
+int task_update(struct call *call)
+{
+	const UpdateRequest *request = call->request;
+	struct command_line command = container_command(call->arena, call->container, "update");
+
+	if (!request->resources)
+		return error_set(-EINVAL, "an update needs resources");
+	COMMAND_ADD(&command, "--resources", "-", "--", request->id);
+	return command_run(&command, &request->resources->value, NULL);
+}
+
+static void add_checkpoint_flags(struct command_line *command, const CheckpointOptions *options)
+{
+	const struct {
+		bool wanted;
+		const char *flag;
+	} switches[] = {
+		{ !options->exit, "--leave-running" },
+		{ options->open_tcp, "--tcp-established" },
+		{ options->external_unix_sockets, "--ext-unix-sk" },
+		{ options->terminal, "--shell-job" },
+		{ options->file_locks, "--file-locks" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(switches); i++) {
+		if (switches[i].wanted)
+			COMMAND_ADD(command, switches[i].flag);
+	}
+	for (size_t i = 0; i < options->n_empty_namespaces; i++)
+		COMMAND_ADD(command, "--empty-ns", options->empty_namespaces[i]);
+	if (*options->work_path)
+		COMMAND_ADD(command, "--work-path", options->work_path);
+}
+
+int task_checkpoint(struct call *call)
+{
+	const CheckpointRequest *request = call->request;
+	const CheckpointOptions *options =
+		message_unpack(call->arena, &checkpoint_options__descriptor,
+			       request->options ? request->options->value : (byte_string){ 0 });
+	struct command_line command = container_command(call->arena, call->container, "checkpoint");
+	CheckpointEvent event = CHECKPOINT_EVENT__INIT;
+
+	if (!options)
+		return error_set(-EINVAL, "the checkpoint's options are malformed");
+	event.id = request->id;
+	event.path = *request->path ? request->path : options->image_path;
+	add_checkpoint_flags(&command, options);
+	COMMAND_ADD(&command, "--image-path", event.path, "--", request->id);
+	TRY(command_run(&command, NULL, NULL));
+	event_publish(TOPIC_CHECKPOINTED, &event);
+	return 0;
+}
+
+int task_resize(struct call *call)
+{
+	const ResizeRequest *request = call->request;
+
+	return streams_resize(&call->process->streams, request->rows, request->columns);
+}
+
+int task_close(struct call *call)
+{
+	const CloseRequest *request = call->request;
+
+	if (request->input)
+		streams_end_input(&call->process->streams);
+	return 0;
+}
