@@ -24,6 +24,16 @@ starts with a copy of the files that it covers.
 process.terminal needs a devpts at /dev/pts. The terminal is made there, belongs to
 the process's user and controls its session; init's is /dev/console too.
 
+# PODS
+
+A container whose annotation *io.kubernetes.cri.container-type* or
+*io.kubernetes.cri-o.ContainerType* is "sandbox" starts a pod. One where it is
+"container" joins the kernel of the sandbox that *io.kubernetes.cri.sandbox-id* or
+*io.kubernetes.cri-o.SandboxID* names. It must be in that sandbox's network and user
+namespaces, and shares those of its IPC, UTS and pid namespaces that it names by
+path. It may also name the pid namespace of another member. The host's pid and IPC
+namespaces are refused. The containers of a podman pod each have their own kernel.
+
 # NAMESPACES
 
 The guest's processes, mounts and IPC objects are always its own kernel's. The

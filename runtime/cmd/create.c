@@ -7,6 +7,7 @@
 #include "runtime/container/attend.h"
 #include "runtime/container/sandbox.h"
 #include "runtime/files.h"
+#include "runtime/policy/choose.h"
 
 static const char *bundle = ".", *pid_file, *console_socket, *preserve_fds = "0";
 static bool detach, keep, starts_later;
@@ -55,6 +56,7 @@ static int read_request(const struct invocation *call, struct sandbox_request *r
 	ret->origin = path_clean(a, ret->bundle, OCI_CONFIG_NAME);
 	TRY(oci_config_load(a, ret->origin, &ret->config));
 	TRY_IN(pod_admit(a, ret), "%s", ret->origin);
+	TRY(ret->pod.sandbox ? 0 : policy_choose(a, ret));
 	name_cgroup(ret);
 	if (getenv("LISTEN_FDS"))
 		log_warning("LISTEN_FDS is ignored: a host socket can be passed only as a stream");

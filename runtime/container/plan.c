@@ -10,6 +10,7 @@
 
 #include "lib/fd.h"
 #include "lib/log.h"
+#include "runtime/policy/plan.h"
 
 enum {
 	DEFAULT_UMASK = 022,
@@ -281,7 +282,8 @@ int plan_sandbox(struct arena *a, const struct sandbox_request *request, struct 
 	if (platform->seccomp)
 		TRY(plan_seccomp(a, platform->seccomp, boot));
 	TRY(plan_process(a, &config->process, &boot->process));
-	return plan_mounts(a, request, ret);
+	TRY(plan_mounts(a, request, ret));
+	return plan_policies(a, &request->policies, ret);
 }
 
 int plan_blame(int error, enum control_blame blame, const char *origin)

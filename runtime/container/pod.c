@@ -9,8 +9,7 @@
 #include "lib/log.h"
 #include "runtime/container/plan.h"
 #include "runtime/container/secrets.h"
-
-#define POLICY_ANNOTATION "dev.redoubt.policy"
+#include "runtime/policy/choose.h"
 
 enum {
 	DEFAULT_CPU_SHARES = 1024
@@ -111,7 +110,7 @@ static void weigh_sandbox(struct oci_config *config, const struct dialect *d)
 static int check_belongs(struct arena *a, const struct oci_config *config, const struct dialect *d,
 			 const struct found *sandbox)
 {
-	const char *const keys[] = { d->namespace, d->uid, POLICY_ANNOTATION };
+	const char *const keys[] = { d->namespace, d->uid };
 	const uint32_t proofs[] = { CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWUTS };
 
 	if (!sandbox->record.pod.id || sandbox->record.pod.sentry.pid)
@@ -203,7 +202,7 @@ static int admit_member(struct arena *a, struct sandbox_request *request, const 
 	TRY_IN(result ?: check_belongs(a, &request->config, d, sandbox),
 	       "annotations: %s: cannot join \"%s\"", d->sandbox_id, id);
 	request->pod = (struct pod_place){ id, sandbox };
-	request->policies = sandbox->record.policies;
+	TRY(policy_inherit(&sandbox->record, request));
 	secrets_join(a, sandbox->dir.path, request);
 	return choose_sharing(a, request);
 }

@@ -35,6 +35,13 @@ uint64_t caller_limit(int resource)
 	return t ? task_rlimit(t, resource) : RLIM_INFINITY;
 }
 
+struct budget *caller_file_budget(void)
+{
+	const struct task *t = task_current();
+
+	return t && t->container->stock ? &t->container->memory_files : NULL;
+}
+
 void caller_raise(int signal)
 {
 	if (task_current())

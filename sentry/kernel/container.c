@@ -1,5 +1,6 @@
 #include "sentry/kernel/container.h"
 
+#include "lib/log.h"
 #include "sentry/host/system.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/sync/clock.h"
@@ -18,6 +19,7 @@ void container_set_limits(struct container *c, const struct container_limits *li
 	/* The rest is left to the guest, so that the host runs out in a stub and not in the Sentry.
 	 */
 	c->heap.limit = c->memory_size / 2;
+	c->memory_files.limit = c->memory_size;
 }
 
 static void free_unused(void)
@@ -25,8 +27,9 @@ static void free_unused(void)
 	struct container *c, *next;
 
 	LIST_FOREACH_SAFE(c, &containers, link, next) {
-		if (ref_count(&c->ref) || c->heap.used)
+		if (ref_count(&c->ref) || c->heap.used || c->memory_files.used)
 			continue;
+		log_debug("container %s is freed", c->id);
 		LIST_REMOVE(c, link);
 		heap_free(c);
 	}

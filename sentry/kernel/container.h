@@ -47,9 +47,10 @@ struct container {
 	long (*dispatch)(struct task *t, const struct sys_args *args);
 	uint32_t shortcuts_denied;
 	bool init_unprotected;
-	unsigned cpu_count;   /* the guest's processors, numbered from 0 */
-	uint64_t memory_size; /* the limit, or else the host's memory */
-	struct budget heap;   /* what its tasks make the Sentry allocate */
+	unsigned cpu_count;         /* the guest's processors, numbered from 0 */
+	uint64_t memory_size;       /* the limit, or else the host's memory */
+	struct budget heap;         /* what its tasks make the Sentry allocate */
+	struct budget memory_files; /* see caller_file_budget() */
 	struct ns_set *ns;
 	struct user_ns *user_ns;
 	struct pid_ns *pid_ns;

@@ -8,6 +8,7 @@
 #include "sentry/host/fd.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
+#include "sentry/vfs/caller.h"
 
 #define BLOCKS_PER_PAGE (PAGE_SIZE / 512)
 #define HEAP_PAGES UINT64_C(64) /* as many as `present` has bits */
@@ -33,16 +34,24 @@ static uint64_t pages_held(const struct node *n)
 	return n->inode.attr.blocks / BLOCKS_PER_PAGE;
 }
 
-static uint64_t pages_free(const struct tmpfs *fs)
+static uint64_t pages_affordable(const struct budget *payer)
 {
-	uint64_t limit = fs->options.max_pages;
+	return payer ? (payer->limit - MIN(payer->limit, payer->used)) / PAGE_SIZE : UINT64_MAX;
+}
 
-	return limit ? limit - MIN(limit, fs->pages) : UINT64_MAX;
+static uint64_t pages_free(const struct node *n)
+{
+	uint64_t limit = fs_of(n)->options.max_pages;
+
+	return MIN(limit ? limit - MIN(limit, fs_of(n)->pages) : UINT64_MAX,
+		   pages_affordable(n->contents.payer));
 }
 
 static void set_pages_held(struct node *n, uint64_t pages)
 {
 	fs_of(n)->pages += pages - pages_held(n);
+	if (n->contents.payer)
+		n->contents.payer->used += (pages - pages_held(n)) * PAGE_SIZE;
 	n->inode.attr.blocks = (int64_t)(pages * BLOCKS_PER_PAGE);
 }
 
@@ -68,6 +77,8 @@ void contents_release(struct node *n)
 	set_pages_held(n, 0);
 	free_heap_bytes(&n->contents);
 	store_file_drop(&n->contents.stored);
+	if (n->contents.payer)
+		budget_refund(MOVE(n->contents.payer), 1);
 }
 
 static bool is_present(const struct contents *c, uint64_t page)
@@ -104,12 +115,18 @@ static int copy_to_host(const struct node *n, int fd)
 int contents_move_to_store(struct node *n)
 {
 	SCOPED(store_file) struct store_file *stored = NULL;
+	struct budget *payer = caller_file_budget();
 
 	if (n->contents.stored)
 		return 0;
+	if (pages_held(n) > pages_affordable(payer))
+		return -ENOSPC;
 	TRY(store_file_create(fs_of(n)->store, n->inode.attr.size, &stored));
 	TRY(copy_to_host(n, stored->fd));
 	n->contents.stored = MOVE(stored);
+	n->contents.payer = payer;
+	if (payer)
+		payer->used += 1 + pages_held(n) * PAGE_SIZE;
 	free_heap_bytes(&n->contents);
 	return 0;
 }
@@ -189,7 +206,7 @@ static ssize_t write_to_heap(struct node *n, struct io *src)
 	while (src->left) {
 		uint64_t page = src->pos / PAGE_SIZE;
 
-		if (!is_present(c, page) && !pages_free(fs_of(n)))
+		if (!is_present(c, page) && !pages_free(n))
 			return done ? (ssize_t)done : -ENOSPC;
 		c->present |= BIT(page);
 		contents_recount(n);
@@ -220,7 +237,7 @@ static int allocate_stored(struct node *n, int64_t offset, int64_t len)
 /* Gives the file one page, unless that is a new one and there is none to give. */
 static int claim_page(struct node *n, int64_t offset)
 {
-	bool full = !pages_free(fs_of(n));
+	bool full = !pages_free(n);
 	uint64_t before = pages_held(n);
 
 	TRY(allocate_stored(n, offset, PAGE_SIZE));
@@ -240,7 +257,7 @@ static uint64_t fillable(struct node *n, uint64_t offset, uint64_t len)
 {
 	uint64_t at = ALIGN_DOWN(offset, PAGE_SIZE);
 
-	if (pages_touched(offset, len) <= pages_free(fs_of(n)))
+	if (pages_touched(offset, len) <= pages_free(n))
 		return len;
 	contents_recount(n);
 	while (at < offset + len && claim_page(n, (int64_t)at) == 0)
@@ -309,7 +326,7 @@ int contents_allocate(struct node *n, int64_t offset, int64_t len)
 {
 	uint64_t wanted = pages_touched(offset, len);
 
-	if (wanted - MIN(wanted, pages_held(n)) > pages_free(fs_of(n)))
+	if (wanted - MIN(wanted, pages_held(n)) > pages_free(n))
 		return -ENOSPC;
 	TRY(contents_move_to_store(n));
 	if (fillable(n, offset, len) < (uint64_t)len)

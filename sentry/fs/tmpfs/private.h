@@ -43,6 +43,8 @@ struct contents {
 	size_t capacity;
 	uint64_t present; /* a bit for each page of `bytes` that is not a hole */
 	struct store_file *stored;
+	struct budget
+		*payer; /* for the pages of `stored`, and a byte that keeps it in being; or NULL */
 	struct mutex lock; /* orders writes, changes of size or seals, and the move */
 	unsigned seals;
 	int64_t mappings, writable_mappings;
