@@ -73,8 +73,13 @@ static void take_line(struct arena *a, string_list words, struct broker_config *
 int resolver_settings(struct arena *a, const struct sandbox_request *request,
 		      struct broker_config *config)
 {
+	const struct policy_list *pinned = &request->policies.at[0].egress.resolvers;
 	const char *text;
 
+	FOR_EACH(rule, pinned->rules)
+		ARENA_APPEND(a, config->resolvers, rule->text);
+	if (config->resolvers.count)
+		return read_plain(a, HOSTS, &config->hosts);
 	TRY(read_plain(a, source_of(a, request, HOSTS), &config->hosts));
 	TRY(read_plain(a, source_of(a, request, RESOLV_CONF), &text));
 
