@@ -159,7 +159,7 @@ static int parse(const char *text, struct egress_rule *rule)
 
 	char *ports = split_ports(copy);
 
-	TRY(parse_host(copy, rule));
+	TRY(*text == '[' ? parse_range(copy, rule) : parse_host(copy, rule));
 	return ports ? parse_ports(ports, rule) : 0;
 }
 
