@@ -1,14 +1,26 @@
 #include "runtime/shim/lock.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "lib/error.h"
 
 enum {
 	STACK_SIZE = 256 << 10,
+	GUARD_SIZE = 16 << 10,
+	WORKER_ROOM = 64,
 	MS_PER_S = 1000,
 	NS_PER_MS = 1000000,
+};
+
+/* At the top of its thread's stack. */
+struct worker {
+	void *(*run)(void *);
+	void *argument;
+	char *stack;
+	pthread_t thread;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,16 +58,47 @@ int64_t deadline_in(int64_t milliseconds)
 	return now.tv_sec * MS_PER_S + now.tv_nsec / NS_PER_MS + milliseconds;
 }
 
-int thread_start(void *(*run)(void *), void *argument)
+/* The C library would keep the stacks of finished threads, so each frees that of the one before. */
+static void *run_worker(void *argument)
 {
+	static _Atomic(struct worker *) finished;
+	struct worker *worker = argument;
+
+	worker->run(worker->argument);
+	worker->thread = pthread_self();
+	struct worker *earlier = atomic_exchange(&finished, worker);
+
+	if (earlier) {
+		pthread_join(earlier->thread, NULL);
+		munmap(earlier->stack, STACK_SIZE);
+	}
+	return NULL;
+}
+
+static int create_on(char *stack, void *(*run)(void *), void *argument)
+{
+	struct worker *worker = (struct worker *)(stack + STACK_SIZE - WORKER_ROOM);
 	pthread_attr_t attributes;
 	pthread_t thread;
 
+	TRY(errno_result(mprotect(stack, GUARD_SIZE, PROT_NONE)));
+	*worker = (struct worker){ run, argument, stack };
 	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	int problem = pthread_create(&thread, &attributes, run, argument);
+	pthread_attr_setstack(&attributes, stack + GUARD_SIZE,
+			      STACK_SIZE - GUARD_SIZE - WORKER_ROOM);
+	int problem = pthread_create(&thread, &attributes, run_worker, worker);
 
 	pthread_attr_destroy(&attributes);
-	return TRY_AS(-problem, "start a thread");
+	return -problem;
+}
+
+int thread_start(void *(*run)(void *), void *argument)
+{
+	char *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	int result = stack == MAP_FAILED ? -errno : create_on(stack, run, argument);
+
+	if (result < 0 && stack != MAP_FAILED)
+		munmap(stack, STACK_SIZE);
+	return TRY_AS(result, "start a thread");
 }

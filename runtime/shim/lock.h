@@ -37,5 +37,5 @@ int64_t deadline_in(int64_t milliseconds);
 		(condition);                                                                       \
 	})
 
-/* The thread is detached, and starts without the lock. */
+/* The thread starts without the lock, and nobody need wait for it. */
 MUST_USE int thread_start(void *(*run)(void *), void *argument);

@@ -1,7 +1,6 @@
 #include "runtime/shim/options.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <string.h>
 
 #include "lib/error.h"
@@ -195,9 +194,9 @@ int bundle_examine(struct arena *a, const char *bundle, struct bundle_facts *ret
 	struct config config = { 0 };
 
 	TRY(json_load(a, AT_FDCWD, arena_printf(a, "%s/config.json", bundle), fields, &config));
-	*ret = (struct bundle_facts){
-		.systemd_cgroup = !fnmatch("*.slice:*:*", config.section.cgroup ?: "", FNM_PATHNAME)
-	};
+	const char *cgroup = config.section.cgroup ?: "";
+
+	*ret = (struct bundle_facts){ NULL, strstr(cgroup, ".slice:") && !strchr(cgroup, '/') };
 	FOR_EACH(pair, config.annotations) {
 		if (!strcmp(pair->key, "io.kubernetes.cri.sandbox-id"))
 			ret->pod = pair->value;

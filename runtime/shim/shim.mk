@@ -16,5 +16,6 @@ $(BUILD)/%.pb-c.o: $(BUILD)/%.pb-c.c
 $(SHIM_OBJECTS): private CPPFLAGS += -I$(BUILD)
 $(SHIM_OBJECTS): $(PROTOCOLS:=.h)
 
-$(SHIM): $(SHIM_OBJECTS) $(PROTOCOLS:=.o) $(ARCHIVE)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(LINKAGE) -o $@ $^ -lprotobuf-c $(LDLIBS)
+$(SHIM): $(SHIM_OBJECTS) $(PROTOCOLS:=.o) $(ARCHIVE) runtime/shim/unused.lds
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LINKAGE) -o $@ -T $(filter %.lds,$^) $(filter-out %.lds,$^) \
+		-lprotobuf-c $(LDLIBS)

@@ -19,6 +19,7 @@ from harness import host
 from harness.checks import wait_until
 from harness.docker import BOX
 from harness.host import Completed, Word
+from harness.oci import Config
 
 RUNTIME_TYPE = "io.containerd.redoubt.v1"
 IMAGE = "localhost/busybox:1"
@@ -61,6 +62,14 @@ def make_image(names: Sequence[str]) -> bytes:
     manifest = [{"Config": "config.json", "RepoTags": list(names), "Layers": ["layer.tar"]}]
     texts = {"manifest.json": json.dumps(manifest), "config.json": json.dumps(config)}
     return archive({name: text.encode() for name, text in texts.items()} | {"layer.tar": layer}, {})
+
+
+def memory_in(metrics: Config) -> tuple[int, int]:
+    """The usage and the limit, from what `ctr task metrics` prints for either version of cgroups."""
+    memory = metrics["memory"]
+    if "usage_limit" in memory:
+        return memory["usage"], memory["usage_limit"]
+    return memory["usage"]["usage"], memory["usage"]["limit"]
 
 
 def unique(prefix: str) -> str:
@@ -116,10 +125,10 @@ class Box:
         cgroups = host.run(["find", *tops, "-type", "d"]).stdout.splitlines()
         files = [*state.glob("s/*"), *state.glob("redoubt/*/*"), *state.glob("*.v2.task/*/*")]
         return {
-            *(f"process {p.pid} {p.command} in {p.cgroups.split()}" for p in self.processes()),
-            *(f"mount {line.split()[4]}" for line in mounts),
-            *(f"cgroup {path}" for path in cgroups),
-            *(f"file {path}" for path in files),
+            *(f"process: {p.pid} {p.command} in {p.cgroups.split()}" for p in self.processes()),
+            *(f"mount: {line.split()[4]}" for line in mounts),
+            *(f"cgroup: {path}" for path in cgroups),
+            *(f"state: {path}" for path in files),
         }
 
     def stop(self) -> None:

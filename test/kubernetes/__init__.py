@@ -1,0 +1,1 @@
+"""Pods on a real Kubernetes. `make test-kubernetes` runs them."""
