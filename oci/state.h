@@ -40,7 +40,8 @@ struct oci_record {
 	uint32_t version;
 	const char *id, *bundle, *rootfs, *created;
 	json_map annotations;
-	struct oci_host_process sentry, gofer, broker;
+	struct oci_host_process sentry, gofer, broker, recorder, watchdog;
+	string_list audit_paths;
 	string_list cgroups;      /* the container's directory in each hierarchy */
 	string_list cgroups_made; /* those that are ours to remove, parents first */
 	struct oci_scope scope;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gofer/audit/client.h"
 #include "gofer/egress/governor.h"
 #include "gofer/egress/loop.h"
 #include "lib/fd.h"
@@ -25,6 +26,7 @@ static int read_config(int descriptor)
 	TRY(json_decode(&arena, text, len, broker_config_fields, &config));
 	if (config.version != BROKER_CONFIG_VERSION)
 		return error_set(-EPROTO, "it is of another version than redoubt");
+	audit_attach((int)config.audit);
 	log_configure(
 		(struct log_config){ (int)config.log_fd, config.log_format, config.log_level });
 	return 0;

@@ -51,6 +51,16 @@ void audit_denial(const struct audit_event *event)
 	IGNORE(audit_record(event));
 }
 
+void audit_note(int channel, const struct audit_event *event)
+{
+	char bytes[AUDIT_MAX_TEXT];
+	struct writer w = writer_of(bytes, sizeof(bytes));
+
+	audit_encode(&w, AUDIT_OP_NOTE, event);
+	if (channel >= 0)
+		IGNORE(message_send(channel, bytes, writer_length(&w), NULL, 0));
+}
+
 int audit_ask(int channel, enum audit_op op, uint32_t number, struct reader bytes, int fd)
 {
 	struct writer w = writer_of(message, sizeof(message));

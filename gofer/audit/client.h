@@ -16,5 +16,8 @@ MUST_USE int audit_record(const struct audit_event *event);
 /* For an action that is refused in any case. `event->rule` is set. */
 void audit_denial(const struct audit_event *event);
 
+/* For a short event that must not wait for the recorder. `channel` may be -1. */
+void audit_note(int channel, const struct audit_event *event);
+
 /* Any other request, with a descriptor or -1. `number` and the bytes are its body. */
 MUST_USE int audit_ask(int channel, enum audit_op op, uint32_t number, struct reader bytes, int fd);

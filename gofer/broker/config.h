@@ -17,6 +17,7 @@ struct broker_config {
 	policy_stack policies; /* at least one */
 
 	uint32_t channel; /* to the Sentry */
+	uint32_t audit;   /* to the recorder */
 	int64_t log_fd;
 	uint32_t log_format, log_level;
 

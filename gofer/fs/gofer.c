@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "gofer/audit/client.h"
 #include "gofer/fs/access.h"
 #include "gofer/fs/landlock.h"
 #include "gofer/fs/message.h"
@@ -229,6 +230,7 @@ static unsigned next_kept(unsigned from)
 	consider_kept(config->socket, from, &least);
 	consider_kept(config->own_fds, from, &least);
 	consider_kept(config->ledger, from, &least);
+	consider_kept(audit_channel(), from, &least);
 	consider_kept(log_current().fd, from, &least);
 	for (size_t i = 0; i < config->export_count; i++)
 		consider_kept(config->exports[i].fd, from, &least);

@@ -66,7 +66,7 @@ struct audit_event {
 enum audit_op {
 	AUDIT_OP_EVENT,
 	AUDIT_OP_ARGS, /* the start of the next event's long `args`; no answer */
-	AUDIT_OP_NOTE, /* an AUDIT_INPUT with no answer: the stream's next tells of a failure */
+	AUDIT_OP_NOTE, /* an event with no answer; a stream's next piece tells of a failure */
 	AUDIT_OP_END,  /* a 32-bit stream; no answer */
 	/* The rest are the runtime's alone. */
 	AUDIT_OP_WATCH,  /* comes with a memory file that holds a struct audit_tally */

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "gofer/audit/client.h"
 #include "lib/amount.h"
 #include "lib/fd.h"
 #include "runtime/cmd/do.h"
@@ -51,12 +52,16 @@ static int pass_output(struct attachment *at, int stream)
 	return len > 0;
 }
 
-static void read_input(struct attachment *at)
+static int read_input(struct attachment *at)
 {
 	ssize_t len = errno_result(read(STDIN_FILENO, at->input, sizeof(at->input)));
 
 	at->input_len = (size_t)MAX(len, 0);
 	at->input_ended = len <= 0 && len != -EAGAIN;
+	return TRY_AS(
+		audit_record(&(struct audit_event){ AUDIT_INPUT, .detail = "attach",
+						    .args = reader_of(at->input, at->input_len) }),
+		"the audit log cannot take the input");
 }
 
 /* A guest that has closed its input takes no more. */
@@ -87,7 +92,7 @@ static int pass_ready(struct attachment *at, const struct pollfd *sources)
 	if (input && at->input_len)
 		write_input(at, input & (POLLERR | POLLHUP));
 	else if (input)
-		read_input(at);
+		TRY(read_input(at));
 	for (int stream = STDOUT_FILENO; stream < KEEPER_STREAMS; stream++)
 		TRY(sources[stream].revents ? pass_output(at, stream) : 0);
 	return 0;
@@ -136,6 +141,20 @@ static int follow(struct attachment *at, const struct record_dir *dir)
 	return ending_await(dir);
 }
 
+/* A sandbox that ends meanwhile takes its recorder along, and has no use for input. */
+static int follow_on_record(struct attachment *at, const struct found *found)
+{
+	int audit, result = auditing_connect(&found->dir, found->record.id, &audit);
+
+	if (result < 0 && result != -EPIPE)
+		return result;
+	no_stdin |= result < 0;
+	audit_attach(audit);
+	result = follow(at, &found->dir);
+	auditing_leave(audit);
+	return result;
+}
+
 static int replay(const struct record_dir *dir)
 {
 	int status = TRY(ending_await(dir));
@@ -157,7 +176,7 @@ static int run_attach(const struct invocation *call)
 	if (keeper == -EPIPE)
 		return replay(&found.dir);
 	at.keeper = TRY(keeper);
-	return follow(&at, &found.dir);
+	return follow_on_record(&at, &found);
 }
 
 const struct command attach_command = {

@@ -29,7 +29,9 @@ static string_list env, published;
 static const char *rootfs, *cwd, *user, *disk, *policy;
 static string_list secrets;
 static struct do_limits limits;
-static struct do_life life;
+static const char *audit_file, *report_file;
+static struct report report;
+static struct do_life life = { .report = &report };
 static bool tty, no_tty;
 
 static const struct flag flags[] = {
@@ -56,6 +58,10 @@ static const struct flag flags[] = {
 	{ "pids", 0, FLAG_TEXT, &limits.pids, "N", "limit its processes and threads" },
 	{ "disk", 0, FLAG_TEXT, &disk, "SIZE", "limit what its private layers hold (2g)" },
 	{ "policy", 0, FLAG_TEXT, &policy, "FILE", "hold it to this policy" },
+	{ "timeout", 0, FLAG_TEXT, &life.timeout, "TIME",
+	  "end it after this long, as in 30s, and exit with 124" },
+	{ "audit", 0, FLAG_TEXT, &audit_file, "FILE", "append what it does to this log" },
+	{ "report", 0, FLAG_TEXT, &report_file, "FILE", "write how it ended here, as JSON" },
 	{ "name", 0, FLAG_TEXT, &life.name, "ID", "let other commands use it under this id" },
 	{ "detach", 'd', FLAG_SWITCH, &life.detach, NULL, "print its id and leave it running" },
 	{ "ttl", 0, FLAG_TEXT, &life.ttl, "TIME", "end a detached sandbox after this long (20m)" },
@@ -136,6 +142,8 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 		TRY(network_publish(a, *text, ret));
 	FOR_EACH(text, secrets)
 		TRY(secrets_add_flag(a, *text, ret));
+	if (audit_file)
+		ret->audit_file = path_clean(a, ret->bundle, audit_file);
 	TRY(do_limit(&limits, ret));
 	return describe_process(call, ret);
 }
@@ -150,17 +158,33 @@ static int report_bad_program(struct arena *a, const struct oci_config *config, 
 	return error == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static int run_do(const struct invocation *call)
+static int run_described(const struct invocation *call, struct sandbox *s)
 {
-	struct sandbox s = SANDBOX_INIT(call->arena);
 	struct sandbox_request request;
 
 	TRY(describe(call, &request));
-	int result = do_run(&s, &life, &request);
+	int result = do_run(s, &life, &request);
 
-	if (result < 0 && s.blame == BLAME_PROGRAM)
+	if (result < 0 && s->blame == BLAME_PROGRAM)
 		return report_bad_program(call->arena, &request.config, result);
 	return result < 0 ? do_blame_limits(&limits, result) : result;
+}
+
+static int run_do(const struct invocation *call)
+{
+	struct sandbox s = SANDBOX_INIT(call->arena);
+
+	if (report_file && life.detach)
+		return error_set(-EINVAL,
+				 "--report: a detached sandbox has none; use exec --report in it");
+	TRY(report_open(call->arena, &report, report_file));
+	int result = run_described(call, &s);
+
+	report.denials = s.auditing.config.tally;
+	report.last_word = s.last_word;
+	do_hint_denials(call->arena, report.denials);
+	TRY(report_reclaim(&report));
+	return report_write(&report, result < 0 ? EXIT_OUR_FAILURE : result) ?: result;
 }
 
 const struct command do_command = {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/cmd/cli.h"
+#include "runtime/container/report.h"
 #include "runtime/container/sandbox.h"
 
 enum {
@@ -14,7 +15,8 @@ struct do_limits {
 };
 
 struct do_life {
-	const char *name, *ttl;
+	const char *name, *ttl, *timeout;
+	struct report *report;
 	bool detach;
 };
 
@@ -28,5 +30,7 @@ int do_blame_limits(const struct do_limits *limits, int error);
  * is left of the sandbox but its `blame`.
  */
 MUST_USE int do_run(struct sandbox *s, const struct do_life *life, struct sandbox_request *request);
+
+void do_hint_denials(struct arena *a, const struct audit_tally *tally); /* may be NULL */
 
 extern const struct command attach_command, wait_command;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "lib/amount.h"
 #include "lib/fd.h"
 #include "lib/log.h"
 #include "runtime/cmd/do.h"
@@ -12,7 +11,7 @@
 #include "runtime/container/keeper.h"
 #include "runtime/container/userns.h"
 
-#define DEFAULT_TTL "20m"
+#define DEFAULT_TTL_MS (20 * 60 * 1000)
 
 /* Names are their caller's alone, but cgroups are the whole host's. */
 static int choose_names(struct arena *a, const struct do_life *life,
@@ -32,7 +31,8 @@ static int choose_names(struct arena *a, const struct do_life *life,
 	return TRY_IN(oci_id_check(request->id), "--name");
 }
 
-static int attend_sandbox(struct sandbox *s, struct sandbox_request *request, int *ending)
+static int attend_sandbox(struct sandbox *s, struct sandbox_request *request, struct report *report,
+			  int *ending)
 {
 	SCOPED(fd) int signals = TRY(attend_prepare(true));
 
@@ -42,14 +42,23 @@ static int attend_sandbox(struct sandbox *s, struct sandbox_request *request, in
 	TRY(sandbox_create(s, request));
 	if (request->named)
 		*ending = TRY(ending_open(&s->dir));
-	TRY(sandbox_start(s));
-	return sandbox_attend(s, signals);
+	report_begin(s->arena, report, &s->record.cgroups);
+	int status = sandbox_start(s) ?: sandbox_attend(s, signals);
+
+	report_end(report, watchdog_fired(&s->watchdog, status));
+	return report->timed_out ? EXIT_TIMED_OUT : status;
 }
 
-static int run_attached(struct sandbox *s, struct sandbox_request *request)
+static int run_attached(struct sandbox *s, struct sandbox_request *request,
+			const struct do_life *life)
 {
 	SCOPED(fd) int ending = -1;
-	int result = sandbox_finish(s, attend_sandbox(s, request, &ending));
+
+	TRY(time_limit_of("--timeout", life->timeout,
+			  policy_limits_of(&request->policies).exec_timeout_ms,
+			  &request->timeout_ms));
+	request->measured = life->report->path;
+	int result = sandbox_finish(s, attend_sandbox(s, request, life->report, &ending));
 
 	if (ending >= 0)
 		ending_write(ending, result < 0 ? EXIT_OUR_FAILURE : result);
@@ -84,13 +93,27 @@ static NORETURN void become_keeper(struct sandbox *s, struct sandbox_request *re
 	_exit(EXIT_FAILURE);
 }
 
-static int run_detached(struct sandbox *s, struct sandbox_request *request, const char *ttl_text)
+/* The main process lives as long as the sandbox, so a timeout is one more bound on that. */
+static int choose_ttl(const struct do_life *life, const struct sandbox_request *request,
+		      uint64_t *ret)
+{
+	uint64_t ttl, timeout;
+
+	TRY(time_limit_of("--ttl", life->ttl, policy_limits_of(&request->policies).ttl_ms, &ttl));
+	TRY(time_limit_of("--timeout", life->timeout, 0, &timeout));
+	*ret = time_limit_min(ttl ?: DEFAULT_TTL_MS, timeout);
+	return 0;
+}
+
+static int run_detached(struct sandbox *s, struct sandbox_request *request,
+			const struct do_life *life)
 {
 	struct child keeper;
 	uint64_t ttl;
 	int pair[2];
 
-	TRY_IN(flag_duration(ttl_text, &ttl), "--ttl");
+	TRY(choose_ttl(life, request, &ttl));
+	request->kept = true;
 	TRY(channel_pair(pair));
 	SCOPED(fd) int ours = pair[0];
 	SCOPED(fd) int theirs = pair[1];
@@ -113,6 +136,5 @@ int do_run(struct sandbox *s, const struct do_life *life, struct sandbox_request
 	if (request->named)
 		ending_sweep(s->arena, request->options->root, request->id);
 	TRY(userns_become_root());
-	return life->detach ? run_detached(s, request, life->ttl ?: DEFAULT_TTL)
-			    : run_attached(s, request);
+	return life->detach ? run_detached(s, request, life) : run_attached(s, request, life);
 }

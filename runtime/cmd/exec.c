@@ -12,8 +12,14 @@ enum {
 
 static const char *process_file, *cwd, *user, *pid_file, *console_socket, *preserve_fds = "0";
 static const char *apparmor, *label, *cgroup = "/";
+static const char *timeout, *report_file;
 static string_list env, groups, capabilities;
 static bool detach, tty, no_new_privs, ignore_paused;
+
+/* What watches over the process from outside the sandbox. */
+static struct watchdog watchdog;
+static struct report report;
+static int audit = -1;
 
 static const struct flag flags[] = {
 	{ "process", 'p', FLAG_TEXT, &process_file, "FILE", "the whole process, as JSON" },
@@ -24,6 +30,9 @@ static const struct flag flags[] = {
 	{ "cap", 'c', FLAG_LIST, &capabilities, "NAME", "add a capability" },
 	{ "no-new-privs", 0, FLAG_SWITCH, &no_new_privs, NULL, "set no_new_privs" },
 	{ "detach", 'd', FLAG_SWITCH, &detach, NULL, "return once it has started" },
+	{ "timeout", 0, FLAG_TEXT, &timeout, "TIME",
+	  "end it and all that it started after this long, and exit with 124" },
+	{ "report", 0, FLAG_TEXT, &report_file, "FILE", "write how it ended here, as JSON" },
 	{ "pid-file", 0, FLAG_TEXT, &pid_file, "FILE", "write the pid of its stand-in here" },
 	{ "preserve-fds", 0, FLAG_TEXT, &preserve_fds, "N",
 	  "pass N descriptors after the standard three" },
@@ -89,6 +98,29 @@ static int describe(const struct invocation *call, const struct found *found,
 	return 0;
 }
 
+static int oversee(struct arena *a, const struct found *found, int control)
+{
+	const struct oci_record *record = &found->record;
+	struct child sentry = found->sentry;
+	struct watchdog_request wanted = { .what = "timeout",
+					   .measured = report.path,
+					   .control = control,
+					   .sentry = &sentry,
+					   .cgroups = &record->cgroups };
+
+	TRY(time_limit_of("--timeout", timeout, policy_limits_of(&record->policies).exec_timeout_ms,
+			  &wanted.ms));
+	if (!wanted.ms && !report.path)
+		return 0;
+	if (record->pod.sentry.pid)
+		TRY(child_find(a, &record->pod.sentry, &sentry));
+	TRY(auditing_connect(&found->dir, record->id, &audit));
+	TRY(report.path ? auditing_watch(audit, &report.denials) : 0);
+	wanted.audit = audit;
+	report_begin(a, &report, &record->cgroups);
+	return watchdog_start(a, &wanted, &watchdog);
+}
+
 /* Returns the connection that owns the new process. */
 static int launch(const struct invocation *call, struct console *console)
 {
@@ -118,10 +150,24 @@ static int launch(const struct invocation *call, struct console *console)
 			 console));
 	SCOPED(fd) int control = TRY(record_connect(&found.dir));
 
+	TRY(oversee(call->arena, &found, control));
 	TRY(channel_send_exec(call->arena, control, &process, &fds));
 	int result = channel_await(control, &blame);
 
 	return result < 0 ? plan_blame(result, blame, process_file) : fd_move(&control);
+}
+
+/* If the sandbox goes first, the process has been killed with it. */
+static NORETURN void stand_in(int control, int signals, struct console *console)
+{
+	int status = attend_closely(control, signals, console, &report.last_word);
+
+	report_end(&report, watchdog_fired(&watchdog, status));
+	if (status < 0)
+		status = control_exit_status(SIGKILL);
+	if (report.timed_out)
+		status = EXIT_TIMED_OUT;
+	_exit(report_write(&report, status) < 0 ? EXIT_EXEC_FAILED : status);
 }
 
 /* The engine may have resized the terminal already, or closed it, which the Sentry then sees. */
@@ -144,8 +190,8 @@ static int leave_stand_in(struct arena *a, int control, int signals, struct cons
 	}
 	setsid();
 	watch_window(console);
-	if (attend_jail(control, signals, console) == 0)
-		attend_to_end(control, signals, console);
+	if (attend_jail_with(control, signals, console, &report, audit) == 0)
+		stand_in(control, signals, console);
 	log_error("exec failed: %s", error_message());
 	_exit(EXIT_EXEC_FAILED);
 }
@@ -159,13 +205,17 @@ static int execute(const struct invocation *call)
 	if (detach)
 		return leave_stand_in(call->arena, control, signals, &console);
 	TRY(pid_file_write(call->arena, pid_file, getpid()));
-	TRY(attend_jail(control, signals, &console));
-	attend_to_end(control, signals, &console);
+	TRY(attend_jail_with(control, signals, &console, &report, audit));
+	stand_in(control, signals, &console);
 }
 
 static int run_exec(const struct invocation *call)
 {
-	return TRY_IN(execute(call), "exec failed");
+	int result = report_open(call->arena, &report, report_file);
+
+	if (result == 0 && (result = execute(call)) < 0)
+		IGNORE(report_write(&report, EXIT_EXEC_FAILED));
+	return TRY_IN(result, "exec failed");
 }
 
 const struct command exec_command = {

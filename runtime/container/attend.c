@@ -61,7 +61,7 @@ static int await_news(int control, int signals, struct console *console)
 	return 0;
 }
 
-int attend(int control, int signals, struct console *console)
+int attend_closely(int control, int signals, struct console *console, struct control_message *ret)
 {
 	struct control_message message;
 	int result = await_news(control, signals, console);
@@ -71,7 +71,15 @@ int attend(int control, int signals, struct console *console)
 	TRY(channel_receive(control, &message));
 	if (message.kind != CONTROL_EXITED)
 		return error_system(-EBADMSG, "read the sandbox's reply");
+	*ret = message;
 	return (uint8_t)message.value;
+}
+
+int attend(int control, int signals, struct console *console)
+{
+	struct control_message unused;
+
+	return attend_closely(control, signals, console, &unused);
 }
 
 void attend_to_end(int control, int signals, struct console *console)
@@ -81,10 +89,18 @@ void attend_to_end(int control, int signals, struct console *console)
 	_exit(status < 0 ? control_exit_status(SIGKILL) : status);
 }
 
+int attend_jail_with(int control, int signals, const struct console *console,
+		     const struct report *report, int audit)
+{
+	const size_t always = 5;
+	const int kept[] = { control,         signals,         report->file,  report->memory_events,
+			     audit,           console->master, console->keys, console->restorer,
+			     console->caller, console->screen, STDIN_FILENO };
+
+	return confine(kept, console->relayed ? ARRAY_SIZE(kept) : always, &standin_filter);
+}
+
 int attend_jail(int control, int signals, const struct console *console)
 {
-	const int kept[] = { control,           signals,         console->master, console->keys,
-			     console->restorer, console->caller, console->screen, STDIN_FILENO };
-
-	return confine(kept, console->relayed ? ARRAY_SIZE(kept) : 2, &standin_filter);
+	return attend_jail_with(control, signals, console, &(struct report){ NULL, -1, -1 }, -1);
 }

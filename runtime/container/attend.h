@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/container/console.h"
+#include "runtime/container/report.h"
 
 /* Blocks the signals that are passed on, so that none is lost from now. Returns their descriptor.
  */
@@ -13,6 +14,10 @@ MUST_USE int attend_prepare(bool job_control);
  */
 MUST_USE int attend(int control, int signals, struct console *console);
 
+/* The same, keeping the Sentry's CONTROL_EXITED. */
+MUST_USE int attend_closely(int control, int signals, struct console *console,
+			    struct control_message *ret);
+
 /* The same, and then exits with the status. If the Sentry went first, that is as if killed. */
 NORETURN void attend_to_end(int control, int signals, struct console *console);
 
@@ -21,3 +26,7 @@ NORETURN void attend_to_end(int control, int signals, struct console *console);
  * stand-in's filter. Nothing but attend() and _exit() works afterwards.
  */
 MUST_USE int attend_jail(int control, int signals, const struct console *console);
+
+/* The same, with more descriptors kept for a report. */
+MUST_USE int attend_jail_with(int control, int signals, const struct console *console,
+			      const struct report *report, int audit);

@@ -2,6 +2,7 @@
 
 #include <libgen.h>
 
+#include "gofer/audit/client.h"
 #include "lib/fd.h"
 #include "lib/log.h"
 #include "runtime/container/network.h"
@@ -40,6 +41,7 @@ int governed_prepare(const struct spawn *s, const struct broker *basics, struct 
 		.id = request->id,
 		.policies = request->policies,
 		.channel = (uint32_t)s->network[0],
+		.audit = (uint32_t)audit_channel(),
 		.log_fd = log.fd,
 		.log_format = log.format,
 		.log_level = log.level,
@@ -67,10 +69,13 @@ int governed_exec(struct arena *a, const struct governed_start *start, int repor
 	const char *text = json_encode(a, broker_config_fields, &start->config, false);
 	SCOPED(fd) int config = TRY_AS(memory_file(text, strlen(text)), "brief the broker");
 	const struct inspection_config *inspection = &start->config.inspection;
-	const int passed[] = {
-		(int)inspection->host_key ?: -1, (int)inspection->vault ?: -1, report, config,
-		(int)start->config.channel,      (int)start->config.log_fd
-	};
+	const int passed[] = { (int)inspection->host_key ?: -1,
+			       (int)inspection->vault ?: -1,
+			       report,
+			       config,
+			       audit_channel(),
+			       (int)start->config.channel,
+			       (int)start->config.log_fd };
 	char *const argv[] = { BROKER_PROGRAM, arena_printf(a, "%d", report),
 			       arena_printf(a, "%d", config), NULL };
 

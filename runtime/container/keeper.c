@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/timerfd.h>
 
+#include "gofer/audit/client.h"
 #include "gofer/fs/message.h"
 #include "lib/fd.h"
 #include "runtime/container/confine.h"
@@ -13,13 +13,12 @@
 #include "runtime/files.h"
 
 #define SOCKET_NAME "redoubt.attach"
+#define TAKER_NAME "redoubt.take"
 
 enum {
 	BACKLOG_MAX = 1 << 20,
 	CHUNK = 8192,
 	EXIT_TIMEOUT_MS = 30000,
-	MS_PER_SECOND = 1000,
-	NS_PER_MS = 1000000,
 };
 
 /* What the keeper waits for. The outputs have their own numbers. */
@@ -28,6 +27,7 @@ enum {
 	SOURCE_LISTENER = KEEPER_STREAMS,
 	SOURCE_CONTROL,
 	SOURCE_TIMER,
+	SOURCE_TAKER,
 	SOURCE_COUNT
 };
 
@@ -52,44 +52,47 @@ int keeper_pipes(struct keeper *k, struct guest_fds *guest)
 	return 0;
 }
 
-/* The time for which the host is suspended counts too. */
-static int start_timer(uint64_t ms)
-{
-	struct itimerspec when = { .it_value = { (time_t)(ms / MS_PER_SECOND),
-						 (long)(ms % MS_PER_SECOND) * NS_PER_MS } };
-	SCOPED(fd)
-	int timer = TRY_LIBC(timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC), "make a timer");
-
-	TRY_LIBC(timerfd_settime(timer, 0, &when, NULL), "--ttl");
-	return fd_move(&timer);
-}
-
-/* A process that version 1 of cgroups has frozen does not die until it is thawed. */
-static int open_freezer(const struct sandbox *s)
-{
-	FOR_EACH(dir, s->record.cgroups) {
-		int fd = open(arena_printf(s->arena, "%s/freezer.state", *dir),
-			      O_WRONLY | O_CLOEXEC);
-
-		if (fd >= 0)
-			return fd;
-	}
-	return -1;
-}
-
 int keeper_prepare(struct keeper *k, const struct sandbox *s, uint64_t ttl_ms)
 {
-	k->borrower = k->backlogs[STDIN_FILENO] = -1;
+	k->taker = k->borrower = k->backlogs[STDIN_FILENO] = -1;
 	for (int stream = STDOUT_FILENO; stream < KEEPER_STREAMS; stream++)
 		k->backlogs[stream] =
 			TRY_LIBC(openat(s->dir.fd, backlog_names[stream],
 					O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
 				 "write in %s", s->dir.path);
 	k->listener = TRY(channel_listen(s->dir.fd, SOCKET_NAME));
-	k->timer = TRY(start_timer(ttl_ms));
-	k->freezer = open_freezer(s);
+	k->timer = TRY(deadline_open(ttl_ms));
+	k->freezer = freezer_open(s->arena, &s->record.cgroups);
 	k->ending = TRY(ending_open(&s->dir));
 	return 0;
+}
+
+int keeper_await_taker(struct keeper *k, const struct sandbox *s)
+{
+	k->taker = TRY(channel_listen(s->dir.fd, TAKER_NAME));
+	return 0;
+}
+
+/* The taker sets the timer itself. If it dies first, the earlier deadline stands. */
+static void lend_timer(struct keeper *k)
+{
+	SCOPED(fd) int socket = accept4(k->taker, NULL, NULL, SOCK_NONBLOCK);
+	const char nothing = 0;
+
+	if (socket >= 0 && message_send(socket, &nothing, sizeof(nothing), &k->timer, 1) == 0)
+		close(fd_move(&k->taker));
+}
+
+int keeper_take(const struct found *found, uint64_t ttl_ms)
+{
+	uint64_t most = policy_limits_of(&found->record.policies).ttl_ms;
+	SCOPED(fd) int socket = TRY(channel_connect(found->dir.fd, TAKER_NAME));
+	SCOPED(fd) int timer = -1;
+	char nothing;
+
+	TRY_AS(message_receive(socket, &nothing, sizeof(nothing), &timer), "take the sandbox");
+	BUG_ON(!ttl_ms);
+	return deadline_set(timer, time_limit_min(ttl_ms, most));
 }
 
 static void trim_backlog(int backlog)
@@ -155,7 +158,14 @@ static int read_status(int control)
 	return (uint8_t)message.value;
 }
 
-static int keep(struct keeper *k, int control)
+static int time_out(const struct sandbox *s)
+{
+	audit_note(auditing_channel(&s->auditing, AUDIT_BY_RUNTIME),
+		   &(struct audit_event){ AUDIT_TIMEOUT, .detail = "ttl" });
+	return EXIT_TIMED_OUT;
+}
+
+static int keep(struct keeper *k, const struct sandbox *s)
 {
 	bool ended[KEEPER_STREAMS] = { 0 };
 
@@ -163,8 +173,9 @@ static int keep(struct keeper *k, int control)
 		struct pollfd sources[SOURCE_COUNT] = {
 			[SOURCE_BORROWER] = { k->borrower, POLLIN },
 			[SOURCE_LISTENER] = { k->listener, POLLIN },
-			[SOURCE_CONTROL] = { control, POLLIN },
+			[SOURCE_CONTROL] = { s->control, POLLIN },
 			[SOURCE_TIMER] = { k->timer, POLLIN },
+			[SOURCE_TAKER] = { k->taker, POLLIN },
 		};
 
 		for (int stream = STDOUT_FILENO; stream < KEEPER_STREAMS; stream++)
@@ -174,17 +185,18 @@ static int keep(struct keeper *k, int control)
 							   POLLIN };
 		IGNORE(poll(sources, SOURCE_COUNT, -1));
 		if (sources[SOURCE_CONTROL].revents)
-			return read_status(control);
+			return read_status(s->control);
 		if (sources[SOURCE_TIMER].revents)
-			return EXIT_TIMED_OUT;
+			return time_out(s);
+		if (sources[SOURCE_TAKER].revents)
+			lend_timer(k);
 		serve_streams(k, sources, ended);
 	}
 }
 
 static void end_sandbox(const struct keeper *k, const struct sandbox *s)
 {
-	child_signal(&s->sentry, SIGKILL);
-	IGNORE(write_all(k->freezer, "THAWED", strlen("THAWED")));
+	sentry_kill(&s->sentry, k->freezer);
 	if (!child_exits_within(&s->sentry, EXIT_TIMEOUT_MS) || k->borrower >= 0)
 		return;
 	for (int stream = STDOUT_FILENO; stream < KEEPER_STREAMS; stream++) {
@@ -196,17 +208,30 @@ static void end_sandbox(const struct keeper *k, const struct sandbox *s)
 int keeper_run(struct keeper *k, const struct sandbox *s, int ready)
 {
 	const int *streams = k->streams.fds;
-	const int kept[] = { streams[0],     streams[1],  streams[2],      k->backlogs[1],
-			     k->backlogs[2], k->listener, k->timer,        k->ending,
-			     k->freezer,     s->control,  s->sentry.pidfd, ready };
+	const int kept[] = { streams[0],
+			     streams[1],
+			     streams[2],
+			     k->backlogs[1],
+			     k->backlogs[2],
+			     k->listener,
+			     k->timer,
+			     k->ending,
+			     k->freezer,
+			     s->control,
+			     s->sentry.pidfd,
+			     ready,
+			     k->taker,
+			     s->recorder.pid ? s->recorder.pidfd : -1,
+			     auditing_channel(&s->auditing, AUDIT_BY_RUNTIME) };
 
 	prctl(PR_SET_NAME, "redoubt-keeper");
 	TRY(confine(kept, ARRAY_SIZE(kept), &keeper_filter));
 	/* If the caller has gone, nobody knows of the sandbox. */
 	int status = channel_request(ready, CONTROL_DONE, 0) < 0 ? control_exit_status(SIGKILL)
-								 : keep(k, s->control);
+								 : keep(k, s);
 
 	end_sandbox(k, s);
+	child_exits_within(&s->recorder, EXIT_TIMEOUT_MS);
 	ending_write(k->ending, status);
 	_exit(0);
 }

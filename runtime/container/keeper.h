@@ -12,7 +12,6 @@
 
 enum {
 	KEEPER_STREAMS = 3, /* numbered as the standard ones are */
-	EXIT_TIMED_OUT = 124,
 };
 
 /* The far ends do not block. Under a terminal, those of input and output are its master. */
@@ -24,6 +23,7 @@ struct keeper {
 	struct keeper_streams streams;
 	int backlogs[KEEPER_STREAMS]; /* input has none */
 	int listener, timer, ending, freezer;
+	int taker;    /* a listener, until the sandbox is taken; or -1 */
 	int borrower; /* the connection of the `attach` that has the streams, or -1 */
 };
 
@@ -32,6 +32,12 @@ MUST_USE int keeper_pipes(struct keeper *k, struct guest_fds *guest);
 
 /* Once the sandbox is created. Its time runs from now. */
 MUST_USE int keeper_prepare(struct keeper *k, const struct sandbox *s, uint64_t ttl_ms);
+
+/* For a sandbox that waits for its user, whose time then starts afresh with keeper_take(). */
+MUST_USE int keeper_await_taker(struct keeper *k, const struct sandbox *s);
+
+/* Succeeds for one caller only; -EPIPE for the others. The policy's limit holds. */
+MUST_USE int keeper_take(const struct found *found, uint64_t ttl_ms);
 
 /* Gives up all else, says DONE on `ready`, and keeps the sandbox. Returns only if it cannot. */
 MUST_USE int keeper_run(struct keeper *k, const struct sandbox *s, int ready);

@@ -35,6 +35,10 @@ struct sandbox_request {
 	struct pod_place pod;
 	bool starts_later; /* by another command */
 	policy_stack policies;
+	const char *audit_file;   /* absolute: a log besides the policies' */
+	uint64_t timeout_ms;      /* of the main process, or 0 */
+	bool kept;                /* a keeper sees to its time */
+	bool measured;            /* its CONTROL_EXITED is to tell what it used */
 	const char *secrets_from; /* the SECRETS_FILE of a snapshot or a pod, or NULL */
 	bool secrets_joined;      /* the pod's broker has its CA already */
 

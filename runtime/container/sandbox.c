@@ -70,6 +70,9 @@ static int save_record(struct sandbox *s, const struct sandbox_request *request,
 	TRY(child_identify(s->arena, s->gofer.pid, &record->gofer));
 	if (s->broker.pid)
 		TRY(child_identify(s->arena, s->broker.pid, &record->broker));
+	if (s->recorder.pid)
+		TRY(child_identify(s->arena, s->recorder.pid, &record->recorder));
+	record->audit_paths = s->auditing.paths;
 	return record_save(s->arena, &s->dir, record);
 }
 
@@ -146,6 +149,35 @@ static int await_boot(struct sandbox *s, bool governed)
 	return result == -EPIPE ? 0 : result;
 }
 
+static int open_audit(struct sandbox *s, const struct sandbox_request *request, struct plan *plan)
+{
+	if (request->pod.sandbox)
+		return auditing_join(s->arena, request, plan, request->pod.sandbox, &s->dir,
+				     &s->auditing);
+	TRY(auditing_open(s->arena, request, plan, &s->auditing));
+	plan->boot.settings.audit = s->auditing.level;
+	return 0;
+}
+
+/* A pod's time to live is its first container's. */
+static int limit_time(struct sandbox *s, const struct sandbox_request *request)
+{
+	uint64_t ttl = request->pod.sandbox ? 0 : policy_limits_of(&request->policies).ttl_ms;
+	uint64_t ms = request->kept ? 0 : time_limit_min(ttl, request->timeout_ms);
+	const struct watchdog_request wanted = {
+		ms,         ms == ttl ? "ttl" : "timeout",
+		true,       request->measured,
+		s->control, auditing_channel(&s->auditing, AUDIT_BY_RUNTIME),
+		&s->sentry, &s->record.cgroups,
+	};
+
+	TRY(watchdog_start(s->arena, &wanted, &s->watchdog));
+	if (!ms || !s->dir.path)
+		return 0;
+	TRY(child_identify(s->arena, s->watchdog.process.pid, &s->record.watchdog));
+	return record_save(s->arena, &s->dir, &s->record);
+}
+
 static int boot(struct sandbox *s, const struct sandbox_request *request, struct plan *plan,
 		int listener)
 {
@@ -156,6 +188,8 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
 		      hooks->create_container.count;
 	TRY(s->dir.path ? secrets_save(s->arena, &plan->secrets, s->dir.fd) : 0);
+	TRY(open_audit(s, request, plan));
+	spawn.auditing = &s->auditing;
 	TRY(make_cgroup(s, request, &cgroup));
 	SCOPED(userns) struct userns userns = { 0 };
 
@@ -168,6 +202,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 
 	/* A Sentry that is gone already has left its reason. */
 	TRY(sent == -EPIPE ? 0 : sent);
+	TRY(auditing_start(&s->auditing, &s->dir, &s->sentry, &s->recorder));
 	s->record.hooks = *hooks;
 	if (s->dir.path)
 		TRY(save_record(s, request, plan->rootfs));
@@ -197,7 +232,8 @@ int sandbox_create(struct sandbox *s, const struct sandbox_request *request)
 		listener =
 			TRY(record_claim(s->arena, request->options->root, request->id, &s->dir));
 	if (result == 0)
-		result = boot(s, request, &plan, listener);
+		result = boot(s, request, &plan, listener) ?: limit_time(s, request);
+	auditing_let_go(&s->auditing);
 	if (result < 0)
 		return plan_blame(result, s->blame, request->origin);
 	return s->dir.path ? record_advance(&s->dir, OCI_CREATED) : 0;
@@ -209,6 +245,10 @@ int sandbox_adopt(struct sandbox *s, struct found *found)
 	s->record = found->record;
 	s->sentry = found->sentry;
 	*found = (struct found){ 0 };
+	if (s->record.recorder.pid)
+		TRY(child_find(s->arena, &s->record.recorder, &s->recorder));
+	if (s->record.watchdog.pid)
+		TRY(child_find(s->arena, &s->record.watchdog, &s->watchdog.process));
 	if (s->record.broker.pid)
 		TRY(child_find(s->arena, &s->record.broker, &s->broker));
 	return child_find(s->arena, &s->record.gofer, &s->gofer);
@@ -239,7 +279,7 @@ int sandbox_start(struct sandbox *s)
 
 int sandbox_attend(struct sandbox *s, int signals)
 {
-	int status = attend(s->control, signals, &s->console);
+	int status = attend_closely(s->control, signals, &s->console, &s->last_word);
 
 	if (status != -EPIPE)
 		return status;
@@ -270,6 +310,8 @@ int sandbox_stop(struct sandbox *s)
 	s->control = s->gofer_socket = s->broker_socket = -1;
 	TRY(reap(&s->sentry));
 	pod_await_stubs(s->arena, &s->record);
+	TRY(reap(&s->watchdog.process));
+	TRY(reap(&s->recorder));
 	TRY(reap(&s->broker));
 	return reap(&s->gofer);
 }

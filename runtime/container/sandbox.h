@@ -4,15 +4,20 @@
  */
 #pragma once
 
+#include "runtime/container/auditing.h"
 #include "runtime/container/console.h"
 #include "runtime/container/plan.h"
 #include "runtime/container/record.h"
+#include "runtime/container/watchdog.h"
 
 struct sandbox {
 	struct arena *arena;
 	struct record_dir dir; /* none for a throwaway sandbox */
 	struct oci_record record;
-	struct child sentry, gofer, broker;
+	struct child sentry, gofer, broker, recorder;
+	struct auditing auditing;
+	struct watchdog watchdog;
+	struct control_message last_word; /* as attend_closely() gives it */
 	int control;                     /* the sandbox dies if this closes before CONTROL_DETACH */
 	int gofer_socket, broker_socket; /* while they are set up */
 	struct console console;          /* of its init; opened by the caller of sandbox_create() */

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "gofer/audit/client.h"
 #include "lib/fd.h"
 #include "lib/log.h"
 #include "runtime/container/attend.h"
@@ -50,7 +51,9 @@ static int pause_for_hooks(int socket)
 
 static int become_gofer(const struct spawn *s, int *socket)
 {
-	const int kept[] = { *socket, s->link[0], log_current().fd, s->userns->fd };
+	audit_attach(auditing_channel(s->auditing, AUDIT_BY_GOFER));
+	const int kept[] = { *socket, s->link[0], audit_channel(), log_current().fd,
+			     s->userns->fd };
 	struct gofer_config config = { .socket = s->link[0],
 				       .export_count = s->plan->export_count,
 				       .store_count = s->plan->store_count,
@@ -91,8 +94,14 @@ static int become_broker(const struct spawn *s, int *socket)
 	TRY(leave_caller(s));
 	prctl(PR_SET_NAME, "redoubt-broker");
 	int vault = TRY(vault_start(s->arena, &s->request->policies));
-	const int kept[] = { *socket,       s->network[0], log_current().fd,
-			     s->userns->fd, vault ?: -1,   s->plan->secrets.host_key ?: -1 };
+	audit_attach(auditing_channel(s->auditing, AUDIT_BY_BROKER));
+	const int kept[] = { *socket,
+			     s->network[0],
+			     audit_channel(),
+			     log_current().fd,
+			     s->userns->fd,
+			     vault ?: -1,
+			     s->plan->secrets.host_key ?: -1 };
 
 	environment_forget();
 	TRY(s->request->throwaway ? 0 : network_enter(&s->request->config, s->sentry));
@@ -181,6 +190,7 @@ static int for_writing_only(struct arena *a, int fd)
 static int arrange_fds(const struct spawn *s, int log, int *socket)
 {
 	int null = TRY_LIBC(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null");
+	int audit = auditing_channel(s->auditing, AUDIT_BY_SENTRY);
 	int fds[SENTRY_FD_COUNT] = {
 		[STDIN_FILENO] = null,
 		[STDOUT_FILENO] = null,
@@ -188,6 +198,7 @@ static int arrange_fds(const struct spawn *s, int log, int *socket)
 		[SENTRY_FD_CONTROL] = *socket,
 		[SENTRY_FD_GOFER] = s->link[1],
 		[SENTRY_FD_NETWORK] = s->network[1] < 0 ? null : s->network[1],
+		[SENTRY_FD_AUDIT] = audit < 0 ? null : audit,
 		[SENTRY_FD_LISTENER] = s->listener,
 	};
 	int count = s->listener < 0 ? SENTRY_FD_LISTENER : SENTRY_FD_COUNT;

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "runtime/container/auditing.h"
 #include "runtime/container/child.h"
 #include "runtime/container/plan.h"
 #include "runtime/container/userns.h"
@@ -23,6 +24,7 @@ struct spawn {
 	int stand_in;               /* a member's stand-in's end of its connection */
 	bool pause, host_network;
 	const struct userns *userns;
+	const struct auditing *auditing;
 };
 
 /* Each returns our end of the process's socket. */

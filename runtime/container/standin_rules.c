@@ -15,6 +15,9 @@ static const struct host_rule rows[] = {
 	{ SYS_ioctl, "resize the process's terminal", { INT_IS(1, TIOCSWINSZ) } },
 	{ SYS_close, "let go of the terminal" },
 	{ SYS_sendmsg, "pass a signal on to the Sentry", { INT_IS(2, MSG_NOSIGNAL) } },
+	{ SYS_pread64, "learn for a report whether memory ran out" },
+	{ SYS_ftruncate, "empty the report before writing it", { ARG_IS(1, 0) } },
+	{ SYS_clock_gettime, "time the process for it, where the vDSO cannot" },
 	{ SYS_exit_group, "exit with the guest's status" },
 };
 

@@ -17,6 +17,7 @@
 #include "sentry/fs/store.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
+#include "sentry/kernel/audit.h"
 #include "sentry/procfs/id_map.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/events.h"
@@ -111,6 +112,7 @@ static int boot(void)
 					   boot.settings.log_level });
 	syscall_trace_to(write_trace);
 	inherit_names(&boot);
+	TRY_AS(audit_connect(SENTRY_FD_AUDIT, boot.settings.audit), "connect to the recorder");
 	TRY_AS(gofer_connect(SENTRY_FD_GOFER, &gofer), "connect to the gofer");
 	TRY(start_platform(&boot, gofer));
 	TRY_AS(jail_install_filter(platform_sentry_filter()), "install the Sentry's filter");

@@ -80,6 +80,14 @@ static int add_files(struct request *request, size_t first, const struct cred *o
 	return 0;
 }
 
+static void tap_stdin(struct fdtable *files)
+{
+	SCOPED(file) struct file *file = NULL;
+
+	if (fd_lookup_any(files, STDIN_FILENO, &file) == 0)
+		audit_tap(file->inode, TAP_FROM_CALLER);
+}
+
 static int enter_cwd(struct fs_context *fs, const char *cwd)
 {
 	SCOPED(path) struct path dir = { 0 };
@@ -256,6 +264,7 @@ int program_launch(struct program *program, struct process **ret)
 		       "process.terminal: make one in /dev/pts");
 	TRY_AS(add_files(program->request, process->terminal ? STDERR_FILENO + 1 : 0, cred, files),
 	       "take over the standard streams");
+	tap_stdin(files);
 	program->blame = BLAME_CWD;
 	TRY(enter_cwd(fs, process->cwd));
 	program->blame = BLAME_NONE;

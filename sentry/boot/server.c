@@ -9,6 +9,7 @@
 #include "sentry/boot/transfer.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
+#include "sentry/kernel/tree.h"
 #include "sentry/net/broker.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/thread.h"
@@ -48,6 +49,7 @@ void connection_put(struct connection *c)
 		process_put(c->process);
 	if (c->console)
 		tty_put(c->console);
+	tether_drop(&c->tether);
 	request_drop(&c->pending);
 	service_put(c->service);
 	heap_free(c);
@@ -88,7 +90,7 @@ static void kill_if_orphaned(struct connection *c)
 	if (stands_for_init(c))
 		end_service(c->service, control_exit_status(SIGKILL));
 	if (c->process)
-		signal_from_outside(c->process, SIGKILL);
+		tree_kill(c->process);
 	if (c->process && c->console)
 		console_disconnect(c->console);
 }
@@ -105,17 +107,17 @@ static void hang_up(struct connection *c)
 static void report_exit(void *connection, int wait_status)
 {
 	SCOPED(connection) struct connection *c = connection;
-	int status = control_exit_status(wait_status);
+	struct control_message exited = tether_finish(&c->tether, c->process, wait_status);
 
 	if (c->console) {
 		console_drain(c->console);
 		tty_put(MOVE(c->console));
 	}
 	/* A member's exit is reported once the rest of it has gone. */
-	if (c->service == root || !c->is_init)
-		connection_send(c, CONTROL_EXITED, status);
+	if ((c->service == root || !c->is_init) && c->watch.fd >= 0)
+		reply_send(c->watch.fd, &exited);
 	if (c->is_init)
-		end_service(c->service, status);
+		end_service(c->service, exited.value);
 }
 
 static int launch(struct connection *c, const struct control_process *process,
@@ -145,6 +147,7 @@ static void exec_main(void *connection)
 	connection_answer(c, result, blame);
 	if (result < 0)
 		return;
+	tether_tie(&c->tether, c->process);
 	kill_if_orphaned(c);
 	launch_release(c->process);
 }
@@ -240,6 +243,8 @@ static int serve_running(struct connection *c, struct request **request)
 		return begin_exec(c, request) ?: ANSWERED_LATER;
 	case CONTROL_JOIN:
 		return join_begin(c, *request) ?: ANSWERED_LATER;
+	case CONTROL_TETHER:
+		return tether_open(&c->tether, *request, c->process);
 	case CONTROL_TRANSFER:
 		return transfer_start(s->member.container, *request);
 	case CONTROL_LIMITS:

@@ -3,6 +3,7 @@
 
 #include "sentry/boot/member.h"
 #include "sentry/boot/request.h"
+#include "sentry/boot/tether.h"
 #include "sentry/sync/events.h"
 
 struct connection {
@@ -12,6 +13,7 @@ struct connection {
 	struct process *process; /* a reference; NULL until it has started one */
 	struct request *pending; /* is starting a process */
 	struct tty *console;     /* a reference, until the process has exited; or NULL */
+	struct tether tether;
 	bool is_init, detached;
 };
 

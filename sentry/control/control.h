@@ -6,8 +6,8 @@
  * Every request but DETACH and SIGNAL_OWN is answered by DONE.
  *
  * A connection that starts a process owns it: EXITED is sent there, and if the connection closes
- * before DETACH the process is killed. The runtime believes no reply further than an exit status
- * and a line of text.
+ * before DETACH the process is killed, with its tree. The runtime believes no reply further than an
+ * exit status and a line of text.
  *
  * A pod's member starts with JOIN on a new connection to the first container's socket. JOINED
  * answers it, BOOT follows, and the connection is then the member's as the first is the Sentry's.
@@ -31,6 +31,7 @@ enum {
 	SENTRY_FD_CONTROL,
 	SENTRY_FD_GOFER,
 	SENTRY_FD_NETWORK,  /* see `network` */
+	SENTRY_FD_AUDIT,    /* see `audit` */
 	SENTRY_FD_LISTENER, /* closed, unless `listens` */
 	SENTRY_FD_COUNT,
 };
@@ -50,11 +51,16 @@ enum control_kind {
 	CONTROL_SIGNAL_ALL,
 	CONTROL_SIGNAL_OWN, /* for the connection's process or, if `detail`, for its group */
 	CONTROL_DONE,   /* `value` is 0, or a negative errno with `text` and a blame in `detail` */
-	CONTROL_EXITED, /* `value` is the status, as a shell gives it */
+	CONTROL_EXITED, /* `value` is the status, as a shell gives it; `detail` the signal */
 	CONTROL_LIMITS, /* the body is a struct control_limits */
 	CONTROL_TRANSFER, /* comes with a socket: see transfer.h */
 	CONTROL_JOIN,     /* comes with the descriptors below */
 	CONTROL_JOINED,   /* `value` is the member's template, in the Sentry's pid namespace */
+	/*
+	 * For the connection's process, before it runs. It may come with a watchdog's socket. If
+	 * `value`, the text of EXITED is its tree's user and system nanoseconds and peak bytes.
+	 */
+	CONTROL_TETHER,
 };
 
 enum {
@@ -164,6 +170,7 @@ struct control_boot {
 		uint32_t log_format, log_level;
 		struct control_limits limits;
 		uint32_t seccomp_default, network;
+		uint32_t audit; /* enum audit_level */
 		bool seccomp, strace, listens;
 		bool make_cwd, in_pod;
 		struct control_sharing sharing;

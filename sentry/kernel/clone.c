@@ -11,6 +11,7 @@
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/timers.h"
+#include "sentry/kernel/tree.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/thread.h"
 #include "sentry/vfs/fdtable.h"
@@ -97,6 +98,7 @@ static int inherit_process(const struct process *from, struct task *child,
 	TRY(process_create(child));
 	p = child->process;
 	p->exit_signal = request->flags & CLONE_PARENT ? from->exit_signal : request->exit_signal;
+	p->tree = tree_get(from->tree);
 	p->thp_disabled = from->thp_disabled;
 	p->oom_score_adj = from->oom_score_adj;
 	p->oom_score_adj_min = from->oom_score_adj_min;

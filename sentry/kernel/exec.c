@@ -79,14 +79,18 @@ static int open_interpreter(struct exec *e)
 
 static int find_program(struct exec *e)
 {
+	int depth = 0;
+
 	if (!e->args.argv.count)
 		TRY(exec_args_prepend(&e->args, ""));
-	for (int depth = 0; script_recognised(head_of(&e->program)); depth++) {
+	for (; script_recognised(head_of(&e->program)); depth++) {
 		if (depth == SCRIPT_DEPTH_MAX)
 			return -ELOOP;
+		TRY(exec_audit_program(e, depth == 0));
 		TRY(follow_script(e, depth == 0));
 	}
 	TRY(binary_parse(&e->program));
+	TRY(exec_audit_program(e, depth == 0));
 	return e->program.elf.interpreter_size ? open_interpreter(e) : 0;
 }
 
@@ -172,6 +176,7 @@ static int execute(struct exec *e, const char *name)
 
 	TRY(find_program(e));
 	TRY(exec_prepare_cred(e));
+	TRY(exec_audit_code(e));
 	TRY(build_space(e));
 	TRY(task_exec_begin(e->task));
 	/* A tracer may have attached while the program was being loaded. */

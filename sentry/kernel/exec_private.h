@@ -67,6 +67,10 @@ bool exec_is_unsafe(const struct task *t);
 /* Sets `cred`, `personality`, `secure` and `gains_privilege`. */
 MUST_USE int exec_prepare_cred(struct exec *e);
 
+/* For the audit log: `program`, which may be a script; and then what the last one is handed. */
+MUST_USE int exec_audit_program(const struct exec *e, bool outermost);
+MUST_USE int exec_audit_code(const struct exec *e);
+
 /* Maps the program and its interpreter. */
 MUST_USE int exec_load(struct exec *e, struct image *image);
 

@@ -3,6 +3,7 @@
 
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/timers.h"
+#include "sentry/kernel/tree.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/fdtable.h"
@@ -165,6 +166,8 @@ void task_finish(struct task *t)
 	if (t->vfork_child)
 		MOVE(t->vfork_child)->vfork_parent = NULL;
 	task_release_resources(t);
+	if (p->live_count == 1)
+		tree_measure(p);
 	if (--p->live_count)
 		finish_thread(t);
 	else

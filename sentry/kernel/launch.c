@@ -2,6 +2,7 @@
 
 #include "sentry/kernel/internal.h"
 #include "sentry/kernel/timers.h"
+#include "sentry/kernel/tree.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/thread.h"
 #include "sentry/vfs/context.h"
@@ -63,6 +64,7 @@ static int make_process(struct task *t, const struct launch_config *config)
 	p->launch = heap_copy(&launch, sizeof(launch));
 	if (!p->sighand || !p->launch)
 		return -ENOMEM;
+	TRY(tree_plant(p));
 	memcpy(p->rlimits, config->rlimits, sizeof(p->rlimits));
 	p->oom_score_adj = p->oom_score_adj_min = config->oom_score_adj;
 	return session_create(p);

@@ -4,6 +4,7 @@
 #include "sentry/kernel/ipc/sem.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/seccomp.h"
+#include "sentry/kernel/tree.h"
 #include "sentry/mm/mm.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
@@ -175,6 +176,7 @@ void process_put(struct process *p)
 	if (p->unsettled)
 		stub_put(p->unsettled);
 	heap_free(p->launch);
+	tree_put(p->tree);
 	pid_put(p->pid);
 	heap_free(p);
 }

@@ -147,6 +147,7 @@ struct process {
 	struct stub *unsettled; /* of the child last reaped; the host may have more to report */
 	struct usage unsettled_usage; /* what `children_usage` has of it */
 	struct launch *launch;
+	struct tree *tree; /* a reference, or NULL */
 };
 
 /* The task that the calling thread serves, or NULL. */

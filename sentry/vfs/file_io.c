@@ -31,6 +31,8 @@ static ssize_t read_at(struct file *f, struct io *dst)
 	TRY(check_range(dst));
 	ssize_t done = TRY(f->ops->read(f, dst));
 
+	if (f->inode->tap.stream)
+		TRY(audit_tapped(&f->inode->tap, dst->at - done, (size_t)done));
 	if (keeps_times(f))
 		file_touch_accessed(f);
 	if (done)

@@ -144,6 +144,7 @@ void inode_put(struct inode *inode)
 
 	if (!ref_put(&inode->ref))
 		return;
+	audit_tap_end(&inode->tap);
 	if (inode->ops->destroy)
 		inode->ops->destroy(inode);
 	else

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "sentry/sync/mutex.h"
+#include "sentry/vfs/audit.h"
 #include "sentry/vfs/cred.h"
 
 struct dentry;
@@ -151,6 +152,7 @@ struct inode {
 	bool dead;                     /* a directory that was removed */
 	bool linkable;                 /* made by O_TMPFILE without O_EXCL */
 	bool has_capabilities;         /* the guest has set security.capability */
+	struct tap tap;
 	struct inode_locks *locks;
 	LIST_HEAD(, mark) marks;
 };
