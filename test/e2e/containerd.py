@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import host, ttrpc
 from harness.checks import check_contains, check_equal, wait_until
 from harness.containerd import IMAGE, Box, own_containerd, run_flags, shared_containerd, task
-from harness.containerd import SHIM, memory_in, unique, wait_until_none
+from harness.containerd import RUNTIME_TYPE, SHIM, archive, memory_in, unique, wait_until_none
 from harness.host import Completed
 from harness.oci import Config, Runtime
 from harness.terminal import check_interactive, on_terminal
@@ -188,6 +188,39 @@ def test_options_reach_the_runtime() -> None:
     with task(box, run_flags(box, options), *SLEEP) as name:
         assert (root / "default" / name).is_dir()
         wait_until(lambda: "getuid" in log.read_text(), "the guest's calls are logged")
+
+
+def test_an_image_of_many_layers() -> None:
+    """Their paths together are longer than the options of a mount may be."""
+    box, image = shared_containerd(), "localhost/deep:1"
+    layers = [archive({f"layer{n}": b"", "top": b"%d" % n}, {}) for n in range(60)]
+    box.import_image("default", image, more_layers=layers)
+    script = "ls /layer* | wc -l; cat /top"
+    check_equal(box.ctr("run", "--rm", *run_flags(box), image, unique("task"), "sh", "-c", script).ok(), "60\n59")
+
+
+def generic_options(body: str) -> bytes:
+    return ttrpc.encode({1: "runtimeoptions.v1.Options", 2: ttrpc.encode({3: body})})
+
+
+def test_it_describes_itself_to_containerd_2() -> None:
+    def info(body: str) -> subprocess.CompletedProcess[bytes]:
+        argv = [str(host.build_folder() / SHIM), "-info"]
+        return subprocess.run(argv, input=generic_options(body), capture_output=True, timeout=host.TIME_LIMIT)
+
+    reply = ttrpc.Message(info("ConfigPath = ''\nSystemdCgroup = false\nplatform = 'ptrace'\n").stdout)
+    check_equal(reply.text(1), "io.containerd.redoubt.v1")
+    check_contains(json.loads(reply.part(4).text(2))["ociVersionMin"], "1.")
+    check_contains(info("platform = 'neither'").stderr.decode(), "expected trap or ptrace")
+
+
+def test_the_default_options_hold_where_none_are_named() -> None:
+    with own_containerd() as box:
+        box.inside("mkdir", "-p", "/etc/containerd").ok()
+        (box.folder / "home/policy.json").write_text('{"version": 1, "files": {"deny": ["/etc/passwd"]}}')
+        box.inside("redoubt", "install", "containerd", "--policy", "policy.json").ok()
+        done = box.ctr("run", "--rm", "--runtime", RUNTIME_TYPE, IMAGE, "one", "cat", "/etc/passwd")
+        check_contains(done.stderr, "Permission denied")
 
 
 def test_a_failed_start_names_its_cause_and_leaves_nothing() -> None:

@@ -44,24 +44,25 @@ def archive(files: dict[str, bytes], links: dict[str, str]) -> bytes:
     return packed.getvalue()
 
 
-def make_image(names: Sequence[str]) -> bytes:
+def make_image(names: Sequence[str], more_layers: Sequence[bytes] = ()) -> bytes:
     """Busybox. With the tests' Debian /usr mounted on /usr, it has bash and Python too."""
     busybox = host.debian_root() / "usr/bin/busybox"
     links = {f"bin/{name}": "busybox" for name in host.run([busybox, "--list"]).ok().split()}
     del links["bin/busybox"]
     users = b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"
     files = {"bin/busybox": busybox.read_bytes(), "etc/passwd": users, "tmp/": b""}
-    layer = archive(files, links | {"lib": "usr/lib", "lib64": "usr/lib64"})
+    base = archive(files, links | {"lib": "usr/lib", "lib64": "usr/lib64"})
+    layers = {f"sha256:{hashlib.sha256(layer).hexdigest()}": layer for layer in (base, *more_layers)}
     pause = ["sh", "-c", "trap exit TERM INT; sleep 2147483647 & wait"]
     config = {
         "architecture": "amd64",
         "os": "linux",
         "config": {"Env": ["PATH=/usr/bin:/bin"], "Cmd": pause},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+        "rootfs": {"type": "layers", "diff_ids": list(layers)},
     }
-    manifest = [{"Config": "config.json", "RepoTags": list(names), "Layers": ["layer.tar"]}]
+    manifest = [{"Config": "config.json", "RepoTags": list(names), "Layers": list(layers)}]
     texts = {"manifest.json": json.dumps(manifest), "config.json": json.dumps(config)}
-    return archive({name: text.encode() for name, text in texts.items()} | {"layer.tar": layer}, {})
+    return archive({name: text.encode() for name, text in texts.items()} | layers, {})
 
 
 def memory_in(metrics: Config) -> tuple[int, int]:
@@ -96,9 +97,10 @@ class Box:
     def ctr(self, *args: Word, stdin: str = "") -> Completed:
         return self.inside("ctr", *args, stdin=stdin)
 
-    def import_image(self, namespace: str, *names: str) -> None:
-        (self.folder / "home/image.tar").write_bytes(make_image(names))
-        self.ctr("--namespace", namespace, "image", "import", "image.tar").ok()
+    def import_image(self, namespace: str, *names: str, more_layers: Sequence[bytes] = ()) -> None:
+        path = self.folder / "home" / unique("image")
+        path.write_bytes(make_image(names, more_layers))
+        self.ctr("--namespace", namespace, "image", "import", path).ok()
 
     def restart_containerd(self) -> None:
         host.run([BOX, "restart", self.folder]).ok()
