@@ -71,12 +71,14 @@ struct policy_audit {
 struct policy {
 	uint32_t version;
 	const char *origin;
-	struct policy_list files[POLICY_FILE_LISTS];
 	struct policy_list denied_calls; /* by their names in `redoubt syscalls` */
 	struct policy_egress egress;
 	LIST_OF(struct policy_secret) secrets;
 	struct policy_limits limits;
 	struct policy_audit audit;
+	/* Last: under -ftrivial-auto-var-init, GCC 12 zeroes the wrong bytes after such an array.
+	 */
+	struct policy_list files[POLICY_FILE_LISTS];
 };
 
 /* The operator's comes first. */
