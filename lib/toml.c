@@ -22,7 +22,13 @@ struct parser {
 
 static int fail(const struct parser *p, const char *problem)
 {
-	return error_set(-EINVAL, "line %u: %s", p->line, problem);
+	uint8_t found = p->rest.left ? *p->rest.at : 0;
+	bool lone_return = found == '\r' && (p->rest.left < 2 || p->rest.at[1] != '\n');
+
+	return error_set(-EINVAL, "line %u: %s%s", p->line, problem,
+			 found > '~'   ? " (found a character that is not ASCII)"
+			 : lone_return ? " (found a carriage return with no line feed)"
+				       : "");
 }
 
 static size_t offset(const struct parser *p)
@@ -69,7 +75,7 @@ static void skip_comment(struct parser *p)
 {
 	skip_any(p, " \t");
 	if (peek(p) == '#') {
-		while (peek(p) && peek(p) != '\n')
+		while (peek(p) && peek(p) != '\n' && peek(p) != '\r')
 			next(p);
 	}
 }

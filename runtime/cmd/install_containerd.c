@@ -111,6 +111,15 @@ static int add_handler(struct document *d)
 	return toml_set(d->arena, &d->text, annotations, "[\"dev.redoubt.*\"]");
 }
 
+/* containerd looks for a shim on its PATH, which is usually the one that systemd gives. */
+static int point_to_shim(struct document *d, const char *shim)
+{
+	string_list key = in_section(d, "runtimes redoubt runtime_path");
+	bool on_path = !strcmp(shim, "/usr/bin/" SHIM) || !strcmp(shim, "/usr/local/bin/" SHIM);
+
+	return on_path && !*old_value(d, key) ? 0 : set_text(d, key, shim);
+}
+
 static int set_policy_in(struct arena *a, const char *path, const char *policy)
 {
 	struct document options;
@@ -139,10 +148,9 @@ static int set_policy(struct document *d, const char *policy)
 	return TRY_IN(set_policy_in(d->arena, path, policy), "%s", path);
 }
 
-static void warn_of_obstacles(const struct document *d, const char *program)
+static void warn_of_obstacles(const struct document *d, const char *shim)
 {
 	string_list disabled = old_values(d, at_top(d, "disabled_plugins"));
-	const char *shim = path_clean(d->arena, program, "../" SHIM);
 
 	FOR_EACH(plugin, disabled) {
 		if (!strcmp(*plugin, "cri") || strstr(*plugin, ".cri"))
@@ -158,13 +166,15 @@ static void warn_of_obstacles(const struct document *d, const char *program)
 int register_with_containerd(struct arena *a, const char *path, const char *program,
 			     const char *policy)
 {
+	const char *shim = path_clean(a, program, "../" SHIM);
 	struct document config;
 
 	TRY(load(a, path, &config));
 	TRY(settle_version(&config));
 	TRY(add_handler(&config));
+	TRY(point_to_shim(&config, shim));
 	bool options_changed = policy && TRY(set_policy(&config, policy));
 
-	warn_of_obstacles(&config, program);
+	warn_of_obstacles(&config, shim);
 	return TRY(save(&config)) || options_changed;
 }

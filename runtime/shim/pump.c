@@ -10,13 +10,13 @@ enum {
 	PIECE_SIZE = 64 << 10
 };
 
-/* False when told to stop, or if all that `fd` has to say is that the other side has gone. */
-static bool await_ready(const struct pump *pump, int fd, short event)
+/* What has happened on `fd`; nothing if we are to stop. */
+static int await_events(const struct pump *pump, int fd, short event)
 {
 	struct pollfd sources[] = { { fd, event }, { pump->stop, POLLIN } };
 
 	TEMP_FAILURE_RETRY(poll(sources, ARRAY_SIZE(sources), -1));
-	return !sources[1].revents && (sources[0].revents & event);
+	return sources[1].revents ? 0 : sources[0].revents;
 }
 
 static bool deliver(const struct pump *pump, const char *bytes, size_t len)
@@ -24,16 +24,18 @@ static bool deliver(const struct pump *pump, const char *bytes, size_t len)
 	for (size_t done = 0; done < len;) {
 		ssize_t written = write(pump->to, bytes + done, len - done);
 
-		if (written < 0 && (errno != EAGAIN || !await_ready(pump, pump->to, POLLOUT)))
+		if (written < 0 &&
+		    (errno != EAGAIN || await_events(pump, pump->to, POLLOUT) != POLLOUT))
 			return false;
 		done += (size_t)MAX(written, 0);
 	}
 	return true;
 }
 
+/* Only a read tells the end: poll can see a hang-up and miss the bytes that came just before it. */
 static void copy(const struct pump *pump, char *piece)
 {
-	for (bool open = pump->to >= 0; await_ready(pump, pump->from, POLLIN);) {
+	for (bool open = pump->to >= 0; await_events(pump, pump->from, POLLIN);) {
 		ssize_t len = read(pump->from, piece, PIECE_SIZE);
 
 		if (len == 0 || (len < 0 && errno != EAGAIN))

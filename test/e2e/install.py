@@ -127,12 +127,14 @@ INSTALL_AND_RUN = """
         mkdir -p "$WORK/$top/upper" "$WORK/$top/work"
         mount -t overlay -o "lowerdir=/$top,upperdir=$WORK/$top/upper,workdir=$WORK/$top/work" none "/$top"
     done
-    make() { command make -s -C "$PROJECT" -o "$BUILD/redoubt" BUILD="$BUILD" "$@"; }
+    make() { command make -s -C "$PROJECT" -o "$BUILD/redoubt" -o "$BUILD/containerd-shim-redoubt-v1" BUILD="$BUILD" "$@"; }
     (eval "$INSTALL") >&2
     cd "$WORK"
     mount -t tmpfs none "$PROJECT"
     test -f "$PREFIX"/share/man/man1/redoubt.1* -a -f "$PREFIX/share/bash-completion/completions/redoubt"
     test "$(command -v redoubt)" = "$PREFIX/bin/redoubt"
+    test -f "$PREFIX/share/redoubt/runtimeclass.yaml"
+    containerd-shim-redoubt-v1 -version | grep -q "^redoubt version"
     redoubt run --bundle "$BUNDLE" "$ID"
 """
 

@@ -5,12 +5,16 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from e2e.install import redoubt
+from e2e.install import program, redoubt
 from harness import host
 from harness.checks import check_contains, check_equal
 
 V2, V3 = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"
-OURS = {"runtime_type": "io.containerd.redoubt.v1", "pod_annotations": ["dev.redoubt.*"]}
+OURS = {
+    "runtime_type": "io.containerd.redoubt.v1",
+    "pod_annotations": ["dev.redoubt.*"],
+    "runtime_path": str(program().with_name("containerd-shim-redoubt-v1")),
+}
 RUNC = {"runtime_type": "io.containerd.runc.v2"}
 HANDLERS = f'plugins."{V2}".containerd.runtimes'
 DECOYS = f'''# [{HANDLERS}.redoubt]
@@ -84,6 +88,8 @@ def test_a_bad_file_is_left_alone() -> None:
         (b"version = 2\n[plugins\n", "line 2: a table's header is not closed"),
         (b'version = 2\na = "b\n', "line 2: a string is not closed"),
         (b"version = 2\nversion = 3\n", "given in line 1 already"),
+        (b"# Mine.\rversion = 2\r", "carriage return"),
+        ("version =\u00a02\n".encode(), "not ASCII"),
         (b"version = 9\n", "version 9 is unknown"),
         (b"version = 2\nplugins = 1\n", "line 2: plugins should be a table"),
         (b"a = " + b"[" * 100000, "nested too deeply"),
