@@ -7,4 +7,4 @@ metadata:
 handler: redoubt
 overhead:
   podFixed:
-    memory: 8Mi
+    memory: 4Mi
