@@ -2,6 +2,7 @@
 
 UNIT_TESTS    := $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/*.c))
 SYSCALL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/syscalls/*.c))
+BENCH_GUESTS  := $(patsubst %.c,$(BUILD)/%,$(wildcard test/bench/*.c))
 GUEST_HARNESS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard test/syscalls/harness/*.c))
 
 # Guests pass bad arguments on purpose and are never sanitized.
@@ -19,7 +20,7 @@ $(SYSCALL_TESTS): %: %.o $(GUEST_HARNESS)
 $(UNIT_TESTS): %: %.o $(BUILD)/test/unit/harness/main.o $(ARCHIVE)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(BROKER_LIBS) $(LDLIBS) $(shell pkg-config --libs check)
 
-$(BUILD)/test/bench/micro: test/bench/micro.c
+$(BENCH_GUESTS): $(BUILD)/%: %.c test/bench/timing.h
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) $(GUEST_CFLAGS) -O2 -o $@ $<
 
@@ -55,8 +56,8 @@ test-kubernetes:
 	@$(AS_ROOT) test/run --build $(BUILD) $(or $(TESTS),kubernetes)
 
 bench:
-	$(call prepare,build test,$(BUILD)/redoubt $(SHIM) $(BUILD)/test/bench/micro)
-	@$(AS_ROOT) test/bench/run $(ROWS)
+	$(call prepare,build test,all $(BENCH_GUESTS))
+	@set -f; $(AS_ROOT) test/bench/run $(if $(PEER),--peer "$(PEER)") $(ROWS)
 
 lint:
 	@scripts/install-packages $(wildcard scripts/packages/*.txt)

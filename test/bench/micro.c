@@ -20,13 +20,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/base.h"
-
-#define MUST(call) must((long)(call), #call)
-#define IMAGE_FILE "/usr/include/linux/bpf.h"
+#include "test/bench/timing.h"
 
 enum {
-	PAGE = 4096,
 	REGION = 16 << 20,
 	WARM_UP_NS = 30000000,
 	RUN_NS = 300000000,
@@ -45,21 +41,6 @@ static char buffer[64 << 10];
 static int input, output;
 static int64_t untimed_ns; /* what a step spent on anything but its operation */
 static _Atomic int turn;
-
-static long must(long result, const char *call)
-{
-	if (result == -1)
-		err(EXIT_FAILURE, "%s", call);
-	return result;
-}
-
-static int64_t now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 static void step_getpid(void)
 {

@@ -1,10 +1,14 @@
 #!/bin/bash
-# workloads.sh ROW runs one whole-program row in the guest and reports as micro does.
-# workloads.sh prepare, run once beforehand, writes what the rows read into /opt/work.
+# workloads.sh ROW NAME runs one whole-program row in the guest and reports as micro does. It writes
+# to /tmp and to the folder /opt/work/NAME, which it removes.
+# workloads.sh prepare ROW, run once beforehand, writes what the row reads into /opt/work.
 set -euo pipefail
 
-prepare() {
+prepare_untar() {
 	tar -C /usr -cf /opt/work/tree.tar --exclude=test include lib/python3.11
+}
+
+prepare_compile() {
 	mkdir /opt/work/src
 	for i in {1..24}; do
 		echo "#include <stdio.h>
@@ -15,6 +19,23 @@ int f$i(int n) { int sum = 0; while (n--) sum += n * $i; return printf(\"%d\", s
 	# shellcheck disable=SC2016 # make expands these
 	printf 'VPATH = /opt/work/src\nprogram: %s\n\t$(CC) -o $@ $^\n' "$(echo f{1..24}.o)" \
 		>/opt/work/src/Makefile
+}
+
+# 200 folders of 100 files, which are cut from Python's library and so look like source code.
+prepare_git() {
+	git init -q -b main /opt/work/repository
+	cd /opt/work/repository
+	python3 - <<-'EOF'
+		from pathlib import Path
+		text = b"".join(path.read_bytes() for path in sorted(Path("/usr/lib/python3.11").rglob("*.py")))
+		for i in range(20000):
+		    file = Path(f"{i // 2000}/{i // 100}/{i}.py")
+		    file.parent.mkdir(parents=True, exist_ok=True)
+		    file.write_bytes(text[i * 997 : i * 997 + 4096])
+	EOF
+	git add .
+	git -c user.name=bench -c user.email=bench@localhost -c gc.auto=0 commit -qm "All files"
+	git repack -adq
 }
 
 row_shell() {
@@ -37,13 +58,26 @@ row_walk() {
 }
 
 row_untar() {
-	mkdir /opt/work/tree
-	tar -C /opt/work/tree -xf /opt/work/tree.tar
-	rm -r /opt/work/tree
+	mkdir "$own"
+	tar -C "$own" -xf /opt/work/tree.tar
+	rm -r "$own"
 }
 
 row_redis() {
 	redis-benchmark -q -n 30000 -t set,get
+}
+
+row_build() {
+	make -s -j2 -C /opt/project BUILD="$own"
+}
+
+row_cpython() {
+	python3 -m test -q test_{argparse,csv,glob,json,pathlib,pickle,re,shutil,tempfile,zipfile}
+}
+
+row_git() {
+	git clone -q /opt/work/repository "$own"
+	git -C "$own" status
 }
 
 start_redis() {
@@ -52,9 +86,14 @@ start_redis() {
 }
 
 case $1 in
-prepare) prepare && exit ;;
+prepare)
+	! declare -F "prepare_$2" >/dev/null || "prepare_$2"
+	exit
+	;;
 redis) start_redis ;;
 esac
+own=/opt/work/$2
 start=${EPOCHREALTIME/./}
 "row_$1" >/dev/null
 echo "$(((${EPOCHREALTIME/./} - start) * 1000)) 1 1"
+rm -rf "$own"
