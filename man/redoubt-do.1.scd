@@ -17,7 +17,8 @@ the guest's own.
 It sees the host's programs and libraries (/usr, /bin, /sbin and /lib) and the
 harmless part of /etc, under a writable layer that is thrown away. The layer holds
 2 GiB or *--disk*, as nameless files in /var/tmp/redoubt-_uid_. The home is empty, the
-environment has only *PATH* and *HOME*, and there is no network.
+environment has only *PATH* and *HOME*, and there is no network but what *--allow*
+or a policy opens.
 
 Signals are passed on. The sandbox ends when the command does, or when *do* is
 killed.
@@ -60,6 +61,13 @@ a terminal. It never has the caller's.
 *--user* _uid_[:_gid_]
 	Run as this user of the guest's.
 
+*--allow* _host_[:_port_]
+	Let the guest reach a destination: a name, a wildcard such as \*.example.org, an
+	address, or a range such as 192.0.2.0/24. An IPv6 address with a port goes in
+	brackets. _port_ may be a range; without one, every port is allowed. Other
+	connections fail with EACCES, and other names do not exist. The host's loopback and
+	link-local addresses open only to a rule that names them. May be repeated.
+
 *--secret* _name_@_host_
 	Let the guest use your variable _name_ at _host_, and never see it. The guest's
 	variable holds a placeholder, which the broker replaces in the headers of HTTPS
@@ -69,7 +77,7 @@ a terminal. It never has the caller's.
 *--publish* [_addr_:]_port_:_port_
 	Listen on the host at the first TCP port, and pass connections to whatever listens
 	on the second in the guest. _addr_ is 127.0.0.1 by default; an IPv6 address goes
-	in brackets. The guest still cannot connect out.
+	in brackets. It opens no way out.
 
 *-t*, *--tty*
 	Give the command a terminal, even if a stream is redirected.

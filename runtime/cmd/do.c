@@ -5,6 +5,7 @@
 
 #include "lib/amount.h"
 #include "runtime/cmd/do.h"
+#include "runtime/container/governed.h"
 #include "runtime/container/host_root.h"
 #include "runtime/container/network.h"
 #include "runtime/container/shown.h"
@@ -27,7 +28,7 @@ enum {
 static struct shown_paths shown;
 static string_list env, published;
 static const char *rootfs, *cwd, *user, *disk, *policy;
-static string_list secrets;
+static string_list allowed, secrets;
 static struct do_limits limits;
 static const char *audit_file, *report_file;
 static struct report report;
@@ -48,6 +49,8 @@ static const struct flag flags[] = {
 	{ "tty", 't', FLAG_SWITCH, &tty, NULL,
 	  "give it a terminal, even if a stream is redirected" },
 	{ "no-tty", 'T', FLAG_SWITCH, &no_tty, NULL, "give it none, even on a terminal" },
+	{ "allow", 0, FLAG_LIST, &allowed, "HOST[:PORT]",
+	  "let it reach a name, *.domain, address or range" },
 	{ "secret", 0, FLAG_LIST, &secrets, "NAME@HOST",
 	  "let it use the host's variable NAME at HOST, and never see it" },
 	{ "publish", 0, FLAG_LIST, &published, "[ADDR:]PORT:PORT",
@@ -140,6 +143,8 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 	TRY(shown_add(a, ret, &shown));
 	FOR_EACH(text, published)
 		TRY(network_publish(a, *text, ret));
+	FOR_EACH(text, allowed)
+		TRY(governed_allow(a, *text, ret));
 	FOR_EACH(text, secrets)
 		TRY(secrets_add_flag(a, *text, ret));
 	if (audit_file)

@@ -8,6 +8,7 @@
 #include "runtime/cmd/do.h"
 #include "runtime/container/attend.h"
 #include "runtime/container/ending.h"
+#include "runtime/container/governed.h"
 #include "runtime/container/keeper.h"
 #include "runtime/container/userns.h"
 
@@ -25,7 +26,8 @@ static int choose_names(struct arena *a, const struct do_life *life,
 
 	request->id = life->name ?: unique;
 	/* If we are killed, a record is what lets a later sweep find the cgroup. */
-	request->named = life->name || life->detach || cgroup_limits_wanted(&platform->resources);
+	request->named = life->name || life->detach || cgroup_limits_wanted(&platform->resources) ||
+			 governed_wants_cgroup(a, request);
 	if (request->named)
 		platform->cgroups_path = unique;
 	return TRY_IN(oci_id_check(request->id), "--name");

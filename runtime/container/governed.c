@@ -3,8 +3,10 @@
 #include <libgen.h>
 
 #include "gofer/audit/client.h"
+#include "lib/egress.h"
 #include "lib/fd.h"
 #include "lib/log.h"
+#include "runtime/cgroup/wall.h"
 #include "runtime/container/network.h"
 #include "runtime/container/resolver.h"
 #include "runtime/files.h"
@@ -31,6 +33,36 @@ int governed_open_program(struct arena *a)
 			 folder, folder, places[1]);
 }
 
+int governed_allow(struct arena *a, const char *text, struct sandbox_request *request)
+{
+	struct egress_rule rule;
+
+	TRY_IN(egress_rule_parse(text, &rule), "--allow");
+	policy_list_add(a, &policy_for_flags(a, &request->policies)->egress.allow, text, "--allow");
+	return 0;
+}
+
+bool governed_wants_cgroup(struct arena *a, const struct sandbox_request *request)
+{
+	return request->policies.count && request->policies.at[0].egress.allow.rules.count &&
+	       wall_is_possible(a);
+}
+
+/* A cgroup that was there before may hold others, and would keep the programs afterwards. */
+static void raise_wall(const struct spawn *s, const struct broker_config *config)
+{
+	const char *dir = s->cgroup->dirs[CGROUP_UNIFIED];
+	bool ours = s->cgroup->scope.unit;
+
+	FOR_EACH(made, s->cgroup->made)
+		ours |= *made == dir;
+	if (!dir || !ours)
+		log_debug(
+			"egress has no second wall: the sandbox has no unified cgroup of its own");
+	else if (wall_attach(s->arena, dir, config) < 0)
+		log_debug("egress has no second wall: %s", error_message());
+}
+
 int governed_prepare(const struct spawn *s, const struct broker *basics, struct governed_start *ret)
 {
 	const struct sandbox_request *request = s->request;
@@ -55,6 +87,7 @@ int governed_prepare(const struct spawn *s, const struct broker *basics, struct 
 	};
 
 	TRY(resolver_settings(s->arena, request, &config));
+	raise_wall(s, &config);
 	*ret = (struct governed_start){ config, TRY(governed_open_program(s->arena)) };
 	return 0;
 }

@@ -5,6 +5,12 @@
 #include "gofer/broker/config.h"
 #include "runtime/container/spawn.h"
 
+/* Adds the rule of an --allow. */
+MUST_USE int governed_allow(struct arena *a, const char *text, struct sandbox_request *request);
+
+/* Whether a sandbox that needs no cgroup otherwise should have one, for the second wall. */
+bool governed_wants_cgroup(struct arena *a, const struct sandbox_request *request);
+
 struct governed_start {
 	struct broker_config config;
 	int program;

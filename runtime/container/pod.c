@@ -8,6 +8,7 @@
 
 #include "lib/log.h"
 #include "runtime/container/plan.h"
+#include "runtime/container/resolver.h"
 #include "runtime/container/secrets.h"
 #include "runtime/policy/choose.h"
 
@@ -203,6 +204,7 @@ static int admit_member(struct arena *a, struct sandbox_request *request, const 
 	       "annotations: %s: cannot join \"%s\"", d->sandbox_id, id);
 	request->pod = (struct pod_place){ id, sandbox };
 	TRY(policy_inherit(&sandbox->record, request));
+	resolver_protect_files(a, request);
 	secrets_join(a, sandbox->dir.path, request);
 	return choose_sharing(a, request);
 }

@@ -92,10 +92,11 @@ int resolver_settings(struct arena *a, const struct sandbox_request *request,
 	return 0;
 }
 
-void resolver_protect_files(struct arena *a, struct oci_config *config)
+void resolver_protect_files(struct arena *a, struct sandbox_request *request)
 {
-	FOR_EACH(mount, config->mounts) {
-		if (is_at(a, mount, HOSTS) || is_at(a, mount, RESOLV_CONF))
+	FOR_EACH(mount, request->config.mounts) {
+		if (request->policies.count &&
+		    (is_at(a, mount, HOSTS) || is_at(a, mount, RESOLV_CONF)))
 			ARENA_APPEND(a, mount->options, "ro");
 	}
 }

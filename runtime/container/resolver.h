@@ -8,5 +8,5 @@
 MUST_USE int resolver_settings(struct arena *a, const struct sandbox_request *request,
 			       struct broker_config *config);
 
-/* Makes the engine's files read-only, or a guest could choose the resolver of its next start. */
-void resolver_protect_files(struct arena *a, struct oci_config *config);
+/* Under a policy the engine's files are read-only, or a guest could choose its next resolver. */
+void resolver_protect_files(struct arena *a, struct sandbox_request *request);

@@ -1,5 +1,6 @@
 #include "runtime/policy/choose.h"
 
+#include "runtime/container/resolver.h"
 #include "runtime/policy/operator.h"
 #include "runtime/policy/parse.h"
 
@@ -39,6 +40,7 @@ int policy_choose(struct arena *a, struct sandbox_request *request)
 		return error_set(-EPERM, "the operator requires a named policy; set the "
 					 "annotation " ANNOTATION_POLICY);
 	TRY(push(a, named, stack));
+	resolver_protect_files(a, request);
 	return named ? check_only_narrows(&stack->at[stack->count - 1]) : 0;
 }
 
