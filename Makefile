@@ -12,7 +12,7 @@ HARDENING := -fPIE -ftrivial-auto-var-init=zero -fstack-protector-strong \
 CPPFLAGS  := -I. -D_GNU_SOURCE
 CFLAGS    := -std=gnu11 -g $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections
 LDFLAGS   := -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections
-LDLIBS    := -lyajl_s -lcap -lseccomp -lbpf -lelf -lz
+LDLIBS    := -lyajl_s -lcap -lseccomp -lbpf -lelf -lz -lnettle
 
 ifdef SANITIZE
 CFLAGS  += -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

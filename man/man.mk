@@ -13,4 +13,3 @@ $(BUILD)/man/%: man/%.scd
 $(BUILD)/man/redoubt-syscalls.7: $(BUILD)/redoubt man/syscalls.awk
 	@mkdir -p $(@D)
 	$< syscalls | awk -f man/syscalls.awk | scdoc >$@
-LDLIBS += -lnettle

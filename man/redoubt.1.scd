@@ -106,6 +106,11 @@ A flag's value follows a space or an equals sign.
 	to a minute for a paused container. *--cgroup* takes only /. *--apparmor* and
 	*--process-label* are ignored with a warning.
 
+	After *--timeout* _time_, or the policy's exec_timeout if that is shorter, the
+	process is killed with all that it started, and the status is 124. Killing *exec*
+	or its stand-in kills them too; after a normal exit, background processes stay.
+	*--report* _file_ is as in *redoubt-do*(1).
+
 *ps* [*-f*|*--format* table|json] _id_ [_options of ps_]
 	List the host processes that hold the container's: as rows of *ps*(1), whose
 	options default to -ef, or as an array of pids.
