@@ -7,7 +7,7 @@ containerd-shim-redoubt-v1 - run containerd's tasks in Redoubt's sandboxes
 # SYNOPSIS
 
 *containerd-shim-redoubt-v1* *-namespace* _name_ *-id* _id_ [*-address* _socket_]
-[*-bundle* _dir_] [*-debug*] *start*|*delete*
+\[*-bundle* _dir_] [*-debug*] *start*|*delete*
 
 *containerd-shim-redoubt-v1* *-info*|*-version*
 
