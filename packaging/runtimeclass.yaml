@@ -1,5 +1,5 @@
-# A pod with `runtimeClassName: redoubt` runs in a sandbox. kubernetes.md says how the overhead is
-# measured.
+# A pod with `runtimeClassName: redoubt` runs in a sandbox. The overhead covers what
+# `make bench ROWS=pod` measures.
 apiVersion: node.k8s.io/v1
 kind: RuntimeClass
 metadata:
