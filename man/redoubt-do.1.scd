@@ -96,6 +96,19 @@ a terminal. It never has the caller's.
 	Limit the guest's processes and threads. Like the other limits, it is an error
 	if this host cannot enforce it.
 
+*--timeout* _time_
+	Kill the command and all that it started after this long, as in 500ms, 30s or 2h.
+	A policy's exec_timeout holds if it is shorter.
+
+*--audit* _file_
+	Append a line of JSON for each program, lookup, connection and denial. {id} stands
+	for the sandbox's id. The file must be out of the reach of *--rw*. An action that
+	cannot be logged is refused.
+
+*--report* _file_
+	When the command has ended, write a JSON object with exit_code, signal, timed_out,
+	oom_killed, usage and denials. Not with *--detach*.
+
 *--name* _id_
 	Let *exec*, *cp*, *kill* and every other command that takes an id use the
 	sandbox. The name of one that has ended can be used again.
@@ -106,7 +119,7 @@ a terminal. It never has the caller's.
 
 *--ttl* _time_
 	Kill a detached sandbox after this long, as in 90s, 20m or 2h. The default is
-	20m.
+	20m, or a policy's ttl, which this flag cannot lengthen.
 
 # NAMED SANDBOXES
 
@@ -127,7 +140,7 @@ is used again, or a named one is started more than 20 minutes later.
 
 # EXIT STATUS
 
-The command's, or 128 plus the number of the signal that killed it. 124 is the end of
+The command's, or 128 plus the number of the signal that killed it. 124 is a timeout or the end of
 the time to live, 125 our own failure, 126 a command that cannot be run, and 127 one that is not found.
 
 # EXAMPLES

@@ -5,6 +5,8 @@
 #include "gofer/fs/message.h"
 #include "lib/fd.h"
 
+struct audit_speaker audit_speaker;
+
 static int own_channel = -1;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the message and of its answer */
 static char message[AUDIT_MAX_MESSAGE];
@@ -38,8 +40,11 @@ int audit_record(const struct audit_event *event)
 
 	if (own_channel < 0)
 		return 0;
+	struct audit_event named = *event;
+
+	named.container = event->container ?: audit_speaker.container;
 	pthread_mutex_lock(&lock);
-	audit_encode(&w, AUDIT_OP_EVENT, event);
+	audit_encode(&w, AUDIT_OP_EVENT, &named);
 	int result = exchange(own_channel, &w, -1);
 
 	pthread_mutex_unlock(&lock);

@@ -10,6 +10,14 @@
 void audit_attach(int channel);
 int audit_channel(void);
 
+/*
+ * For the broker, which serves all of a pod with one thread: the container that its events name
+ * unless they name one themselves. Whatever goes on later keeps a copy, and puts it back.
+ */
+extern struct audit_speaker {
+	char container[AUDIT_MAX_ID];
+} audit_speaker;
+
 /* Call it before the action, and refuse the action with what it returns: 0 or -EACCES. */
 MUST_USE int audit_record(const struct audit_event *event);
 

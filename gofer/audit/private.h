@@ -8,7 +8,6 @@
 
 enum {
 	HEX_DIGEST_SIZE = 2 * SHA256_DIGEST_SIZE + 1,
-	CONTAINER_ID_SIZE = 256,
 };
 
 #define NS_PER_MS INT64_C(1000000)
@@ -34,7 +33,7 @@ struct entry {
 struct channel {
 	int fd;
 	enum audit_source source;
-	char container[CONTAINER_ID_SIZE];
+	char container[AUDIT_MAX_ID];
 	bool is_member; /* of a later container's gofer, which lives as long as that does */
 	uint8_t *args;
 	size_t args_len;

@@ -34,14 +34,12 @@ int64_t recorder_now(void)
 	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
-/* The network is the whole pod's, so everyone hears of the broker's denials. */
 void recorder_tally(const struct audit_event *event)
 {
 	struct channel *c;
 
 	LIST_FOREACH(c, &channels, link) {
-		if (c->tally && (!strcmp(event->container, c->container) ||
-				 !strcmp(event->container, recorder->container)))
+		if (c->tally && !strcmp(event->container, c->container))
 			tally_add(c->tally, event);
 	}
 }

@@ -11,7 +11,7 @@ enum {
 
 struct stream {
 	uint32_t number, pid;
-	char container[CONTAINER_ID_SIZE], detail[DETAIL_SIZE];
+	char container[AUDIT_MAX_ID], detail[DETAIL_SIZE];
 	struct copy copy;
 	int error; /* once bytes are missing, no more are taken */
 	LIST_ENTRY(stream) link;

@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 
+#include "gofer/audit/client.h"
 #include "gofer/fs/message.h"
 #include "lib/fd.h"
 #include "lib/jail.h"
@@ -41,6 +42,7 @@ static int take_request(const struct broker_op_row *ops, int channel, struct bro
 
 	call->socket = socket;
 	TRY(parse(ops, reader_of(message, len), call));
+	memcpy(audit_speaker.container, call->request.container, AUDIT_MAX_ID - 1);
 	ret->result = ops[call->request.op].serve(call);
 	ret->address = call->answer;
 	return 0;

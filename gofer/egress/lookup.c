@@ -21,6 +21,7 @@ struct lookup {
 	struct destination server;
 	struct dns_query query;
 	size_t next_domain; /* of the search list */
+	struct audit_speaker speaker;
 };
 
 static size_t lookup_count;
@@ -106,6 +107,7 @@ static void on_resolved(struct resolution *r, const struct dns_answer *answer)
 	struct lookup *l = CONTAINER_OF(r, struct lookup, resolution);
 	bool is_short = !strchr(l->query.name, '.');
 
+	audit_speaker = l->speaker;
 	if (answer->code == DNS_OK || (answer->code == DNS_FAILED && !is_short) || !search_on(l))
 		finish(l, answer);
 }
@@ -179,6 +181,7 @@ int lookup_start(struct asker *asker, const struct destination *server, struct r
 	if (!l)
 		return -ENOBUFS;
 	*l = (struct lookup){ { query.type, on_resolved }, asker, .server = *server, query };
+	l->speaker = audit_speaker;
 	LIST_INSERT_HEAD(&asker->waiting, l, link);
 	lookup_count++;
 	judge(l);

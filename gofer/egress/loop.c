@@ -42,6 +42,8 @@ int watch_set(struct watch *w, uint32_t events)
 		forget_events(w);
 	TRY(errno_result(epoll_ctl(loop.epoll, op, w->fd, &(struct epoll_event){ events, { w } })));
 	w->events = events;
+	if (!*w->speaker.container)
+		w->speaker = audit_speaker;
 	return 0;
 }
 
@@ -71,6 +73,8 @@ void timer_set(struct timer *t, int64_t delay_ns)
 {
 	timer_cancel(t);
 	t->due = loop_now() + delay_ns;
+	if (!*t->speaker.container)
+		t->speaker = audit_speaker;
 	RB_INSERT(timers, &loop.timers, t);
 }
 
@@ -82,6 +86,7 @@ static int run_timers(void)
 
 	while ((first = RB_MIN(timers, &loop.timers)) && first->due < now) {
 		timer_cancel(first);
+		audit_speaker = first->speaker;
 		first->expired(first);
 	}
 	return first ? (int)MIN((first->due - now + NS_PER_MS - 1) / NS_PER_MS, INT_MAX) : -1;
@@ -92,8 +97,10 @@ static void dispatch(void)
 	for (int i = 0; i < loop.batch_count && !loop.stopped; i++) {
 		struct watch *w = loop.batch[i].data.ptr;
 
-		if (w)
-			w->ready(w, loop.batch[i].events);
+		if (!w)
+			continue;
+		audit_speaker = w->speaker;
+		w->ready(w, loop.batch[i].events);
 	}
 	loop.batch_count = 0;
 }

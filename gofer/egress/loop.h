@@ -6,6 +6,7 @@
 
 #include <sys/epoll.h>
 
+#include "gofer/audit/client.h"
 #include "lib/base.h"
 #include "lib/list.h"
 
@@ -16,7 +17,8 @@
 struct watch {
 	int fd;
 	void (*ready)(struct watch *w, uint32_t events);
-	uint32_t events; /* the loop's own; 0 while it is not watched */
+	uint32_t events;              /* the loop's own; 0 while it is not watched */
+	struct audit_speaker speaker; /* the loop's own: the first for whom it was set */
 };
 
 /* Changes what is waited for; with 0, nothing is. Do that before closing the descriptor. */
@@ -30,6 +32,7 @@ struct timer {
 	void (*expired)(struct timer *t);
 	int64_t due;
 	RB_ENTRY(timer) by_due;
+	struct audit_speaker speaker;
 };
 
 void timer_set(struct timer *t, int64_t delay_ns);

@@ -12,6 +12,7 @@
 
 enum {
 	AUDIT_VERSION = 1,
+	AUDIT_MAX_ID = 256,
 	AUDIT_MAX_TEXT = 4096, /* a longer one is cut */
 	AUDIT_MAX_PIECE = 32 << 10,
 	AUDIT_MAX_MESSAGE = 96 << 10,

@@ -9,6 +9,7 @@
 
 #include <netinet/in.h>
 
+#include "gofer/proto/audit.h"
 #include "lib/base.h"
 
 enum {
@@ -60,7 +61,8 @@ struct broker_request {
 	int32_t family, value;
 	uint32_t control_len, address_len;
 	union broker_address address;
-	int32_t v6_only; /* for BROKER_FLOW_BIND */
+	int32_t v6_only;              /* for BROKER_FLOW_BIND */
+	char container[AUDIT_MAX_ID]; /* which asks, for the audit log */
 };
 
 struct broker_reply {

@@ -125,6 +125,16 @@ static int describe_process(const struct invocation *call, struct sandbox_reques
 	return describe_env(a, request, p);
 }
 
+/* With a policy, even an empty one, a broker sees the guest's attempts on the network. */
+static int add_audit_log(struct arena *a, struct sandbox_request *request)
+{
+	if (!*audit_file)
+		return error_set(-EINVAL, "--audit: it needs a file's name");
+	request->audit_file = path_clean(a, request->bundle, audit_file);
+	policy_for_flags(a, &request->policies);
+	return 0;
+}
+
 static int describe(const struct invocation *call, struct sandbox_request *ret)
 {
 	struct arena *a = call->arena;
@@ -147,8 +157,7 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 		TRY(governed_allow(a, *text, ret));
 	FOR_EACH(text, secrets)
 		TRY(secrets_add_flag(a, *text, ret));
-	if (audit_file)
-		ret->audit_file = path_clean(a, ret->bundle, audit_file);
+	TRY(audit_file ? add_audit_log(a, ret) : 0);
 	TRY(do_limit(&limits, ret));
 	return describe_process(call, ret);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "sentry/host/fd.h"
+#include "sentry/kernel/task.h"
 #include "sentry/net/published.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
@@ -56,14 +57,29 @@ static int exchange(int channel, const void *request, size_t len, int socket, in
 	return given && !count && reply.result >= 0 ? -ENETDOWN : reply.result;
 }
 
+/* For the audit log. */
+static void name_caller(struct broker_request *request)
+{
+	const struct task *t = task_current();
+
+	if (t)
+		memcpy(request->container, t->container->id,
+		       strnlen(t->container->id, sizeof(request->container)));
+}
+
 int broker_call(struct network *net, const struct broker_request *request, size_t len, int socket,
 		int *given)
 {
 	struct broker_channel *channel = net->broker ?: net->governor;
+	struct broker_request named = *request;
 	union broker_address unused;
 
 	if (!channel)
 		return -ENETUNREACH;
+	if (request->op == BROKER_CONNECT) {
+		name_caller(&named);
+		request = &named;
+	}
 	HOLD(&channel->busy);
 	return UNLOCKED(exchange(channel->fd, request, len, socket, given, &unused));
 }
@@ -73,6 +89,7 @@ struct broker_request broker_request_to(enum broker_op op, const struct endpoint
 	struct broker_request request = { op };
 	struct address address;
 
+	name_caller(&request);
 	endpoint_show(to, family, &address);
 	request.address_len = address.len;
 	memcpy(&request.address, &address.storage, address.len);
