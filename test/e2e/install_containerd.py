@@ -43,16 +43,17 @@ def install(file: Path, *flags: str | Path) -> str:
 
 
 def test_keeps_the_rest() -> None:
-    both = {"runc": RUNC, "redoubt": OURS}
+    ours: dict[str, object] = {"redoubt": OURS}
+    both = ours | {"runc": RUNC}
     for before, plugin, added in (
-        (host.run(["containerd", "config", "default"]).ok(), V2, {"redoubt": OURS}),
+        (host.run(["containerd", "config", "default"]).ok(), V2, ours),
         (DECOYS, V2, both),
         ("\ufeffversion = 2\r\n# Mine.\r\n", V2, both),
         ("oom_score = 1\n", "cri", both),
-        (f"version = 3\n[plugins.'{V3}'.containerd]\n\tsnapshotter = 'x'", V3, {"redoubt": OURS}),
-        (f"version = 2\n[ {HANDLERS} . redoubt ] # Old.\nruntime_type = 'old'\n", V2, {"redoubt": OURS}),
-        (f"version = 2\n[{HANDLERS}]\nredoubt.runtime_type = 'old'\n", V2, {"redoubt": OURS}),
-        (f"version = 2\n{HANDLERS} = {{ a = {{ b = 1 }} }}\n", V2, {"redoubt": OURS}),
+        (f"version = 3\n[plugins.'{V3}'.containerd]\n\tsnapshotter = 'x'", V3, ours),
+        (f"version = 2\n[ {HANDLERS} . redoubt ] # Old.\nruntime_type = 'old'\n", V2, ours),
+        (f"version = 2\n[{HANDLERS}]\nredoubt.runtime_type = 'old'\n", V2, ours),
+        (f"version = 2\n{HANDLERS} = {{ a = {{ b = 1 }} }}\n", V2, ours),
     ):
         with host.scratch() as folder:
             file = folder / "config.toml"

@@ -65,4 +65,5 @@ def test_a_job_leaves_nothing_behind() -> None:
         finally:
             cluster.kubectl("delete", "job", name).ok()
         # The first pod of a node makes /run/netns a mount.
-        wait_until_none(cluster.box, but=before | {"mount: /run/netns"})
+        kinds = [SHIM, "redoubt-sentry", "redoubt --root", "/kubepods", "mount: ", "cgroup: ", "state: "]
+        wait_until_none(cluster.box, kinds, but=before | {"mount: /run/netns"})

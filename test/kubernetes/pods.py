@@ -8,6 +8,7 @@ from harness.checks import check_contains, check_equal
 from harness.cluster import BINARY_NAME, IDLE, OURS, Pod, container, debian_volume, mounts
 from harness.cluster import pod_spec, resource, shared_cluster
 from harness.containerd import unique
+from harness.oci import Config
 from harness.terminal import on_terminal
 
 SCRATCH = {"name": "scratch", "emptyDir": {}}
@@ -55,7 +56,7 @@ def await_end(pod: Pod, member: str, state: str = "state") -> tuple[int, str]:
 
 
 def check_sharing(runtime_class: str) -> None:
-    shared = {"volumeMounts": mounts(scratch="/scratch", debian="/usr")}
+    shared: Config = {"volumeMounts": mounts(scratch="/scratch", debian="/usr")}
     holder = f"{SERVE} touch /private; python3 -c '{HOLDER}'; {IDLE}"
     spec = pod_spec(
         [container("one", holder, **shared), container("two", **shared)],
@@ -168,7 +169,7 @@ def test_security_contexts() -> None:
         "capabilities": {"drop": ["ALL"]},
         "seccompProfile": {"type": "RuntimeDefault"},
     }
-    shared = {"volumeMounts": mounts(scratch="/scratch", debian="/usr")}
+    shared: Config = {"volumeMounts": mounts(scratch="/scratch", debian="/usr")}
     members = [container("bound", securityContext=restricted, **shared), container("free", **shared)]
     # The default profile allows only a few personalities; 0x40000 turns randomisation off.
     personality = "python3 -c 'import ctypes; print(ctypes.CDLL(None).personality(0x40000))'"
