@@ -154,6 +154,11 @@ static int get_addresses(struct netlink_exchange *x)
 		return -EOPNOTSUPP;
 	put_address(x, v4(INADDR_LOOPBACK), LOOPBACK_PREFIX);
 	put_address(x, in6addr_loopback, V6_BITS);
+	/* Under AI_ADDRCONFIG, the C library looks up no name of a family that has only those. */
+	if (x->net->governor) {
+		put_address(x, v4(INADDR_LOOPBACK + 1), V4_BITS);
+		put_address(x, (struct in6_addr){ .s6_addr = { 0xfe, 0x80, [15] = 1 } }, V6_BITS);
+	}
 	return 0;
 }
 

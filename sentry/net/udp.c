@@ -59,7 +59,9 @@ static int udp_connect(struct socket *socket, struct task *t, const struct addre
 	TRY(inet_need_port(s, 0));
 	TRY(parse_peer(s, address, &to));
 	TRY(inet_route(s, &to, &source));
-	if (!address_is_loopback(&to.address))
+	/* This is how getaddrinfo(3) learns that an engine has turned IPv6 off. */
+	if (!address_is_loopback(&to.address) ||
+	    (socket->net->broker && !address_is_v4(&to.address)))
 		TRY(outlet_source(s, &to, &source));
 	inet_place(s, (struct endpoint){ source, s->local.port }, &to);
 	return 0;
