@@ -62,6 +62,7 @@ struct container {
 	size_t task_count;
 	uint64_t forks;           /* tasks ever made */
 	size_t queued_signals;    /* against RLIMIT_SIGPENDING */
+	size_t files_in_flight;   /* through Unix sockets, which may outlast its tasks */
 	struct usage ended_usage; /* of the processes that have been reaped */
 
 	struct waitq signalled; /* POLLIN for every signal, since anyone may read a signalfd */

@@ -43,7 +43,6 @@ struct system_state {
 	uint8_t boot_id[UUID_SIZE];
 	size_t log_read; /* how much of the kernel's log has been taken */
 	bool log_cleared;
-	size_t files_in_flight; /* through Unix sockets */
 
 	struct resident resident;
 	int64_t resident_until;

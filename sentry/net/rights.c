@@ -1,6 +1,5 @@
 #include "sentry/net/rights.h"
 
-#include "sentry/kernel/system.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/unix.h"
 #include "sentry/sync/clock.h"
@@ -57,16 +56,15 @@ struct rights *rights_copy(const struct rights *r)
 
 int rights_take_off(struct rights *r, struct task *sender)
 {
-	struct system_state *state;
+	struct container *c = sender->container;
 
-	TRY(system_state(sender->container, &state));
-	if (state->files_in_flight > task_rlimit(sender, RLIMIT_NOFILE) &&
+	if (c->files_in_flight > task_rlimit(sender, RLIMIT_NOFILE) &&
 	    !cred_capable(sender->cred, CAP_SYS_RESOURCE) &&
 	    !cred_capable(sender->cred, CAP_SYS_ADMIN)) {
 		rights_collect_soon();
 		return -ETOOMANYREFS;
 	}
-	r->in_flight = &state->files_in_flight;
+	r->in_flight = &c->files_in_flight;
 	*r->in_flight += r->count;
 	for (size_t i = 0; i < r->count; i++) {
 		struct unix_socket *u = unix_of_file(r->files[i]);

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import host, oci, pod
-from harness.checks import check_equal, wait_until
+from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Container, Runtime
 from harness.pod import VOLUME, Pod
 
 PRELUDE = f"""
-import ctypes, errno, fcntl, mmap, os, signal, socket, struct, time
+import ctypes, errno, fcntl, mmap, os, select, signal, socket, struct, time
 libc = ctypes.CDLL(None, use_errno=True)
 os.chdir('{VOLUME}')
 """
@@ -62,10 +62,11 @@ signal.pause()
     receiver = """
 s = socket.socket(socket.AF_UNIX)
 s.connect('sock')
-private, passwd, etc = socket.recv_fds(s, 1, 3)[1]
+select.select([s], [], [])
 ready()
 while not os.path.exists('gone'):
     time.sleep(0.02)
+private, passwd, etc = socket.recv_fds(s, 1, 3)[1]
 try:
     os.stat('shells', dir_fd=etc)
 except OSError as error:
@@ -267,4 +268,17 @@ def test_a_pod_on_the_hosts_network(runtime: Runtime) -> None:
             check_equal(heard, "hi")
             stranger = pod.leave(oci.make_config(["true"]), "network")
             refused = on_node.run(stranger | {"annotations": p.config()["annotations"]})
-            assert "in none of that pod's" in refused.stderr, refused
+            check_contains(refused.stderr, "in none of that pod's")
+
+
+def test_a_pod_in_a_user_namespace(runtime: Runtime) -> None:
+    mappings = [{"containerID": 0, "hostID": 200000, "size": 65536}]
+    maps = {"uidMappings": mappings, "gidMappings": mappings}
+    config = pod.leave(pod.sandbox_config(), "user", {"type": "user"})
+    config["linux"] |= maps
+    with pod.started(runtime, config) as p:
+        inside = pod.join(p.config(), "user", p.pid())
+        inside["linux"] |= maps
+        check_equal(p.sh(p.add(inside), f"touch {VOLUME}/made; id -u"), "0\n")
+        check_equal((p.volume / "data/made").stat().st_uid, 200000)
+        check_contains(runtime.run(p.config("true")).stderr, "must be in its user namespace")
