@@ -334,3 +334,15 @@ def test_what_cannot_be_honoured_is_refused_by_name(runtime: Runtime) -> None:
         check_contains(refusal(runtime, pod.leave(p.config(), "pid")), "hostPID")
         apart = pod.leave(p.config(), "network", {"type": "network"})
         check_contains(refusal(runtime, apart), "must be in its network namespace")
+
+
+def test_a_member_is_held_to_its_pods_policy(runtime: Runtime) -> None:
+    with host.scratch() as folder:
+        rules = {"version": 1, "files": {"deny": ["/etc/shells"]}, "syscalls": {"deny": ["mkdir"]}}
+        (folder / "policy.json").write_text(json.dumps(rules))
+        with pod.started(runtime.with_flags(f"--policy={folder}/policy.json")) as p:
+            script = "cat /etc/shells || mkdir /tmp/d || head -c 4 /etc/passwd"
+            ran = runtime.run(p.config(script))
+            check_equal(ran.ok(), "root")
+            check_contains(ran.stderr, "Permission denied")
+            check_contains(ran.stderr, "Operation not permitted")
