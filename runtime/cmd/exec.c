@@ -211,10 +211,15 @@ static int execute(const struct invocation *call)
 
 static int run_exec(const struct invocation *call)
 {
-	int result = report_open(call->arena, &report, report_file);
+	TRY_IN(report_open(call->arena, &report, report_file), "exec failed");
+	int result = execute(call);
 
-	if (result == 0 && (result = execute(call)) < 0)
-		IGNORE(report_write(&report, EXIT_EXEC_FAILED));
+	if (result == 0)
+		return 0;
+	report_end(&report, watchdog_fired(&watchdog, result));
+	if (report.timed_out)
+		return report_write(&report, EXIT_TIMED_OUT) ?: EXIT_TIMED_OUT;
+	IGNORE(report_write(&report, EXIT_EXEC_FAILED));
 	return TRY_IN(result, "exec failed");
 }
 

@@ -83,7 +83,7 @@ void report_begin(struct arena *a, struct report *r, const string_list *cgroups)
 void report_end(struct report *r, bool timed_out)
 {
 	r->timed_out = timed_out;
-	if (!r->path)
+	if (!r->began)
 		return;
 	r->ended = now();
 	r->oom_killed = oom_kills(r) > r->earlier_oom_kills;

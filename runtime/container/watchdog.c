@@ -190,9 +190,11 @@ int watchdog_start(struct arena *a, const struct watchdog_request *request, stru
 	if (fired == MAP_FAILED)
 		return error_system(-errno, "set the time limit");
 	ret->fired = fired;
+	/* A new sandbox is not killed for answering slowly. An older one may have hung. */
+	TRY(request->whole ? send_tether(request, theirs) : 0);
 	if (!TRY(child_fork(0, NULL, &ret->process)))
 		become_watchdog(a, &(struct watch){ request, ours, timer, .fired = fired });
-	return send_tether(request, theirs);
+	return request->whole ? 0 : send_tether(request, theirs);
 }
 
 bool watchdog_fired(const struct watchdog *w, int status)

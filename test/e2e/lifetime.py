@@ -90,14 +90,26 @@ def test_the_death_of_the_caller_ends_the_whole_tree(redoubt: Runtime) -> None:
 
 def test_a_sentry_that_does_not_answer_is_killed(redoubt: Runtime) -> None:
     with detached(redoubt, "sleep", "600") as runtime:
-        sentry = int(str(state(runtime, "pid")))
-        argv = [*runtime.argv, "exec", "--timeout", "2s", "box", "sh", "-c", "echo; sleep 600"]
+        os.kill(int(str(state(runtime, "pid"))), signal.SIGSTOP)
+        check_equal(runtime("exec", "--timeout", "100ms", "box", "true").status, 124)
+        check_equal(runtime("wait", "box").status, 137)
+
+
+def test_a_timeout_needs_neither_the_caller_nor_the_sentry(redoubt: Runtime) -> None:
+    with own_root(redoubt) as runtime:
+        argv = [*runtime.argv, "do", "--name", "box", "--timeout", "2s", "sh", "-c", "echo; sleep 600"]
         with subprocess.Popen(argv, stdout=subprocess.PIPE) as caller:
             assert caller.stdout
             caller.stdout.readline()
-            os.kill(sentry, signal.SIGSTOP)
-            caller.kill()
-        check_equal(runtime("wait", "box").status, 137)
+            caller.send_signal(signal.SIGSTOP)
+            try:
+                for listed in json.loads(runtime("list", "-f", "json").ok()) or []:
+                    if listed["status"] == "running":
+                        os.kill(listed["pid"], signal.SIGSTOP)
+                wait_until(lambda: "running" not in runtime("list").ok(), "its time is up")
+            finally:
+                caller.send_signal(signal.SIGCONT)
+        check_equal(caller.returncode, 124)
 
 
 def test_flags_cannot_lengthen_the_policys_limits(redoubt: Runtime) -> None:
