@@ -135,7 +135,7 @@ static const char *nested(struct arena *a, const char *const *keys, const char *
 
 	while (keys[count])
 		count++;
-	for (value = quoted(a, value); count--;)
+	while (count--)
 		value = arena_printf(a, "{%s: %s}", quoted(a, keys[count]), value);
 	return value;
 }
@@ -151,8 +151,9 @@ static const char *with_member(struct arena *a, const struct search *s, const ch
 			    rest);
 }
 
-int json_set_string(struct arena *a, const char *text, const char *const *keys, const char *value,
-		    const char **ret)
+/* `value` is JSON. */
+static int set(struct arena *a, const char *text, const char *const *keys, const char *value,
+	       const char **ret)
 {
 	struct search s = { NULL, text, keys, .start = text + strspn(text, SPACE),
 			    .at_value = true };
@@ -170,4 +171,20 @@ int json_set_string(struct arena *a, const char *text, const char *const *keys, 
 		*ret = arena_printf(a, "%.*s%s%s", (int)(s.start - text), text,
 				    nested(a, keys + s.found, value), s.end);
 	return 0;
+}
+
+int json_set_string(struct arena *a, const char *text, const char *const *keys, const char *value,
+		    const char **ret)
+{
+	return set(a, text, keys, quoted(a, value), ret);
+}
+
+int json_set_strings(struct arena *a, const char *text, const char *const *keys,
+		     const string_list *values, const char **ret)
+{
+	const char *list = "";
+
+	FOR_EACH(value, *values)
+		list = arena_printf(a, "%s%s%s", list, *list ? ", " : "", quoted(a, *value));
+	return set(a, text, keys, arena_printf(a, "[%s]", list), ret);
 }

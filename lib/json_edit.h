@@ -9,3 +9,5 @@
  */
 MUST_USE int json_set_string(struct arena *a, const char *text, const char *const *keys,
 			     const char *value, const char **ret);
+MUST_USE int json_set_strings(struct arena *a, const char *text, const char *const *keys,
+			      const string_list *values, const char **ret);

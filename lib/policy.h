@@ -71,6 +71,8 @@ struct policy_audit {
 struct policy {
 	uint32_t version;
 	const char *origin;
+	/* The engine's program that holds a pod open may run too. It is not in `policy_fields`. */
+	const char *pause_program;
 	struct policy_list denied_calls; /* by their names in `redoubt syscalls` */
 	struct policy_egress egress;
 	LIST_OF(struct policy_secret) secrets;

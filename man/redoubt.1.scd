@@ -44,6 +44,16 @@ A flag's value follows a space or an equals sign.
 	Let guests reach the addresses at which clouds serve credentials, such as
 	169.254.169.254. Without it only port 53 is open there.
 
+*--policy* _file_
+	Hold every new sandbox to this policy; see *redoubt-policy*(5).
+
+*--policy-dir* _dir_
+	Where pods find the policies that they name, as _dir_/_namespace_/_name_.json.
+	Under Kubernetes the default is /etc/redoubt/policies.
+
+*--require-named-policy*
+	Refuse a container that names no policy.
+
 *--systemd-cgroup*
 	Read linux.cgroupsPath as _slice_:_prefix_:_name_. The cgroup is the
 	transient scope _prefix_-_name_.scope of systemd, or of the user's own.
@@ -154,13 +164,22 @@ A flag's value follows a space or an equals sign.
 	Write a config.json to start from. With *--rootless* it has a user namespace
 	whose root is the caller, and the host's network.
 
+*policy check* _file_
+	Read a policy, and note what leaves a gap. The exit status is 2 if it is
+	not valid.
+
+*policy explain* [*--access* read|write|exec] _file_ _what_
+	Say which rule decides a path, a _host_[:_port_] or a system call. The exit
+	status is 0 if it is allowed, 1 if it is denied and 2 after an error. Of a
+	path, reading counts unless *--access* says otherwise.
+
 *syscalls* [*--json*]
 	List the system calls; see *redoubt-syscalls*(7).
 
-*install* [*--config* _file_] docker
+*install* [*--config* _file_] [*--policy* _file_] docker
 	Register this program as the runtime redoubt in /etc/docker/daemon.json, or
-	in _file_. The rest of the file, its owner and its mode are kept. Reload
-	Docker afterwards.
+	in _file_. The rest of the file, its owner and its mode are kept. A policy
+	is checked, and named in runtimeArgs. Reload Docker afterwards.
 
 *install* [*--config* _file_] [*--policy* _file_] containerd
 	Add the runtime handler redoubt to /etc/containerd/config.toml, or to
@@ -182,4 +201,4 @@ signal that killed it. Our own failure is 1, or 255 for *exec*.
 
 # SEE ALSO
 
-*redoubt-do*(1), *redoubt-config*(5), *redoubt-syscalls*(7)
+*redoubt-do*(1), *redoubt-config*(5), *redoubt-policy*(5), *redoubt-syscalls*(7)

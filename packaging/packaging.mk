@@ -16,6 +16,7 @@ install: $(INSTALLED)
 	install -D $(BUILD)/redoubt "$(DESTDIR)$(PREFIX)/bin/redoubt"
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(SHIM)
 	install -Dm644 -t "$(SHARE)/redoubt" packaging/runtimeclass.yaml
+	install -Dm644 -t "$(SHARE)/redoubt/policies" examples/policies/*.json
 	install -D $(BROKER) "$(DESTDIR)$(PREFIX)/libexec/redoubt/redoubt-broker"
 	for page in $(MAN_PAGES); do install -Dm644 -t "$(SHARE)/man/man$${page##*.}" $$page || exit; done
 	install -Dm644 $(BUILD)/completion/bash "$(SHARE)/bash-completion/completions/redoubt"

@@ -31,7 +31,8 @@ struct grant {
 	const struct access_map *map;
 	enum access_kind kind;
 	uint64_t rights;
-	bool is_image; /* in which the host makes no new name */
+	bool is_image;  /* in which the host makes no new name */
+	bool read_only; /* nor does the guest */
 };
 
 static long abi_version(void)
@@ -89,7 +90,8 @@ static int allow_child(const struct grant *g, int dir, access_place place)
 
 	if (S_ISDIR(type))
 		return allow_below(g, fd, place);
-	bool may_appear = !g->is_image || allows_any(g->map, place, ACCESS_WRITE);
+	bool may_appear =
+		!g->is_image || (!g->read_only && allows_any(g->map, place, ACCESS_WRITE));
 
 	/* A rule on a file itself would not outlive an editor's saving it. */
 	return S_ISREG(type) || may_appear ? allow(g, dir) : 0;
@@ -113,6 +115,7 @@ static int allow_all(struct grant *g, const struct gofer_config *config)
 		const struct gofer_export *export = &config->exports[i];
 
 		g->is_image = i == 0;
+		g->read_only = export->read_only;
 		if (g->kind == ACCESS_READ || !export->read_only)
 			TRY(allow_below(g, export->fd, export->place));
 	}

@@ -7,6 +7,7 @@
 #include "runtime/cmd/install_containerd.h"
 #include "runtime/cmd/setup.h"
 #include "runtime/files.h"
+#include "runtime/policy/parse.h"
 
 #define DOCKER_CONFIG "/etc/docker/daemon.json"
 #define CONTAINERD_CONFIG "/etc/containerd/config.toml"
@@ -20,6 +21,51 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
+static int read_runtime_args(struct arena *a, const char *text, string_list *ret)
+{
+	static const struct json_field ours[] = {
+		{ "runtimeArgs", 0, sizeof(const char *), JSON_STRING, .list = true }, { 0 }
+	};
+	static const struct json_field runtimes[] = {
+		{ "redoubt", .kind = JSON_OBJECT, .fields = ours }, { 0 }
+	};
+	static const struct json_field whole[] = {
+		{ "runtimes", .kind = JSON_OBJECT, .fields = runtimes }, { 0 }
+	};
+
+	return json_decode(a, text, strlen(text), whole, ret);
+}
+
+/* It takes the place of an earlier policy, and the other arguments stay. */
+static int give_docker_policy(struct arena *a, const char **text)
+{
+	static const char *const keys[] = { "runtimes", "redoubt", "runtimeArgs", NULL };
+	string_list old = { 0 }, new = { 0 };
+
+	TRY(read_runtime_args(a, *text, &old));
+	for (size_t i = 0; i < old.count; i++) {
+		if (!strcmp(old.at[i], "--policy"))
+			i++;
+		else if (strncmp(old.at[i], "--policy=", strlen("--policy=")) != 0)
+			ARENA_APPEND(a, new, old.at[i]);
+	}
+	ARENA_APPEND(a, new, "--policy");
+	ARENA_APPEND(a, new, policy_path);
+	return json_set_strings(a, *text, keys, &new, text);
+}
+
+/* A link in it is kept, so that the operator can turn that to another file. */
+static int settle_policy(struct arena *a)
+{
+	struct policy policy;
+	const char *here = "/";
+
+	TRY(policy_load(a, policy_path, &policy));
+	TRY_AS(*policy_path == '/' ? 0 : path_resolve(a, ".", &here), "find the working directory");
+	policy_path = path_clean(a, here, policy_path);
+	return 0;
+}
+
 /* Returns whether the file had to change. */
 static int register_with_docker(struct arena *a, const char *program)
 {
@@ -31,6 +77,7 @@ static int register_with_docker(struct arena *a, const char *program)
 	const char *old = file.text;
 
 	TRY(json_set_string(a, old[strspn(old, " \t\r\n")] ? old : "{}\n", keys, program, &new));
+	TRY(policy_path ? give_docker_policy(a, &new) : 0);
 	if (!strcmp(old, new))
 		return false;
 	TRY(config_file_replace(a, &file, new));
@@ -63,8 +110,6 @@ static void warn_if_exposed(struct arena *a, const char *engine, const char *pro
 static int install_docker(struct arena *a, const char *program)
 {
 	config_path = config_path ?: DOCKER_CONFIG;
-	if (policy_path)
-		return error_set(-EINVAL, "install docker: give --policy in runtimeArgs");
 	if (TRY_IN(register_with_docker(a, program), "%s", config_path))
 		printf("%s now names %s as the runtime redoubt.\n"
 		       "Next: systemctl reload docker; docker run --runtime=redoubt IMAGE\n",
@@ -96,9 +141,7 @@ static int run(const struct invocation *call)
 
 	TRY_AS(path_resolve(call->arena, "/proc/self/exe", &program), "find this program");
 	policy_path = policy_path ?: call->options->policy;
-	if (policy_path)
-		TRY_AS(path_resolve(call->arena, policy_path, &policy_path), "--policy: %s",
-		       policy_path);
+	TRY(policy_path ? settle_policy(call->arena) : 0);
 	if (!strcmp(engine, "docker"))
 		return install_docker(call->arena, program);
 	if (!strcmp(engine, "containerd"))

@@ -41,6 +41,10 @@ int policy_choose(struct arena *a, struct sandbox_request *request)
 					 "annotation " ANNOTATION_POLICY);
 	TRY(push(a, named, stack));
 	resolver_protect_files(a, request);
+	if (request->pod.id && is_cri_bundle(a, request->bundle)) {
+		FOR_EACH(policy, *stack)
+			policy->pause_program = request->config.process.args.at[0];
+	}
 	return named ? check_only_narrows(&stack->at[stack->count - 1]) : 0;
 }
 

@@ -38,7 +38,7 @@ static bool engine_copies_annotations(const json_map *annotations)
 	return false;
 }
 
-static bool is_cri_bundle(struct arena *a, const char *bundle)
+bool is_cri_bundle(struct arena *a, const char *bundle)
 {
 	return !strcmp(strrchr(path_clean(a, bundle, ".."), '/'), CRI_BUNDLES);
 }

@@ -21,6 +21,9 @@ struct operator_shelf {
 	const char *suffix;         /* of the names in it */
 };
 
+/* Whether containerd's CRI plugin has made the bundle, which no annotation can pretend. */
+bool is_cri_bundle(struct arena *a, const char *bundle);
+
 /* NULL if it is absent; an error if it is given twice. */
 MUST_USE int annotation_of(const json_map *annotations, const char *key, const char **ret);
 

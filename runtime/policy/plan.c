@@ -130,6 +130,17 @@ static void add_list(struct planner *p, const struct policy_list *list)
 	}
 }
 
+static void allow_pause(struct planner *p, const struct policy *policy)
+{
+	string_list spellings = view_spellings(p->arena, &p->views, policy->pause_program);
+
+	for (p->current.list = POLICY_READ; p->current.list <= POLICY_EXEC; p->current.list++) {
+		p->current.rule = &policy->files[p->current.list].self;
+		if (p->current.list != POLICY_WRITE)
+			add(p, spellings.at[spellings.count - 1]);
+	}
+}
+
 static void identify(struct planner *p, struct plan *plan)
 {
 	FOR_EACH(file, p->denied) {
@@ -151,8 +162,12 @@ static int plan_files(struct arena *a, const policy_stack *stack, struct plan *p
 	const struct access_map *map;
 
 	for (p.current.layer = 0; p.current.layer < stack->count; p.current.layer++) {
+		const struct policy *policy = &stack->at[p.current.layer];
+
 		for (p.current.list = 0; p.current.list < POLICY_FILE_LISTS; p.current.list++)
-			add_list(&p, &stack->at[p.current.layer].files[p.current.list]);
+			add_list(&p, &policy->files[p.current.list]);
+		if (policy->pause_program)
+			allow_pause(&p, policy);
 	}
 	TRY(access_map_build(a, stack, &p.entries, &map));
 	plan->boot.access = map;

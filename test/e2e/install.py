@@ -43,6 +43,22 @@ def test_install_docker_keeps_the_rest() -> None:
             check_equal(sorted(folder.iterdir()), [file, link])
 
 
+def test_install_docker_sets_a_policy_that_is_valid() -> None:
+    with host.scratch() as folder:
+        file, policy = folder / "daemon.json", folder / "policy.json"
+        before = '{"runtimes": {"redoubt": {"runtimeArgs": ["--policy=/old", "--debug"]}}}'
+        file.write_text(before)
+        policy.write_text('{"version": 1, "file": {}}')
+        install = ("install", "docker", "--config", file, "--policy", policy)
+        check_contains(redoubt(*install).stderr, 'did you mean "files"?')
+        check_equal(file.read_text(), before)
+        policy.write_text('{"version": 1}')
+        redoubt(*install).ok()
+        arguments = json.loads(file.read_text())["runtimes"]["redoubt"]["runtimeArgs"]
+        check_equal(arguments, ["--debug", "--policy", str(policy)])
+        check_contains(redoubt(*install).ok(), "already")
+
+
 def test_install_docker_makes_the_file() -> None:
     with host.scratch() as folder:
         file = folder / "docker/daemon.json"

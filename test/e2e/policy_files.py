@@ -1,0 +1,176 @@
+"""A policy's rules on files and calls, and the ways that must not get round them."""
+
+import os
+import shutil
+from pathlib import Path
+
+from harness import host, oci
+from harness.checks import check_contains, check_equal
+from harness.host import Word
+from harness.oci import Runtime
+from harness.policy import EXAMPLES, write_policy
+from harness.user import ordinary_user
+
+TOP = "/opt/project"
+DENIED = (".env", "keys", "conf/token", "alias")
+RULES = {
+    "read": ["/"],
+    "write": [TOP, "/tmp", "/dev/shm"],
+    "exec": ["/usr", f"{TOP}/bin"],
+    "deny": [*(f"{TOP}/{name}" for name in DENIED), "/proc/cpuinfo"],
+    "deny_write": [f"{TOP}/Makefile", f"{TOP}/.github/workflows"],
+}
+FILES = (".env", "keys/key", "conf/token", "real/secret", "Makefile", "main.c")
+WAYS_ROUND = (Path(__file__).parent / "guests/ways_round.py").read_text()
+PYTHON = ("/usr/bin/python3", "-c")
+
+
+def make_project(folder: Path) -> Path:
+    project = folder / "project"
+    for name in FILES:
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text(f"{name}\n")
+    (project / "alias").symlink_to("real/secret")
+    return project
+
+
+def check_held(result: host.Completed, project: Path) -> None:
+    check_equal(result.ok(), "done\n")
+    for name in FILES:
+        check_equal((project / name).read_text(), f"{name}\n")
+
+
+def outcomes(redoubt: Runtime, flags: tuple[Word, ...], *commands: str) -> str:
+    """A letter for each command: y if it succeeds, and n if it is refused."""
+    script = """for command; do said=$( (eval "$command") 2>&1) && printf y ||
+        case $said in *'Permission denied'*) printf n;; *) printf '(%s)' "$said";; esac; done"""
+    return redoubt("do", *flags, "--", "sh", "-c", script, "sh", *commands).ok()
+
+
+def test_nothing_gets_round_a_rule_on_a_host_mount_or_a_private_layer(redoubt: Runtime) -> None:
+    for flag in ("--rw", "--cow"):
+        with host.scratch() as folder:
+            project, policy = make_project(folder), write_policy(folder / "p.json", files=RULES)
+            flags = ("--policy", policy, flag, f"{project}:{TOP}")
+            check_held(redoubt("do", *flags, *PYTHON, WAYS_ROUND, TOP), project)
+
+
+def test_nothing_gets_round_a_rule_without_root(redoubt: Runtime) -> None:
+    with ordinary_user(redoubt) as user:
+        project = make_project(user.home)
+        host.run(["chown", "-hR", f"{user.id}:{user.id}", project]).ok()
+        flags = ("--policy", write_policy(user.home / "p.json", files=RULES))
+        result = user.redoubt("do", *flags, "--rw", f"{project}:{TOP}", *PYTHON, WAYS_ROUND, TOP)
+        check_held(result, project)
+
+
+def test_exec_is_held_to_the_policy_that_the_container_started_with(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        project = make_project(folder)
+        policy = write_policy(folder / "p.json", files=RULES, syscalls={"deny": ["sync"]})
+        config = oci.make_config(["sleep", "infinity"], [oci.bind(project, TOP, "rw")])
+        with redoubt.with_flags("--policy", str(policy)).started(config) as container:
+            loose = redoubt.with_flags("--policy", str(write_policy(policy)))
+            check_held(loose("exec", container.id, *PYTHON, WAYS_ROUND, TOP), project)
+            policy.unlink()
+            sync = "import ctypes; print(ctypes.CDLL(None).syscall(162))"
+            check_equal(redoubt("exec", container.id, *PYTHON, sync).ok(), "-1\n")
+
+
+def test_rules_hold_on_tmpfs(redoubt: Runtime) -> None:
+    files = {"write": ["/dev/shm/a"], "deny_write": ["/dev/shm/a/b/c"], "exec": ["/usr"]}
+    with host.scratch() as folder:
+        flags = ("--policy", write_policy(folder / "p.json", files=files), "--cwd", "/dev/shm")
+        commands = (": >other", "mkdir -p a/b", ": >a/b/c", "mv a/b a/d", "cp /bin/true a", "a/true")
+        check_equal(outcomes(redoubt, flags, *commands), "nynnyn")
+
+
+def test_a_denial_covers_other_mounts_and_hard_links(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        project = make_project(folder)
+        os.link(project / ".env", project / "linked")
+        shown = {TOP: project, "/all": folder, "/one": project / "keys/key", "/sub": folder / "sub"}
+        (folder / "sub").mkdir()
+        bind = f'mount --bind {project}/keys {folder}/sub && exec "$@"'
+        bound = Runtime(redoubt.name, ("unshare", "--mount", "sh", "-c", bind, "sh", *redoubt.argv))
+        policy = write_policy(folder / "p.json", files=RULES | {"write": ["/"]})
+        flags = ("--policy", policy, *(f"--rw={path}:{at}" for at, path in shown.items()))
+        refused = ("/all/project/.env", "/one", "/sub/key", "/all/sub/key", f"{TOP}/linked")
+        commands = (*(f"cat {path}" for path in refused), "mv /all/project /all/moved")
+        check_equal(outcomes(bound, flags, *commands, "cat /all/project/main.c"), "nnnnnny")
+
+
+def test_a_read_list_hides_the_rest(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        project = make_project(folder)
+        os.link(project / "main.c", project / "conf/same.c")
+        files = {"read": ["/usr", "/etc", "/p/conf", "/p/Makefile"], "write": ["/p"]}
+        flags = ("--policy", write_policy(folder / "p.json", files=files), "--rw", f"{project}:/p")
+        commands = ("cat /p/main.c", "cat /p/conf/same.c", "cat /p/Makefile", "ls /p", "ls /p/conf")
+        moves = ("echo >>/p/.env", "mv /p/.env /p/conf", "cat /proc/uptime")
+        check_equal(outcomes(redoubt, flags, *commands, *moves), "nyynyynn")
+
+
+def test_a_link_widens_no_permission(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        project = make_project(folder)
+        (project / "out").symlink_to("/")
+        files = {"write": ["/p/out"], "exec": ["/p/out", "/bin/sh", "/bin/cat", "/lib", "/lib64"]}
+        flags = ("--policy", write_policy(folder / "p.json", files=files), "--rw", f"{project}:/p")
+        commands = (": >/p/out/tmp/new", ": >/p/new", "/bin/ls", "cat /p/main.c")
+        check_equal(outcomes(redoubt, flags, *commands), "nnny")
+        result = redoubt("do", *flags, "ls")
+        check_equal(result.status, 126)
+        check_contains(result.stderr, "leads through a link")
+
+
+def test_an_images_link_does_not_move_a_volume_out_of_its_rules(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        project, root = make_project(folder), folder / "root"
+        (root / "tmp").mkdir(parents=True)
+        shutil.copy(host.debian_root() / "bin/busybox", root / "sh")
+        (root / "data").symlink_to("tmp/data")
+        policy = write_policy(folder / "p.json", files={"write": ["/tmp"], "deny": ["/data/.env"]})
+        script = ": >/tmp/new; read x </tmp/data/.env; true >/tmp/data/new; read x </data/main.c"
+        config = oci.make_config(["/sh", "-c", script], [oci.bind(project, "/data", "rw")], root=root)
+        result = redoubt.with_flags("--policy", str(policy)).run(config)
+        check_equal((result.status, result.stderr.count("Permission denied")), (0, 2))
+
+
+def test_a_denied_call_fails_even_where_the_stub_would_answer(redoubt: Runtime) -> None:
+    calls = {"getpid": 39, "sched_yield": 24, "futex": 202, "rt_sigprocmask": 14, "ptrace": 101}
+    source = """int main(int argc, char **argv) {
+        for (int i = 0; i < 500; i++)
+            if (syscall(atoi(argv[1 + i % (argc - 1)]), 0, 129, 0, 8) != -1 || errno != EPERM)
+                return 1;
+        return syscall(102); }"""
+    with host.scratch() as folder:
+        headers = [f"-include{name}.h" for name in ("errno", "stdlib", "unistd")]
+        host.run(["gcc", "-static", *headers, "-xc", "-", "-o", folder / "calls"], source).ok()
+        policy = write_policy(folder / "p.json", syscalls={"deny": list(calls)})
+        command = ("--ro", folder, folder / "calls", *map(str, calls.values()))
+        redoubt("do", "--policy", policy, *command).ok()
+        check_equal(redoubt("do", *command).status, 1)
+
+
+def test_the_coding_agents_example_builds_and_guards(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        project = make_project(folder)
+        (project / "main.c").write_text("int main(void) { return 0; }\n")
+        host.run(["git", "init", "-q", project]).ok()
+        flags = ("--policy", EXAMPLES / "coding-agent.json", "--rootfs", host.debian_root())
+        flags += ("--rw", f"{project}:/project", "--cwd", "/project")
+        commit = "git add main.c && git -c user.name=a -c user.email=a@example.com commit -m a"
+        allowed = ("cc main.c && ./a.out", commit)
+        refused = ("cp a.out /tmp && /tmp/a.out", "cat .env", "mkdir -p .github/workflows")
+        check_equal(outcomes(redoubt, flags, *allowed, *refused), "yynnn")
+
+
+def test_the_data_tasks_example_computes_and_guards(redoubt: Runtime) -> None:
+    with host.scratch() as data, host.scratch() as out:
+        (data / "numbers").write_text("1 2 3")
+        flags = ("--policy", EXAMPLES / "data-task.json", f"--rw={data}:/data", f"--rw={out}:/out")
+        task = "print(sum(map(int, input().split())))"
+        commands = (f"python3 -c '{task}' </data/numbers >/out/sum", ": >/data/numbers", "ls /root")
+        check_equal(outcomes(redoubt, flags, *commands, "cp /bin/true /out && /out/true"), "ynnn")
+        check_equal((out / "sum").read_text(), "6\n")
