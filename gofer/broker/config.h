@@ -7,7 +7,8 @@
 #define BROKER_PROGRAM "redoubt-broker"
 
 enum {
-	BROKER_CONFIG_VERSION = 1
+	BROKER_CONFIG_VERSION = 1,
+	BROKER_LAST_BYTES_MS = 2000 /* how long it may outlive the Sentry, to send what is left */
 };
 
 /* It travels as JSON in a memory file. The descriptors that it names are inherited. */

@@ -118,8 +118,12 @@ static void on_request(struct watch *w, uint32_t events)
 	int result = broker_serve_one(&broker, governance.config->apart ? apart_ops : container_ops,
 				      w->fd);
 
-	if (result < 0)
-		loop_stop(result == -EPIPE || result == -ECONNRESET ? 0 : result);
+	if (result == -EPIPE || result == -ECONNRESET) {
+		watch_close(w);
+		relays_finish();
+	} else if (result < 0) {
+		loop_stop(result);
+	}
 }
 
 /* Running out of descriptors would make a request that brings one look malformed. */

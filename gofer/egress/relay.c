@@ -32,6 +32,19 @@ struct relay {
 	bool connected, reset;
 };
 
+static void on_too_late(struct timer *t)
+{
+	loop_stop(0);
+}
+
+static size_t relay_count;
+static struct timer last_call = { on_too_late };
+
+void relays_finish(void)
+{
+	timer_set(&last_call, relay_count ? BROKER_LAST_BYTES_MS * NS_PER_MS : 0);
+}
+
 static bool is_reset(const struct relay *r)
 {
 	return r->reset || r->passage->cut;
@@ -48,6 +61,8 @@ static void relay_free(struct relay *r)
 	r->passage->ops->close(r->passage);
 	governance.sockets_left++;
 	free(r);
+	if (!--relay_count && last_call.due)
+		loop_stop(0);
 }
 
 /* How many bytes may move now. The limit is on what the server's side carries, either way. */
@@ -244,6 +259,7 @@ static struct relay *relay_new(const struct way *way, int guest)
 			     p,
 			     { on_resume } };
 	p->wake = &r->resume;
+	relay_count++;
 	return r;
 }
 

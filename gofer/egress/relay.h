@@ -5,5 +5,8 @@
 
 broker_handler serve_dial, serve_flow, serve_flow_bind, serve_flow_send;
 
+/* Stops the loop once what the guest wrote before its end has been sent, or it is too late. */
+void relays_finish(void);
+
 /* Takes one of `sockets_left`, puts the Sentry's end in the reply, and returns ours. */
 MUST_USE int pair_open(struct broker_call *call, int type);

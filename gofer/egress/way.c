@@ -138,8 +138,10 @@ static struct egress_decision decide_by_names(const struct destination *to,
 	for (const struct name_entry *e = NULL; (e = names_next(&to->address, e));) {
 		struct egress_decision decision = decide(to, e->name);
 
-		if (merit(&decision, e) > best_merit &&
-		    (e->looked_up || !egress_is_loopback(&to->address))) {
+		bool relevant = e->looked_up || (!egress_is_loopback(&to->address) &&
+						 (decision.allowed || decision.rule->text));
+
+		if (relevant && merit(&decision, e) > best_merit) {
 			best_merit = merit(&decision, e);
 			best = decision;
 			*chosen = e;
@@ -255,7 +257,7 @@ static bool is_short_for_allowed(const struct destination *to, const char *name)
 
 	for (size_t i = 0; i < governance.config->search.count; i++) {
 		if (name_in_domain(name, i, full) && names_has(full, &to->address) &&
-		    !object_to_name(to, full))
+		    !object_to_name(to, full) && !inspection_opens(full, to->port))
 			return !strchr(name, '.') || strstr(full, ".svc.");
 	}
 	return false;

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness import host
-from harness.checks import Skip, check_contains, check_equal
+from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.host import Completed
 from harness.internet import OTHER, Internet, internet
 from harness.network import INSIDE, OUTSIDE, OUTSIDE_V6, background
@@ -364,9 +364,9 @@ expect("cut", tls, "a.example.org", "admin.example.org")"""
             for e in map(json.loads, log.read_text().splitlines())
         }
     wanted = {
-        ("lookup", "evil.example.net", None, "egress.allow"),
+        ("dns", "evil.example.net", None, "egress.allow"),
         ("connect", None, OTHER, "egress.allow"),
-        ("lookup", "a.example.org", OUTSIDE, ""),
+        ("dns", "a.example.org", OUTSIDE, ""),
         ("connect", "a.example.org", OUTSIDE, ""),
         ("connect", "admin.example.org", OUTSIDE, 'egress.deny "admin.example.org"'),
     }
