@@ -109,6 +109,10 @@ a terminal. It never has the caller's.
 	When the command has ended, write a JSON object with exit_code, signal, timed_out,
 	oom_killed, usage and denials. Not with *--detach*.
 
+*--policy* _file_
+	Hold the sandbox to this policy; see *redoubt-policy*(5). Other flags add to
+	its allow lists, and never beat its denials.
+
 *--name* _id_
 	Let *exec*, *cp*, *kill* and every other command that takes an id use the
 	sandbox. The name of one that has ended can be used again.

@@ -129,6 +129,17 @@ static void hide_records(struct guard *g)
 		protect(g, root, &g->request->config.platform.masked_paths);
 }
 
+/* Or the guest would choose the rules of the next run. */
+static void protect_policies(struct guard *g)
+{
+	const char *path;
+
+	FOR_EACH(policy, g->request->policies) {
+		if (path_resolve(g->arena, policy->origin, &path) == 0)
+			protect(g, path, &g->request->config.platform.readonly_paths);
+	}
+}
+
 void guarded_add(struct arena *a, struct sandbox_request *request, const struct oci_mount *writable,
 		 size_t count)
 {
@@ -138,6 +149,7 @@ void guarded_add(struct arena *a, struct sandbox_request *request, const struct 
 		protect_repository(&g, writable[i].source);
 	for (size_t i = 0; i < g.nested.count; i++)
 		protect_nested(&g, g.nested.at[i]);
+	protect_policies(&g);
 	if (count)
 		hide_records(&g);
 }

@@ -113,7 +113,8 @@ static int check_variable(struct arena *a, const char **text)
 
 static int read_count(const char *text, uint64_t *ret)
 {
-	uint64_t count = text[strspn(text, DIGITS)] ? 0 : strtoull(text, NULL, 10);
+	const char *rest = text + strspn(text, DIGITS);
+	uint64_t count = *rest && strcmp(rest, ".0") != 0 ? 0 : strtoull(text, NULL, 10);
 
 	if (!count || count > UINT32_MAX)
 		return error_set(-EINVAL, "expected a whole number above 0, such as 600, found %s",

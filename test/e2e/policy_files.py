@@ -100,6 +100,15 @@ def test_a_denial_covers_other_mounts_and_hard_links(redoubt: Runtime) -> None:
         check_equal(outcomes(bound, flags, *commands, "cat /all/project/main.c"), "nnnnnny")
 
 
+def test_the_guest_cannot_change_its_policys_file(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        policy = write_policy(folder / "conf/p.json")
+        before = policy.read_text()
+        script = "cd /p; echo >conf/p.json; rm conf/p.json; mv conf moved; echo >conf/other"
+        redoubt("do", "--policy", policy, "--rw", f"{folder}:/p", "sh", "-c", script).ok()
+        check_equal(policy.read_text(), before)
+
+
 def test_a_read_list_hides_the_rest(redoubt: Runtime) -> None:
     with host.scratch() as folder:
         project = make_project(folder)
