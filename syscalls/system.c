@@ -50,6 +50,7 @@ static int set_name(struct task *t, char name[UTS_NAME_SIZE], gptr src, int len)
 		return -EINVAL;
 	TRY(copy_in(t, copy, src, len));
 	memcpy(name, copy, sizeof(copy));
+	t->ns->uts->renamed = true;
 	return 0;
 }
 

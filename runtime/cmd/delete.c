@@ -1,7 +1,7 @@
 #include <signal.h>
 
 #include "runtime/cgroup/live.h"
-#include "runtime/cmd/cli.h"
+#include "runtime/cmd/engine.h"
 #include "runtime/container/sandbox.h"
 
 static bool force;
@@ -11,11 +11,23 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
+int container_delete(struct arena *a, struct found *found)
+{
+	struct sandbox s = SANDBOX_INIT(a);
+
+	/* What version 1 has frozen does not die before it is thawed. */
+	if (found->status == OCI_PAUSED) {
+		child_signal(&found->sentry, SIGKILL);
+		TRY(cgroup_thaw(a, &found->cgroup));
+	}
+	TRY(sandbox_adopt(&s, found));
+	return sandbox_destroy(&s);
+}
+
 static int run_delete(const struct invocation *call)
 {
 	const char *id = call->args.at[0];
 	SCOPED(found) struct found found = { 0 };
-	struct sandbox s = SANDBOX_INIT(call->arena);
 	int result = record_find(call->arena, call->options->root, id, &found);
 
 	/* A `create` that was killed may have left a directory with no record, or a damaged one. */
@@ -25,13 +37,7 @@ static int run_delete(const struct invocation *call)
 	if (!force && found.status != OCI_STOPPED && found.status != OCI_CREATED)
 		return error_set(-EBUSY, "cannot delete container %s that is not stopped: %s", id,
 				 json_name_of(oci_status_names, found.status));
-	/* What version 1 has frozen does not die before it is thawed. */
-	if (found.status == OCI_PAUSED) {
-		child_signal(&found.sentry, SIGKILL);
-		TRY(cgroup_thaw(call->arena, &found.cgroup));
-	}
-	TRY(sandbox_adopt(&s, &found));
-	return sandbox_destroy(&s);
+	return container_delete(call->arena, &found);
 }
 
 const struct command delete_command = {

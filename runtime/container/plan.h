@@ -33,7 +33,10 @@ struct sandbox_request {
 	const char *origin; /* the config's file, for errors; NULL if it was made in memory */
 	struct guest_fds fds;
 	struct pod_place pod;
-	bool starts_later; /* by another command */
+	const struct snapshot *snapshot; /* is loaded in place of the program; or NULL */
+	bool counts_downtime;            /* on its monotonic clocks */
+	uint64_t hold_after;             /* this many calls, for a checkpoint; 0: never */
+	bool starts_later;               /* by another command */
 	policy_stack policies;
 	const char *audit_file;   /* absolute: a log besides the policies' */
 	uint64_t timeout_ms;      /* of the main process, or 0 */

@@ -13,6 +13,7 @@
 #include "runtime/container/showcase.h"
 #include "runtime/container/spawn.h"
 #include "runtime/files.h"
+#include "runtime/snapshot/snapshot.h"
 
 enum {
 	EXIT_TIMEOUT_MS = 30000,
@@ -178,6 +179,19 @@ static int limit_time(struct sandbox *s, const struct sandbox_request *request)
 	return record_save(s->arena, &s->dir, &s->record);
 }
 
+static int send_boot(struct sandbox *s, const struct sandbox_request *request,
+		     const struct plan *plan)
+{
+	SCOPED(fd) int files = request->snapshot ? TRY(snapshot_offer(request->snapshot)) : -1;
+	struct guest_fds fds = request->fds;
+
+	if (files >= 0 && fds.count == ARRAY_SIZE(fds.at))
+		return error_set(-EINVAL, "--preserve-fds: a restore can pass one fewer");
+	if (files >= 0)
+		fds.at[fds.count++] = files;
+	return channel_send_boot(s->arena, s->control, &plan->boot, &fds);
+}
+
 static int boot(struct sandbox *s, const struct sandbox_request *request, struct plan *plan,
 		int listener)
 {
@@ -198,7 +212,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 	plan->boot.uid_map = userns.uid_map;
 	plan->boot.gid_map = userns.gid_map;
 	TRY(spawn_all(s, &spawn));
-	int sent = channel_send_boot(s->arena, s->control, &plan->boot, &request->fds);
+	int sent = send_boot(s, request, plan);
 
 	/* A Sentry that is gone already has left its reason. */
 	TRY(sent == -EPIPE ? 0 : sent);

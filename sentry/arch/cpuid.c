@@ -56,7 +56,7 @@ static const struct flag_word flag_words[] = {
 
 /* Asked once, on first use: under a hypervisor each question is an exit. */
 static struct {
-	bool known;
+	bool known, flags_known;
 	uint32_t basic_max, extended_max;
 	char vendor[13], brand[49];
 	struct leaf version, sizes;
@@ -79,13 +79,23 @@ static unsigned field(uint32_t word, unsigned first, unsigned width)
 	return (word >> first) & ((1u << width) - 1);
 }
 
+static void learn_flags(void)
+{
+	if (cpu.flags_known)
+		return;
+	cpu.flags_known = true;
+	cpu.basic_max = ask(0, 0).reg[EAX];
+	cpu.extended_max = ask(EXTENDED, 0).reg[EAX];
+	for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++)
+		cpu.flags[i] =
+			ask(flag_words[i].leaf, flag_words[i].subleaf).reg[flag_words[i].reg];
+}
+
 static void learn_names(void)
 {
 	struct leaf first = ask(0, 0);
 	uint32_t vendor[] = { first.reg[EBX], first.reg[EDX], first.reg[ECX] };
 
-	cpu.basic_max = first.reg[EAX];
-	cpu.extended_max = ask(EXTENDED, 0).reg[EAX];
 	memcpy(cpu.vendor, vendor, sizeof(vendor));
 	for (unsigned i = 0; i < 3; i++) {
 		struct leaf part = ask(EXTENDED + 2 + i, 0);
@@ -132,12 +142,10 @@ static void learn(void)
 	if (cpu.known)
 		return;
 	cpu.known = true;
+	learn_flags();
 	learn_names();
 	cpu.version = ask(1, 0);
 	cpu.sizes = ask(EXTENDED + 8, 0);
-	for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++)
-		cpu.flags[i] =
-			ask(flag_words[i].leaf, flag_words[i].subleaf).reg[flag_words[i].reg];
 	learn_caches(4);
 	if (!cpu.cache_count)
 		learn_caches(EXTENDED + 0x1d);
@@ -160,6 +168,40 @@ static void describe_flags(struct writer *w, const char *names, uint32_t bits)
 			writer_printf(w, " %.*s", len, names);
 		names += len + (names[len] == ' ');
 	}
+}
+
+bool cpu_has_flag(const char *name, size_t len)
+{
+	learn_flags();
+	for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++) {
+		uint32_t bits = cpu.flags[i];
+
+		for (const char *names = flag_words[i].names; *names; bits >>= 1) {
+			size_t own = strcspn(names, " ");
+
+			if (own == len && !memcmp(names, name, len))
+				return bits & 1;
+			names += own + (names[own] == ' ');
+		}
+	}
+	return false;
+}
+
+void cpu_list_instructions(struct writer *w)
+{
+	static const char optional[] =
+		"rdtscp pni pclmulqdq ssse3 fma cx16 sse4_1 sse4_2 movbe popcnt aes xsave avx f16c "
+		"rdrand lahf_lm abm sse4a xop fma4 tbm bmi1 avx2 bmi2 rtm avx512f avx512dq rdseed "
+		"adx "
+		"avx512ifma clflushopt clwb avx512pf avx512er avx512cd sha_ni avx512bw avx512vl "
+		"xsaveopt xsavec xgetbv1 avx_vnni avx512_bf16 avx512vbmi waitpkg avx512_vbmi2 gfni "
+		"vaes vpclmulqdq avx512_vnni avx512_bitalg avx512_vpopcntdq rdpid movdiri "
+		"movdir64b "
+		"avx512_vp2intersect serialize avx512_fp16 ";
+
+	for (const char *name = optional, *end; (end = strchr(name, ' ')); name = end + 1)
+		if (cpu_has_flag(name, (size_t)(end - name)))
+			writer_printf(w, "%s%.*s", w->wanted ? " " : "", (int)(end - name), name);
 }
 
 static void describe_model(struct writer *w)

@@ -23,3 +23,7 @@ unsigned cpu_caches(const struct cpu_cache **ret);
 
 /* One paragraph of /proc/cpuinfo. */
 void cpu_describe(struct writer *w, unsigned index, unsigned count);
+
+/* By the names of /proc/cpuinfo. The list has those that a program may have chosen its code by. */
+bool cpu_has_flag(const char *name, size_t len);
+void cpu_list_instructions(struct writer *w);

@@ -2,6 +2,7 @@
 
 #include "sentry/boot/profile.h"
 #include "sentry/boot/rootfs.h"
+#include "sentry/kernel/hold.h"
 #include "sentry/kernel/seccomp.h"
 #include "sentry/net/broker.h"
 #include "sentry/sync/heap.h"
@@ -132,6 +133,7 @@ int member_build(struct member *m, const struct control_boot *boot)
 	TRY(make_container(m, boot));
 	heap_charge_to(&m->container->heap);
 	TRY_AS(denied_calls_install(m->container, boot), "take over the denied calls");
+	container_hold_after(m->container, boot->settings.hold_after);
 	if (boot->settings.seccomp)
 		TRY_AS(make_profile(m, boot), "linux.seccomp: compile it");
 	m->is_pod = boot->settings.in_pod && member_is_first(m);

@@ -2,7 +2,7 @@
  * program. */
 #pragma once
 
-#include "sentry/boot/request.h"
+#include "sentry/boot/snapshot.h"
 #include "sentry/fs/tty/console.h"
 #include "sentry/kernel/launch.h"
 
@@ -13,8 +13,9 @@ struct program {
 	struct request *request; /* the guest's descriptors are taken from it */
 	void (*exited)(void *argument, int status);
 	void *argument;
-	struct tty **console;     /* gets a reference if the process asks for a terminal */
-	enum control_blame blame; /* set by a failure */
+	struct tty **console; /* gets a reference if the process asks for a terminal */
+	const struct restore_request *restore; /* in place of the program; or NULL */
+	enum control_blame blame;              /* set by a failure */
 };
 
 /* As launch_create(). Yields. Failures leave a message. */

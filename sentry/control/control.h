@@ -61,6 +61,13 @@ enum control_kind {
 	 * `value`, the text of EXITED is its tree's user and system nanoseconds and peak bytes.
 	 */
 	CONTROL_TETHER,
+	/*
+	 * CHECKPOINT comes with a socket. There the Sentry sends NEW_FILE for each of the
+	 * snapshot's files, which DONE brings, and at last DONE. The tasks rest until the socket is
+	 * closed.
+	 */
+	CONTROL_CHECKPOINT,
+	CONTROL_NEW_FILE,
 };
 
 enum {
@@ -175,6 +182,9 @@ struct control_boot {
 		bool make_cwd, in_pod;
 		struct control_sharing sharing;
 		bool showcase; /* the runtime will mount over the root of the Sentry's namespace */
+		bool restores; /* the last descriptor is a socket that holds a snapshot's files */
+		bool counts_downtime;
+		uint64_t hold_after;
 		bool plain_init; /* signals act on pid 1 as on any process */
 	} settings;
 	const char *platform;                 /* empty: the best that works */

@@ -176,20 +176,31 @@ static bool at_rest(const struct container *c)
 	return true;
 }
 
-int container_rest(struct container *c, int64_t deadline)
+void container_request_rest(struct container *c)
+{
+	c->rest_requests++;
+	interrupt_all(c);
+	waitq_wake(&c->rest_changed, ALL_EVENTS);
+}
+
+int container_await_rest(struct container *c, int64_t deadline)
 {
 	SCOPED(waiter) struct waiter w = { 0 };
 
-	c->rest_requests++;
-	interrupt_all(c);
 	waiter_subscribe(&w, &c->rest_changed, ALL_EVENTS);
-	while (!at_rest(c)) {
-		if (sleep_uninterruptible(deadline) == -ETIMEDOUT) {
-			container_resume(c);
-			return -ETIMEDOUT;
-		}
-	}
+	while (!at_rest(c))
+		TRY(sleep_uninterruptible(deadline));
 	return 0;
+}
+
+int container_rest(struct container *c, int64_t deadline)
+{
+	container_request_rest(c);
+	int error = container_await_rest(c, deadline);
+
+	if (error)
+		container_resume(c);
+	return error;
 }
 
 void container_resume(struct container *c)

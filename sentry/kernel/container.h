@@ -58,7 +58,7 @@ struct container {
 	struct denied_calls *denied_calls; /* a heap block, or NULL */
 	struct system_state *system_state; /* made on first use */
 
-	TAILQ_HEAD(, task) tasks; /* by `in_container`; zombies too */
+	TAILQ_HEAD(container_tasks, task) tasks; /* by `in_container`; zombies too */
 	size_t task_count;
 	uint64_t forks;           /* tasks ever made */
 	size_t queued_signals;    /* against RLIMIT_SIGPENDING */
@@ -69,6 +69,11 @@ struct container {
 
 	unsigned rest_requests;
 	struct waitq rest_changed;
+	struct hold {
+		uint64_t period, left; /* calls; see hold.h */
+		long (*dispatch)(struct task *t, const struct sys_args *args);
+	} hold;
+	uint64_t generation; /* how many restores lie behind it */
 };
 
 MUST_USE int container_create(const struct container_config *config, struct container **ret);
@@ -103,6 +108,10 @@ void container_signal_all(struct container *c, int signal);
  */
 MUST_USE int container_rest(struct container *c, int64_t deadline);
 void container_resume(struct container *c);
+
+/* The two halves of container_rest(). The first does not yield; the second does not resume. */
+void container_request_rest(struct container *c);
+MUST_USE int container_await_rest(struct container *c, int64_t deadline);
 
 /*
  * Yields until each task that is running guest code has left it; only those of one address space,

@@ -135,19 +135,24 @@ static void take_default_action(struct task *t, const struct abi_siginfo *info)
 		process_begin_stop(p, signal);
 }
 
+void signal_act(struct task *t, const struct abi_siginfo *info)
+{
+	if (signal_action_ignores(t->process, info->signo))
+		return;
+	if (signal_action(t->process, info->signo)->handler == ABI_SIG_DFL)
+		take_default_action(t, info);
+	else
+		run_handler(t, info);
+}
+
 bool signal_deliver_next(struct task *t)
 {
 	struct abi_siginfo info;
-	int signal = signal_dequeue(t, ~signal_mask(t), &info);
 
-	if (signal && t->ptrace && !(signal = ptrace_filter_signal(t, &info)))
-		return true;
-	if (!signal || signal_action_ignores(t->process, signal))
-		return signal;
-	if (signal_action(t->process, signal)->handler == ABI_SIG_DFL)
-		take_default_action(t, &info);
-	else
-		run_handler(t, &info);
+	if (!signal_dequeue(t, ~signal_mask(t), &info))
+		return false;
+	if (!t->ptrace || ptrace_filter_signal(t, &info))
+		signal_act(t, &info);
 	return true;
 }
 

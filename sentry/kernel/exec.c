@@ -104,6 +104,11 @@ static void put_executable(void *file)
 	file_put(file);
 }
 
+void exec_set_file(struct mm *mm, struct file *file)
+{
+	mm_set_executable(mm, (struct mm_executable){ file, get_executable, put_executable });
+}
+
 struct file *exec_file_of(const struct mm *mm)
 {
 	return mm_executable(mm);
@@ -146,8 +151,7 @@ static int build_space(struct exec *e)
 	if (e->secure)
 		caller.stack_limit = MIN(caller.stack_limit, SECURE_STACK_LIMIT);
 	image_begin(&image, &caller, !(e->personality & ADDR_NO_RANDOMIZE));
-	mm_set_executable(
-		e->mm, (struct mm_executable){ e->program.file, get_executable, put_executable });
+	exec_set_file(e->mm, e->program.file);
 	mm_program(e->mm)->dumpable = is_dumpable(e);
 	mm_program(e->mm)->user_ns_level = user_ns_level(e);
 	TRY(exec_load(e, &image));

@@ -26,3 +26,4 @@ MUST_USE int exec_from_kernel(struct task *t, const char *path, char *const *arg
 
 /* What /proc/PID/exe leads to: borrowed, or NULL. */
 struct file *exec_file_of(const struct mm *mm);
+void exec_set_file(struct mm *mm, struct file *file);

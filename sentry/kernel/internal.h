@@ -34,6 +34,14 @@ static inline void unborn_drop(struct task **t)
 void task_enter(struct task *t);
 void task_run(struct task *t);
 
+/* For a task from a snapshot, before task_run(): the rest of what it was doing. `tie` may be NULL.
+ */
+void task_carry_on(struct task *t, struct ptrace *tie);
+
+/* One turn of a wait during which the task counts as at rest; and the end of that wait. Yields. */
+void task_wait_parked(struct task *t);
+void task_unpark(struct task *t);
+
 /* Serves `t->call`, if the task's filters let it. */
 long task_dispatch(struct task *t);
 
@@ -101,6 +109,7 @@ void signal_retarget(struct process *p, uint64_t signals);
 
 /* deliver.c. Takes one signal and acts on it; false if there was none. Yields. */
 bool signal_deliver_next(struct task *t);
+void signal_act(struct task *t, const struct abi_siginfo *info);
 void signal_restore_mask(struct task *t);
 
 /* usage.c */

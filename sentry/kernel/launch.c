@@ -104,6 +104,14 @@ int launch_create(struct container *c, const struct launch_config *config, struc
 	return 0;
 }
 
+int launch_adopt(struct process *p, const struct launch_config *config)
+{
+	const struct launch launch = { .exited = config->exited, .argument = config->argument };
+
+	p->launch = heap_copy(&launch, sizeof(launch));
+	return p->launch ? 0 : -ENOMEM;
+}
+
 void launch_release(struct process *p)
 {
 	if (!p->leader)

@@ -39,5 +39,8 @@ void launch_default_rlimits(struct abi_rlimit ret[RLIM_NLIMITS]);
 MUST_USE int launch_create(struct container *c, const struct launch_config *config,
 			   struct process **ret);
 
+/* For a restored init: `exited` is called as if it had been launched. */
+MUST_USE int launch_adopt(struct process *p, const struct launch_config *config);
+
 /* Lets it run. Until then only SIGKILL acts on it. */
 void launch_release(struct process *p);

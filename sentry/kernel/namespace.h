@@ -55,6 +55,7 @@ enum {
 struct uts_ns {
 	struct namespace ns;
 	char hostname[UTS_NAME_SIZE], domainname[UTS_NAME_SIZE];
+	bool renamed; /* since it was made */
 };
 
 struct ns_set {

@@ -82,9 +82,10 @@ static int choose_numbers(struct pid *pid, struct pid_ns *ns, const pid_t *wante
 	return 0;
 }
 
+static uint64_t last_serial;
+
 int pid_create(struct pid_ns *ns, const pid_t *wanted, size_t count, struct pid **ret)
 {
-	static uint64_t last_serial;
 	SCOPED(heap)
 	struct pid *pid = heap_alloc(sizeof(*pid) + (ns->level + 1) * sizeof(pid->numbers[0]));
 
@@ -104,6 +105,31 @@ int pid_create(struct pid_ns *ns, const pid_t *wanted, size_t count, struct pid 
 			number->ns->last = number->nr;
 	}
 	*ret = MOVE(pid);
+	return 0;
+}
+
+int pid_recreate(struct pid_ns *ns, const pid_t *numbers, uint64_t serial, struct pid **ret)
+{
+	struct pid *pid = heap_alloc(sizeof(*pid) + (ns->level + 1) * sizeof(pid->numbers[0]));
+
+	if (!pid)
+		return -ENOMEM;
+	ref_init(&pid->ref);
+	pid->serial = serial;
+	last_serial = MAX(last_serial, serial);
+	for (pid->level = pid_ns_get(ns)->level; ns; ns = ns->parent)
+		pid->numbers[ns->level] = (struct pid_number){ .ns = ns, .nr = numbers[ns->level] };
+	*ret = pid;
+	return 0;
+}
+
+int pid_enter(struct pid *pid)
+{
+	for (unsigned level = 0; level <= pid->level; level++)
+		if (pid_find(pid->numbers[level].ns, pid->numbers[level].nr))
+			return -EEXIST;
+	for (unsigned level = 0; level <= pid->level; level++)
+		RB_INSERT(pid_numbers, &pid->numbers[level].ns->numbers, &pid->numbers[level]);
 	return 0;
 }
 

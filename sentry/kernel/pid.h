@@ -61,6 +61,14 @@ static inline struct pid_ns *pid_ns_of(const struct pid *pid)
 /* `wanted`, if not NULL, holds `count` numbers to take, innermost first. */
 MUST_USE int pid_create(struct pid_ns *ns, const pid_t *wanted, size_t count, struct pid **ret);
 
+/*
+ * For a snapshot: a pid that names nothing, with these numbers, outermost first. pid_enter() takes
+ * them, or gives -EEXIST; the pid must then name something.
+ */
+MUST_USE int pid_recreate(struct pid_ns *ns, const pid_t *numbers, uint64_t serial,
+			  struct pid **ret);
+MUST_USE int pid_enter(struct pid *pid);
+
 /* Call it after clearing `task`, `group` or `session`. Drops the reference that that held. */
 void pid_detach(struct pid *pid);
 

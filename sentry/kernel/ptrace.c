@@ -73,20 +73,26 @@ static bool withholds_exit(const struct ptrace *p)
 	return process->exit_withheld && process->leader == p->tracee;
 }
 
+void ptrace_untie(struct ptrace *p)
+{
+	if (p->tracee->ptrace == p)
+		p->tracee->ptrace = NULL;
+	p->tracer = NULL;
+	LIST_REMOVE(p, link);
+	ptrace_put(p);
+}
+
 void ptrace_detach(struct ptrace *p, int signal)
 {
+	SCOPED(ptrace) struct ptrace *held = ptrace_get(p);
 	struct task *tracee = p->tracee;
 
 	ptrace_resume(p, PTRACE_CONT, signal);
-	if (tracee->ptrace == p)
-		tracee->ptrace = NULL;
+	ptrace_untie(p);
 	if (tracee->state == TASK_ALIVE && tracee->process->stop_signal)
 		task_interrupt(tracee);
-	p->tracer = NULL;
-	LIST_REMOVE(p, link);
 	if (withholds_exit(p))
 		process_release_exit(tracee->process);
-	ptrace_put(p);
 }
 
 static int wait_status(const struct ptrace *p)

@@ -19,6 +19,9 @@ bool ptrace_attend(struct task *t);
 /* Shows the tracer a signal that was just taken. Returns the one to act on, or 0. Yields. */
 int ptrace_filter_signal(struct task *t, struct abi_siginfo *info);
 
+/* Takes a restored tracee out of its stop. True if that ends a call, with `*result`. Yields. */
+bool ptrace_carry_on(struct task *t, struct ptrace *p, long *result);
+
 /* The child has just been published. */
 void ptrace_cloned(struct task *t, struct task *child, uint64_t flags, int exit_signal);
 

@@ -17,6 +17,17 @@ struct ptrace_stop {
 	int resume_signal;
 };
 
+/* What a tracee does when its stop ends. A snapshot stores these numbers. */
+enum ptrace_phase {
+	PHASE_NONE,
+	PHASE_ENTRY,   /* makes the call */
+	PHASE_SECCOMP, /* has it judged again */
+	PHASE_EVENTS,  /* reports what else it gave rise to; or is waiting for a vfork child */
+	PHASE_EXIT,    /* returns from it */
+	PHASE_BETWEEN, /* goes back to its run loop */
+	PHASE_SIGNAL,  /* acts on the signal */
+};
+
 struct ptrace {
 	struct ref ref;               /* one is the tracer's list's */
 	LIST_ENTRY(ptrace) link;      /* in the tracer's process */
@@ -35,6 +46,9 @@ struct ptrace {
 
 	bool stopped, listening, ended, unreported;
 	struct ptrace_stop stop;
+	enum ptrace_phase phase;
+	bool emulated; /* the call that it is entering is not to be made */
+	long result;   /* of the call, in PHASE_EVENTS */
 	struct regs regs;
 	uint8_t fpu[FPU_STATE_MAX];
 	bool regs_changed, fpu_changed;
@@ -47,6 +61,7 @@ DEFINE_DROP(ptrace, ptrace_put)
 
 MUST_USE int ptrace_attach(struct task *tracer, struct task *tracee, bool seized, unsigned options);
 void ptrace_detach(struct ptrace *p, int signal);
+void ptrace_untie(struct ptrace *p); /* and tells nobody */
 void ptrace_resume(struct ptrace *p, long request, int signal);
 
 /* Has the tracer told that there is something to wait for. */

@@ -3,6 +3,7 @@
 
 #include "sentry/kernel/internal.h"
 #include "sentry/kernel/ptrace_private.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/cred.h"
 
@@ -23,17 +24,11 @@ static void hide_trap_flag(struct task *t, struct ptrace *p)
 	p->own_trap_flag = false;
 }
 
-/* Any order has the results stored that still wait, and the prefetched arguments forgotten. */
-static void settle_memory(struct task *t)
-{
-	IGNORE(context_order(t->context, &(struct map_order){ MEMORY_TOUCH }, 1, NULL));
-}
-
 static void show_state(struct task *t, struct ptrace *p)
 {
 	struct fpu_state fpu;
 
-	settle_memory(t);
+	context_settle(t->context);
 	mm_end_patching(t->mm);
 	if (context_get_fpu(t->context, &fpu) < 0)
 		fpu_reset(&fpu);
@@ -66,26 +61,34 @@ static bool has_news(const struct task *t, const struct ptrace *p)
 }
 
 /* Returns the signal that the tracer resumed it with. */
-static int stop(struct task *t, struct ptrace *p, const struct ptrace_stop *shown)
+static int await_tracer(struct task *t, struct ptrace *p)
+{
+	while (p->stopped && !(p->listening && has_news(t, p)) && sleep_killable(FOREVER) == 0)
+		continue;
+	p->interrupt |= p->listening;
+	p->stopped = p->listening = p->unreported = false;
+	p->phase = PHASE_NONE;
+	take_back_state(t, p);
+	return p->stop.resume_signal;
+}
+
+static int stop(struct task *t, struct ptrace *p, enum ptrace_phase phase,
+		const struct ptrace_stop *shown)
 {
 	show_state(t, p);
 	if (!p->tracer || t->sleeper->killed)
 		return shown->resume_signal;
 	p->stop = *shown;
+	p->phase = phase;
 	p->stopped = true;
 	p->interrupt = false;
 	ptrace_notify(p);
 	waitq_wake(&t->container->rest_changed, ALL_EVENTS);
-	while (p->stopped && !(p->listening && has_news(t, p)) && sleep_killable(FOREVER) == 0)
-		continue;
-	p->interrupt |= p->listening;
-	p->stopped = p->listening = p->unreported = false;
-	take_back_state(t, p);
-	return p->stop.resume_signal;
+	return await_tracer(t, p);
 }
 
 /* A stop that no signal caused. */
-static int trap(struct task *t, int status, uint64_t message)
+static int trap(struct task *t, enum ptrace_phase phase, int status, uint64_t message)
 {
 	SCOPED(ptrace) struct ptrace *p = ptrace_get(t->ptrace);
 	struct ptrace_stop shown = {
@@ -97,22 +100,27 @@ static int trap(struct task *t, int status, uint64_t message)
 
 	shown.info.sender.pid = task_sees(t, t->pid);
 	shown.info.sender.uid = uid_to_guest(t->cred->user_ns, t->cred->uid);
-	return stop(t, p, &shown);
+	return stop(t, p, phase, &shown);
 }
 
 void ptrace_event_stop(struct task *t, int event, uint64_t message)
 {
 	if (t->ptrace && ptrace_wants(t->ptrace, event))
-		trap(t, event << 8 | SIGTRAP, message);
+		trap(t, event == PTRACE_EVENT_SECCOMP ? PHASE_SECCOMP : PHASE_EVENTS,
+		     event << 8 | SIGTRAP, message);
 }
 
-static void call_stop(struct task *t, uint64_t which)
+static void send_if_any(struct task *t, int signal)
 {
-	bool marked = t->ptrace->options & PTRACE_O_TRACESYSGOOD;
-	int signal = trap(t, marked ? SIGTRAP | SYSGOOD_BIT : SIGTRAP, which);
-
 	if (signal)
 		signal_task(t, &(struct abi_siginfo){ .signo = signal, .code = SI_KERNEL }, NULL);
+}
+
+static void call_stop(struct task *t, enum ptrace_phase phase, uint64_t which)
+{
+	bool marked = t->ptrace->options & PTRACE_O_TRACESYSGOOD;
+
+	send_if_any(t, trap(t, phase, marked ? SIGTRAP | SYSGOOD_BIT : SIGTRAP, which));
 }
 
 /* The tracer may choose another call, or with -1 none. */
@@ -122,17 +130,21 @@ static void reread_call(struct task *t, const struct ptrace *p)
 		t->call = regs_call(&p->regs);
 }
 
-/* Whether the call is to be made. */
+/* Each says whether the call is to be made. */
+static bool after_entry_stop(struct task *t, const struct ptrace *p)
+{
+	reread_call(t, p);
+	return !p->emulated && !t->killed && t->call.nr != UINT64_MAX;
+}
+
 static bool enter_call(struct task *t, struct ptrace *p)
 {
-	bool emulated = is_emulating(p);
-
+	p->emulated = is_emulating(p);
 	context_regs(t->context)->rax = (uint64_t)-ENOSYS;
-	if (!emulated && p->resumed_by != PTRACE_SYSCALL)
+	if (!p->emulated && p->resumed_by != PTRACE_SYSCALL)
 		return true;
-	call_stop(t, PTRACE_EVENTMSG_SYSCALL_ENTRY);
-	reread_call(t, p);
-	return !emulated && !t->killed && t->call.nr != UINT64_MAX;
+	call_stop(t, PHASE_ENTRY, PTRACE_EVENTMSG_SYSCALL_ENTRY);
+	return after_entry_stop(t, p);
 }
 
 bool ptrace_seccomp_stop(struct task *t, uint16_t data)
@@ -159,37 +171,43 @@ static void report_events(struct task *t, struct ptrace *p)
 		ptrace_event_stop(t, event, p->event_message);
 	if (!p->vforked)
 		return;
+	p->phase = PHASE_EVENTS;
+	while (t->vfork_child && !t->sleeper->killed)
+		task_wait_parked(t);
+	task_unpark(t);
+	p->phase = PHASE_NONE;
 	p->vforked = false;
-	while (t->vfork_child && sleep_killable(FOREVER) == 0)
-		continue;
 	ptrace_event_stop(t, PTRACE_EVENT_VFORK_DONE, p->event_message);
 }
 
-static void leave_call(struct task *t, const struct ptrace *p)
+static void finish_call(struct task *t, struct ptrace *p, long result)
+{
+	p->result = result;
+	report_events(t, p);
+	if (!t->regs_replaced)
+		context_regs(t->context)->rax = (uint64_t)result;
+}
+
+static long leave_call(struct task *t, const struct ptrace *p)
 {
 	struct abi_siginfo stepped = { .signo = SIGTRAP, .code = TRAP_BRKPT };
+	bool traced = t->ptrace == p && !t->killed;
 
 	stepped.fault.address = context_regs(t->context)->rip;
-	if (p->resumed_by == PTRACE_SYSCALL)
-		call_stop(t, PTRACE_EVENTMSG_SYSCALL_EXIT);
-	else if (p->resumed_by == PTRACE_SINGLESTEP)
+	if (traced && p->resumed_by == PTRACE_SYSCALL)
+		call_stop(t, PHASE_EXIT, PTRACE_EVENTMSG_SYSCALL_EXIT);
+	else if (traced && p->resumed_by == PTRACE_SINGLESTEP)
 		signal_force(t, &stepped);
+	return (long)context_regs(t->context)->rax;
 }
 
 long ptrace_dispatch(struct task *t)
 {
 	SCOPED(ptrace) struct ptrace *p = ptrace_get(t->ptrace);
 
-	if (enter_call(t, p)) {
-		long result = task_dispatch(t);
-
-		report_events(t, p);
-		if (!t->regs_replaced)
-			context_regs(t->context)->rax = (uint64_t)result;
-	}
-	if (t->ptrace == p && !t->killed)
-		leave_call(t, p);
-	return (long)context_regs(t->context)->rax;
+	if (enter_call(t, p))
+		finish_call(t, p, task_dispatch(t));
+	return leave_call(t, p);
 }
 
 /*
@@ -222,9 +240,9 @@ static void job_control_stop(struct task *t, struct ptrace *p)
 	if (process->parent == p->tracer->process)
 		process->stop_unreported = false;
 	if (p->seized)
-		trap(t, PTRACE_EVENT_STOP << 8 | (signal ?: SIGTRAP), 0);
+		trap(t, PHASE_BETWEEN, PTRACE_EVENT_STOP << 8 | (signal ?: SIGTRAP), 0);
 	else if (signal)
-		stop(t, p, &(struct ptrace_stop){ .status = signal });
+		stop(t, p, PHASE_BETWEEN, &(struct ptrace_stop){ .status = signal });
 	t->stopped = false;
 }
 
@@ -235,7 +253,7 @@ bool ptrace_attend(struct task *t)
 
 	p->entered_handler = p->regs_changed = false;
 	if (entered_handler)
-		trap(t, SIGTRAP, 0);
+		trap(t, PHASE_BETWEEN, SIGTRAP, 0);
 	else if (has_news(t, p))
 		job_control_stop(t, p);
 	else
@@ -257,15 +275,8 @@ static void foresee(struct task *t, struct ptrace *p, int signal)
 	}
 }
 
-int ptrace_filter_signal(struct task *t, struct abi_siginfo *info)
+static int after_signal_stop(struct task *t, struct ptrace *p, int signal, struct abi_siginfo *info)
 {
-	SCOPED(ptrace) struct ptrace *p = ptrace_get(t->ptrace);
-	struct ptrace_stop shown = { info->signo, true, *info, .resume_signal = info->signo };
-
-	p->stop = shown;
-
-	int signal = stop(t, p, &shown);
-
 	reread_interrupted_call(t, p);
 	if (!signal || t->killed)
 		return 0;
@@ -280,6 +291,53 @@ int ptrace_filter_signal(struct task *t, struct abi_siginfo *info)
 	}
 	foresee(t, p, signal);
 	return signal;
+}
+
+int ptrace_filter_signal(struct task *t, struct abi_siginfo *info)
+{
+	SCOPED(ptrace) struct ptrace *p = ptrace_get(t->ptrace);
+	struct ptrace_stop shown = { info->signo, true, *info, .resume_signal = info->signo };
+
+	p->stop = shown;
+	return after_signal_stop(t, p, stop(t, p, PHASE_SIGNAL, &shown), info);
+}
+
+static long carry_on_with_call(struct task *t, struct ptrace *p, enum ptrace_phase phase)
+{
+	if (phase == PHASE_EXIT)
+		return (long)context_regs(t->context)->rax;
+	if (phase == PHASE_ENTRY && after_entry_stop(t, p))
+		finish_call(t, p, task_dispatch(t));
+	if (phase == PHASE_SECCOMP) {
+		reread_call(t, p);
+		finish_call(t, p, seccomp_after_tracer(t));
+	}
+	if (phase == PHASE_EVENTS)
+		finish_call(t, p, p->result);
+	return leave_call(t, p);
+}
+
+bool ptrace_carry_on(struct task *t, struct ptrace *p, long *result)
+{
+	enum ptrace_phase phase = p->phase;
+	struct abi_siginfo info;
+
+	if (phase == PHASE_NONE)
+		return false;
+	int signal = await_tracer(t, p);
+
+	if (phase == PHASE_ENTRY || phase == PHASE_EXIT)
+		send_if_any(t, signal);
+	if (phase < PHASE_BETWEEN) {
+		*result = carry_on_with_call(t, p, phase);
+		return true;
+	}
+	t->stopped = false;
+	if (phase == PHASE_BETWEEN)
+		reread_interrupted_call(t, p);
+	else if (after_signal_stop(t, p, signal, &info))
+		signal_act(t, &info);
+	return false;
 }
 
 static int clone_event(uint64_t flags, int exit_signal)

@@ -65,19 +65,45 @@ void task_end_interrupted_call(struct task *t, struct regs *regs, bool restartab
 static bool must_park(const struct task *t)
 {
 	return t->held || t->vfork_child || (t->process->stop_signal && !t->ptrace) ||
-	       t->container->rest_requests;
+	       (t->container->rest_requests && !t->excused);
+}
+
+/* Only a task's own thread can ask its stub for these. Without them it cannot be saved. */
+static void come_to_rest(struct task *t)
+{
+	struct fpu_state fpu;
+
+	context_settle(t->context);
+	t->cpu_time_at_rest = task_cpu_time(t);
+	if (context_get_fpu(t->context, &fpu) == 0)
+		t->fpu_at_rest = heap_copy(fpu.bytes, sizeof(fpu.bytes));
+	t->resting = true;
+	waitq_wake(&t->container->rest_changed, ALL_EVENTS);
+}
+
+void task_wait_parked(struct task *t)
+{
+	if (t->container->rest_requests && !t->resting)
+		come_to_rest(t);
+	else
+		IGNORE(sleep_killable(FOREVER));
+}
+
+void task_unpark(struct task *t)
+{
+	t->resting = false;
+	heap_free(MOVE(t->fpu_at_rest));
 }
 
 static void park(struct task *t)
 {
-	t->resting = true;
-	waitq_wake(&t->container->rest_changed, ALL_EVENTS);
 	while (!t->killed && must_park(t)) {
 		t->stopped = t->process->stop_signal;
 		process_check_stopped(t->process);
-		IGNORE(sleep_killable(FOREVER));
+		task_wait_parked(t);
 	}
-	t->resting = t->stopped = false;
+	t->stopped = false;
+	task_unpark(t);
 }
 
 /* Leaves `attention` clear, unless the task is killed. */
@@ -115,17 +141,22 @@ static void set_result(struct task *t, long result)
 }
 
 /* Whether the call is to be run again. */
-static bool conclude_call(struct task *t, long result)
+static bool attend_after_call(struct task *t)
 {
 	bool again;
 
-	set_result(t, result);
 	if (!t->attention)
 		return false;
 	attend(t);
 	again = t->call_interrupted && !t->killed;
 	t->call_interrupted = false;
 	return again;
+}
+
+static bool conclude_call(struct task *t, long result)
+{
+	set_result(t, result);
+	return attend_after_call(t);
 }
 
 long task_dispatch(struct task *t)
@@ -143,8 +174,27 @@ static void serve_call(struct task *t)
 /* The wait was on a host futex, so it is the stub that must take it up again. */
 static void resume_host_wait(struct task *t)
 {
+	t->call_was_nap = true;
 	if (conclude_call(t, t->call.arg[FUTEX_TIMEOUT_ARG] ? -ERESTARTNOHAND : -ERESTARTSYS))
 		call_rewind(context_regs(t->context));
+	t->call_was_nap = false;
+}
+
+void task_carry_on(struct task *t, struct ptrace *tie)
+{
+	long result;
+
+	if (tie && ptrace_carry_on(t, tie, &result))
+		set_result(t, result);
+	t->attention = true;
+	bool again = attend_after_call(t);
+
+	if (again && t->call_was_nap)
+		call_rewind(context_regs(t->context));
+	else if (again)
+		serve_call(t);
+	t->call_was_nap = t->regs_replaced = false;
+	t->restart = (struct restart){ 0 };
 }
 
 static void raise_fault(struct task *t, const struct fault *fault)

@@ -8,11 +8,11 @@
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/run.h"
 #include "sentry/kernel/seccomp_listener.h"
+#include "sentry/kernel/seccomp_private.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/fdtable.h"
 
 enum {
-	REMEMBERED_CALLS = 512,
 	CHAIN_MAX_INSTRUCTIONS = 32768,
 	FILTER_OVERHEAD = 4, /* instructions, for each filter but the newest */
 	ERRNO_MAX = 4095,
@@ -25,18 +25,6 @@ enum {
 struct abi_sock_fprog {
 	uint16_t count, pad[3];
 	uint64_t program;
-};
-
-struct seccomp {
-	struct ref ref;
-	struct seccomp *older;
-	struct seccomp_listener *listener;
-	bool strict, logs;
-	/* These three are of the whole chain. */
-	unsigned depth;
-	size_t instructions;
-	bool always_allowed[REMEMBERED_CALLS];
-	struct sock_filter program[];
 };
 
 struct verdict {
@@ -154,7 +142,7 @@ int seccomp_create(const struct sock_filter *program, size_t count, struct secco
 		return -ENOMEM;
 	ref_init(&s->ref);
 	s->depth = 1;
-	s->instructions = count;
+	s->count = s->instructions = count;
 	memcpy(s->program, program, count * sizeof(*program));
 	*ret = s;
 	return 0;
@@ -198,7 +186,7 @@ static int filter_in(struct task *t, gptr address, struct seccomp **ret)
 	return seccomp_create(program, header.count, ret);
 }
 
-static int extend_chain(struct seccomp *s, struct seccomp *older)
+int seccomp_extend(struct seccomp *s, struct seccomp *older)
 {
 	if (!older)
 		return 0;
@@ -242,7 +230,7 @@ static long install(struct task *t, struct seccomp *s, unsigned flags)
 			return -EBUSY;
 	}
 	s->logs = flags & SECCOMP_FILTER_FLAG_LOG;
-	TRY(extend_chain(s, t->seccomp));
+	TRY(seccomp_extend(s, t->seccomp));
 	if (flags & SECCOMP_FILTER_FLAG_TSYNC)
 		return synchronise(t, s, flags);
 	seccomp_attach(t, s);
@@ -351,7 +339,7 @@ static long enforce(struct task *t, struct verdict verdict, const struct seccomp
 }
 
 /* The call that a tracer leaves is judged afresh, so no tracer gets round a filter. */
-static long enforce_after_tracer(struct task *t)
+long seccomp_after_tracer(struct task *t)
 {
 	struct seccomp_data data = describe_call(t, &t->call);
 
@@ -372,6 +360,6 @@ long seccomp_dispatch(struct task *t, const struct sys_args *call)
 	struct verdict verdict = judge(t->seccomp, &data);
 
 	if (verdict.action == SECCOMP_RET_TRACE && ptrace_seccomp_stop(t, (uint16_t)verdict.data))
-		return enforce_after_tracer(t);
+		return seccomp_after_tracer(t);
 	return enforce(t, verdict, &data);
 }

@@ -33,3 +33,6 @@ MUST_USE long seccomp_set_filter(struct task *t, unsigned flags, gptr program);
 /* For a container's profile: a chain of one, and giving it to a task that has none. */
 MUST_USE int seccomp_create(const struct sock_filter *program, size_t count, struct seccomp **ret);
 void seccomp_attach(struct task *t, struct seccomp *s);
+
+/* The rest of seccomp_dispatch(), after a stop for SECCOMP_RET_TRACE. */
+long seccomp_after_tracer(struct task *t);

@@ -121,8 +121,16 @@ void pgroup_hang_up_if_orphaned(struct pgroup *group)
 	signal_group_kernel(group, SIGCONT);
 }
 
-static void session_destroy(struct session *session)
+struct session *session_get(struct session *session)
 {
+	session->group_count++;
+	return session;
+}
+
+void session_put(struct session *session)
+{
+	if (--session->group_count)
+		return;
 	if (session->terminal)
 		terminal_release(session->terminal);
 	pid_put(session->hung_up_foreground);
@@ -148,8 +156,7 @@ void pgroup_leave(struct process *p)
 	LIST_REMOVE(p, in_group);
 	if (!LIST_EMPTY(&group->members))
 		return;
-	if (!--group->session->group_count)
-		session_destroy(group->session);
+	session_put(group->session);
 	group->pid->group = NULL;
 	pid_detach(group->pid);
 	heap_free(group);
@@ -163,8 +170,7 @@ static int pgroup_create(struct process *p, struct session *session)
 		return -ENOMEM;
 	group->pid = pid_get(p->pid);
 	group->pid->group = group;
-	group->session = session;
-	session->group_count++;
+	group->session = session_get(session);
 	pgroup_enter(p, group);
 	return 0;
 }

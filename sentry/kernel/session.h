@@ -33,6 +33,10 @@ struct controlling_terminal_ops {
 	void (*put)(struct controlling_terminal *terminal);
 };
 
+/* Each counts as a group does. */
+struct session *session_get(struct session *session);
+void session_put(struct session *session);
+
 /* Borrowed, or NULL. */
 struct controlling_terminal *process_terminal(const struct process *p);
 

@@ -85,6 +85,11 @@ struct task {
 	bool killed;           /* it exits as soon as it is back in the run loop */
 	bool held;             /* until launch_release() */
 	bool stopped, resting;
+	bool call_was_nap;    /* the interrupted call is a wait that the stub must take up again */
+	bool excused;         /* from coming to rest */
+	uint8_t *fpu_at_rest; /* a heap block while it is `resting`, if that could be had */
+	int64_t cpu_time_at_rest;
+	struct dormant *dormant; /* while it is being restored */
 	uint32_t shortcuts_denied;
 	int exit_status;
 	gptr set_child_tid;

@@ -50,7 +50,7 @@ static void watch_look_by(struct cpu_watch *watch, const struct ticker *k)
 		timer_arm(&watch->timer, deadline);
 }
 
-static int start(struct ticker *k)
+int ticker_start(struct ticker *k)
 {
 	if (!k->clock.pid) {
 		k->timer.fire = wall_fire;
@@ -78,7 +78,7 @@ int ticker_set(struct ticker *k, int64_t now, struct timer_setting setting, bool
 		k->expiry = setting.value;
 	else
 		k->expiry = time_add(k->relative ? clock_monotonic() : now, setting.value);
-	return start(k);
+	return ticker_start(k);
 }
 
 struct timer_setting ticker_get(const struct ticker *k, int64_t now)
@@ -101,7 +101,7 @@ uint64_t ticker_continue(struct ticker *k, int64_t pause)
 	int64_t skipped = MAX(now - k->expiry, 0) / k->interval;
 
 	k->expiry = time_add(k->expiry + skipped * k->interval, k->interval);
-	if (start(k) < 0)
+	if (ticker_start(k) < 0)
 		k->expiry = 0;
 	return skipped;
 }

@@ -47,6 +47,9 @@ struct cpu_watch {
  */
 MUST_USE int ticker_set(struct ticker *k, int64_t now, struct timer_setting setting, bool absolute);
 
+/* For an idle one whose `expiry` is set. Fails as ticker_set() does. */
+MUST_USE int ticker_start(struct ticker *k);
+
 /* The time that is left, and the interval. */
 struct timer_setting ticker_get(const struct ticker *k, int64_t now);
 

@@ -6,32 +6,11 @@
 
 #include "sentry/kernel/task.h"
 #include "sentry/kernel/timer_calls.h"
+#include "sentry/kernel/timers_private.h"
 #include "sentry/sync/heap.h"
 
 /* A periodic timer whose signal nobody takes runs no more often than this. */
 #define IGNORED_PAUSE (4 * NS_PER_MS)
-
-enum {
-	ITIMERS = 3
-};
-
-struct signal_timer {
-	RB_ENTRY(signal_timer) link;
-	int id, notify;
-	struct process *process;
-	struct pid *thread; /* a reference, with SIGEV_THREAD_ID */
-	struct ticker ticker;
-	struct sigentry entry;
-	int overrun; /* as the last signal reported it */
-};
-
-struct process_timers {
-	struct signal_timer itimers[ITIMERS];
-	RB_HEAD(posix_timers, signal_timer) posix;
-	int next_id;
-	struct ticker limit;
-	struct cpu_watch watch;
-};
 
 static int compare_ids(const struct signal_timer *a, const struct signal_timer *b)
 {
@@ -243,6 +222,31 @@ static int check_event(struct task *t, const struct abi_sigevent *event, struct 
 	return signal_valid(event->signal) ? 0 : -EINVAL;
 }
 
+struct signal_timer *posix_timer_next(const struct process *p, struct signal_timer *timer)
+{
+	return timer ? RB_NEXT(posix_timers, &p->timers->posix, timer)
+		     : RB_MIN(posix_timers, &p->timers->posix);
+}
+
+struct signal_timer *posix_timer_add(struct process *p, int id, const struct abi_sigevent *event,
+				     struct pid *thread)
+{
+	struct signal_timer *timer = posix_timer_find(p, id) ? NULL : NEW(struct signal_timer);
+
+	if (!timer)
+		return NULL;
+	signal_timer_init(timer, p, (struct timebase){ 0 },
+			  (struct abi_siginfo){ .signo = event->signal,
+						.code = SI_TIMER,
+						.timer = { .id = id, .value = event->value } });
+	timer->id = id;
+	timer->notify = event->notify;
+	timer->thread = pid_get(thread);
+	RB_INSERT(posix_timers, &p->timers->posix, timer);
+	p->container->queued_signals++;
+	return timer;
+}
+
 int posix_timer_create(struct task *t, struct timebase *clock, const struct abi_sigevent *event)
 {
 	struct process *p = t->process;
@@ -257,19 +261,11 @@ int posix_timer_create(struct task *t, struct timebase *clock, const struct abi_
 	event = event ?: &standard;
 	TRY(check_event(t, event, &thread));
 
-	struct signal_timer *timer = NEW(struct signal_timer);
+	struct signal_timer *timer = posix_timer_add(p, id, event, thread);
 
 	if (!timer)
 		return -EAGAIN;
-	signal_timer_init(timer, p, (struct timebase){ clock->id, MOVE(clock->pid) },
-			  (struct abi_siginfo){ .signo = event->signal,
-						.code = SI_TIMER,
-						.timer = { .id = id, .value = event->value } });
-	timer->id = id;
-	timer->notify = event->notify;
-	timer->thread = pid_get(thread);
-	RB_INSERT(posix_timers, &p->timers->posix, timer);
-	t->container->queued_signals++;
+	timer->ticker.clock = (struct timebase){ clock->id, MOVE(clock->pid) };
 	return id;
 }
 

@@ -31,6 +31,12 @@ static int discard(const struct mm_caller *caller, const struct mapping *m, stru
 		   int advice)
 {
 	space_unpatch(caller->mm->space, part);
+	if (restored_touches(&caller->mm->restored, part) && !(m->flags & MAPPING_SHARED)) {
+		struct mapping piece = mapping_from(m, part.start);
+
+		piece.range.end = part.end;
+		TRY(restored_discard(caller, &piece));
+	}
 	return order_one(caller,
 			 order_to_advise(part, advice == MADV_FREE ? advice : MADV_DONTNEED));
 }

@@ -195,6 +195,7 @@ void list_remove(struct mm *mm, struct grange range)
 
 	while ((v = list_next(mm, range.start, range.end)))
 		list_delete(mm, v);
+	restored_forget(&mm->restored, range);
 }
 
 /* What was copied before a failure hangs from `*ret`, for list_destroy(). */

@@ -9,6 +9,7 @@
 
 #include "lib/ref.h"
 #include "sentry/mm/layout.h"
+#include "sentry/mm/restored.h"
 #include "sentry/mm/tree.h"
 #include "sentry/sync/mutex.h"
 
@@ -27,7 +28,12 @@ struct mm {
 	bool unpatched; /* for good */
 	struct mm_program program;
 	struct mm_executable executable;
+	struct restored restored;
+	struct mm_plan *plan; /* a heap block, from loading a snapshot until mm_revive() */
 };
+
+/* One with no space yet. */
+MUST_USE int mm_allocate(struct mm **ret);
 
 #define WHOLE_SPACE ((struct grange){ 0, GUEST_TOP })
 #define MAPPING_ANY_LOCK (MAPPING_LOCKED | MAPPING_LOCKED_ON_FAULT)

@@ -8,6 +8,7 @@
 #include "lib/writer.h"
 
 struct mappable;
+struct saver;
 
 struct map_request {
 	uint64_t offset, length;
@@ -43,6 +44,7 @@ struct mappable_ops {
 
 	void (*identify)(struct mappable *m, struct mappable_identity *ret);
 	void (*name)(struct mappable *m, struct writer *w); /* as /proc/PID/maps shows it */
+	void (*save)(struct saver *s, struct mappable *m);  /* refers to it, for load_mappable() */
 
 	/*
 	 * Optional. A mapping came (+1) or went (-1), splits and forks included. `may_write`: it is

@@ -1,7 +1,7 @@
 #include "sentry/mm/list.h"
 #include "sentry/sync/heap.h"
 
-static int mm_allocate(struct mm **ret)
+int mm_allocate(struct mm **ret)
 {
 	struct mm *mm = NEW(struct mm);
 
@@ -34,6 +34,8 @@ void mm_put(struct mm *mm)
 	mm_set_executable(mm, (struct mm_executable){ 0 });
 	if (mm->space)
 		space_put(mm->space);
+	heap_free(mm->restored.ranges);
+	heap_free(mm->plan);
 	heap_free(mm);
 }
 
@@ -50,6 +52,7 @@ static int mm_fork(struct mm *mm, struct context *parent, struct context **ret_c
 	HOLD(&mm->layout);
 	TRY(mm_allocate(&child));
 	TRY(list_copy_for_fork(child, mm));
+	TRY(restored_copy(&child->restored, &mm->restored));
 	TRY(context_clone(parent, CLONE_KIND_FORK, ret_context));
 	child->space = space_get(context_space(*ret_context));
 	child->mmap_base = mm->mmap_base;

@@ -39,6 +39,23 @@ static int order_remap(const struct mm_caller *caller, const struct remap *r, ui
 	return order_one(caller, order);
 }
 
+static bool is_restored(const struct mm_caller *caller, const struct remap *r,
+			const struct mapping *m)
+{
+	return restored_touches(&caller->mm->restored, r->from) && !(m->flags & MAPPING_SHARED);
+}
+
+static int move_pages(const struct mm_caller *caller, const struct remap *r,
+		      const struct mapping *to)
+{
+	struct mapping from = *to;
+
+	from.range = r->from;
+	return is_restored(caller, r, to)
+		       ? restored_move(caller, &from, to, r->flags & MREMAP_DONTUNMAP)
+		       : order_remap(caller, r, to->range.start);
+}
+
 static long grow_in_place(const struct mm_caller *caller, const struct remap *r,
 			  const struct mapping *m)
 {
@@ -47,7 +64,8 @@ static long grow_in_place(const struct mm_caller *caller, const struct remap *r,
 
 	TRY(vma_create(&added, &v));
 	TRY(patches_evict(caller, added.range));
-	TRY(order_remap(caller, r, r->from.start));
+	TRY(is_restored(caller, r, m) ? map_afresh(caller, &added)
+				      : order_remap(caller, r, r->from.start));
 	list_insert(caller->mm, MOVE(v));
 	return (long)r->from.start;
 }
@@ -64,7 +82,7 @@ static long move(const struct mm_caller *caller, const struct remap *r, struct m
 	space_unpatch(mm->space, r->from);
 	TRY(list_split(mm, r->from));
 
-	int error = order_remap(caller, r, target);
+	int error = move_pages(caller, r, &m);
 
 	if (!error && !(r->flags & MREMAP_DONTUNMAP))
 		list_remove(mm, r->from);

@@ -1,0 +1,114 @@
+#include "runtime/snapshot/manifest.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "lib/error.h"
+#include "lib/fd.h"
+#include "runtime/files.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz.-"
+
+static const struct json_field part_fields[] = {
+	JSON_FIELD("name", struct part, name, JSON_STRING),
+	JSON_FIELD("size", struct part, size, JSON_U64, .required = true),
+	JSON_FIELD("crc32", struct part, crc32, JSON_U32, .required = true),
+	{ 0 },
+};
+
+static const struct json_field version_fields[] = {
+	JSON_FIELD("version", struct manifest, version, JSON_U32, .required = true),
+	{ 0 },
+};
+
+static const struct json_field manifest_fields[] = {
+	JSON_FIELD("version", struct manifest, version, JSON_U32, .required = true),
+	JSON_FIELD("generation", struct manifest, generation, JSON_U32, .required = true),
+	JSON_FIELD("unchecked", struct manifest, unchecked, JSON_BOOL),
+	JSON_LIST("files", struct manifest, files, JSON_OBJECT, .fields = part_fields),
+	JSON_LIST("attachments", struct manifest, attachments, JSON_OBJECT, .fields = part_fields),
+	{ 0 },
+};
+
+static int check_parts(const struct manifest *m)
+{
+	if (!m->files.count || m->files.count > SNAPSHOT_FILES_MAX)
+		return error_set(-EBADMSG, "files: there are none, or too many");
+	FOR_EACH(part, m->files)
+		if (part->name)
+			return error_set(-EBADMSG, "files: one has a name");
+	FOR_EACH(part, m->attachments)
+		if (!part->name || part->name[strspn(part->name, NAME_CHARACTERS)] ||
+		    part->size > ATTACHMENT_SIZE_MAX)
+			return error_set(-EBADMSG, "attachments: one is malformed");
+	return 0;
+}
+
+/* The version comes first, since a later one may mean other things by the same keys. */
+int manifest_load(struct arena *a, int dir, struct manifest *ret)
+{
+	SCOPED(fd)
+	int fd = openat(dir, MANIFEST_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	const char *corrupt = "the snapshot is corrupt or cut short: " MANIFEST_NAME;
+	char *text;
+
+	if (fd < 0 && errno == ENOENT)
+		return error_set(-ENOENT, "there is no snapshot: " MANIFEST_NAME " is missing");
+	size_t len = (size_t)TRY_AS(fd < 0 ? -errno : arena_read(a, fd, JSON_SIZE_MAX, &text),
+				    "read " MANIFEST_NAME);
+
+	*ret = (struct manifest){ 0 };
+	TRY_IN(json_decode(a, text, len, version_fields, ret), "%s", corrupt);
+	if (ret->version != SNAPSHOT_VERSION)
+		return error_set(-EPROTONOSUPPORT,
+				 "the snapshot has version %u, but this release reads only version "
+				 "%d: restore it with a newer one",
+				 ret->version, SNAPSHOT_VERSION);
+	return TRY_IN(json_decode(a, text, len, manifest_fields, ret) ?: check_parts(ret), "%s",
+		      corrupt);
+}
+
+static int write_manifest(int dir, const char *name, const char *text, bool durable)
+{
+	SCOPED(fd)
+	int fd = (int)TRY(errno_result(
+		openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR)));
+
+	TRY(write_all(fd, text, strlen(text)));
+	return durable ? (int)errno_result(fsync(fd) ?: fsync(dir)) : 0;
+}
+
+int manifest_publish(struct arena *a, int dir, const struct manifest *m, bool durable)
+{
+	const char *draft = part_file_name(a, m, &(struct part){ "manifest" });
+
+	TRY_AS(write_manifest(dir, draft, json_encode(a, manifest_fields, m, true), durable),
+	       "write the snapshot");
+	return TRY_LIBC(renameat(dir, draft, dir, MANIFEST_NAME), "write the snapshot");
+}
+
+const char *part_file_name(struct arena *a, const struct manifest *m, const struct part *part)
+{
+	if (part->name)
+		return arena_printf(a, PART_PREFIX "%08x.%s", m->generation, part->name);
+	return arena_printf(a, PART_PREFIX "%08x.%td", m->generation, part - m->files.at);
+}
+
+int file_crc32(int fd, uint64_t size, uint32_t *ret)
+{
+	static uint8_t bytes[KIB(128)];
+	uLong crc = 0;
+
+	for (uint64_t done = 0; done < size;) {
+		size_t len = (size_t)TRY(
+			errno_result(pread(fd, bytes, MIN(size - done, sizeof(bytes)), (off_t)done))
+				?: -ENODATA);
+
+		crc = crc32_z(crc, bytes, len);
+		done += len;
+	}
+	*ret = (uint32_t)crc;
+	return 0;
+}

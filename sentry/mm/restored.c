@@ -1,0 +1,155 @@
+#include "sentry/mm/list.h"
+#include "sentry/sync/heap.h"
+
+#define COPY_SIZE KIB(256)
+
+/* The place of the first range that ends above `address`. */
+static size_t place_of(const struct restored *r, uint64_t address)
+{
+	size_t low = 0, high = r->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (r->ranges[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct grange restored_within(const struct restored *r, struct grange range)
+{
+	size_t i = place_of(r, range.start);
+
+	if (i == r->count || r->ranges[i].start >= range.end || range.start == range.end)
+		return (struct grange){ 0 };
+	return grange_common(r->ranges[i], range);
+}
+
+int restored_copy(struct restored *copy, const struct restored *from)
+{
+	if (!from->count)
+		return 0;
+	copy->ranges = heap_copy(from->ranges, from->count * sizeof(*from->ranges));
+	copy->count = copy->ranges ? from->count : 0;
+	return copy->ranges ? 0 : -ENOMEM;
+}
+
+static void split_around(struct restored *r, size_t i, struct grange hole)
+{
+	struct grange *ranges = heap_resize(r->ranges, (r->count + 1) * sizeof(*ranges));
+
+	if (!ranges)
+		return;
+	memmove(ranges + i + 1, ranges + i, (r->count++ - i) * sizeof(*ranges));
+	ranges[i].end = hole.start;
+	ranges[i + 1].start = hole.end;
+	r->ranges = ranges;
+}
+
+void restored_forget(struct restored *r, struct grange range)
+{
+	if (!restored_touches(r, range))
+		return;
+	size_t first = place_of(r, range.start), last = place_of(r, range.end);
+
+	if (first == last && r->ranges[first].start < range.start)
+		return split_around(r, first, range);
+	if (r->ranges[first].start < range.start)
+		r->ranges[first++].end = range.start;
+	if (last < r->count)
+		r->ranges[last].start = MAX(r->ranges[last].start, range.end);
+	memmove(r->ranges + first, r->ranges + last, (r->count - last) * sizeof(*r->ranges));
+	r->count -= last - first;
+}
+
+bool order_for_page_size(const struct mapping *m, struct map_order *ret)
+{
+	*ret = order_for(MEMORY_ADVISE, m->range);
+	ret->flags = m->flags & MAPPING_HUGEPAGE ? MADV_HUGEPAGE : MADV_NOHUGEPAGE;
+	return m->flags & (MAPPING_HUGEPAGE | MAPPING_NOHUGEPAGE);
+}
+
+int map_afresh(const struct mm_caller *caller, const struct mapping *m)
+{
+	struct map_grant grant = { .fd = -1 };
+	struct map_order advice;
+
+	if (m->file)
+		TRY(ask_file(m->file, m, &grant));
+	TRY(order_one(caller, order_to_map(m, grant.fd)));
+	if (order_for_page_size(m, &advice))
+		IGNORE(order_one(caller, advice));
+	return 0;
+}
+
+/* The parts stay listed: the host may keep them as mappings of their own. */
+int restored_discard(const struct mm_caller *caller, const struct mapping *m)
+{
+	struct grange rest = m->range;
+
+	for (struct grange part; (part = restored_within(&caller->mm->restored, rest)).end;) {
+		struct mapping piece = mapping_from(m, part.start);
+
+		rest.start = piece.range.end = part.end;
+		TRY(map_afresh(caller, &piece));
+	}
+	return 0;
+}
+
+bool page_is_zero(const void *page)
+{
+	static const uint8_t zeroes[PAGE_SIZE];
+
+	return !memcmp(page, zeroes, PAGE_SIZE);
+}
+
+/* Anonymous memory is zero already. A page beyond a file's end can be neither read nor written. */
+static int copy_pages(struct space *space, struct grange from, const struct mapping *to)
+{
+	SCOPED(heap) uint8_t *bytes = heap_buffer(COPY_SIZE);
+
+	if (!bytes)
+		return -ENOMEM;
+	for (uint64_t done = 0; done < grange_length(from); done += COPY_SIZE) {
+		size_t len = space_read_forced(space, bytes, GPTR(from.start + done),
+					       MIN(COPY_SIZE, grange_length(from) - done));
+
+		for (size_t start = 0, end = 0; start < len; start = end + PAGE_SIZE) {
+			for (end = start; end < len && (to->file || !page_is_zero(bytes + end));)
+				end += PAGE_SIZE;
+			if (space_write(space, GPTR(to->range.start + done + start), bytes + start,
+					end - start) < end - start)
+				return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+static int map_and_copy(const struct mm_caller *caller, struct grange from,
+			const struct mapping *to)
+{
+	struct map_order protect = order_for(MEMORY_PROTECT, to->range);
+	struct mapping writable = *to;
+
+	writable.prot = PROT_READ | PROT_WRITE;
+	protect.prot = host_prot(to->prot);
+	TRY(map_afresh(caller, &writable));
+	TRY(copy_pages(caller->mm->space, from, to));
+	return order_one(caller, protect);
+}
+
+int restored_move(const struct mm_caller *caller, const struct mapping *from,
+		  const struct mapping *to, bool keep)
+{
+	int error = map_and_copy(caller, from->range, to);
+
+	if (error) {
+		IGNORE(order_one(caller, order_for(MEMORY_UNMAP, to->range)));
+		return error;
+	}
+	return keep ? map_afresh(caller, from)
+		    : order_one(caller, order_for(MEMORY_UNMAP, from->range));
+}
