@@ -11,6 +11,7 @@
 #include "runtime/container/plan.h"
 #include "runtime/container/trust.h"
 #include "runtime/files.h"
+#include "runtime/policy/plan.h"
 
 #define PLACEHOLDER_PREFIX "redoubt-placeholder-"
 #define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
@@ -201,6 +202,28 @@ static void add_mount(struct arena *a, struct plan *plan)
 	ARENA_APPEND(a, plan->host_mounts, (struct host_mount){ .trust = true });
 }
 
+/* A list of what may be read need not name the certificates, though a denial still hides them. */
+static int allow_reading(struct arena *a, const policy_stack *policies, struct plan *plan)
+{
+	policy_stack widened = { 0 };
+	bool listed = false;
+
+	FOR_EACH(policy, *policies) {
+		struct policy copy = *policy;
+		struct policy_list *read = &copy.files[POLICY_READ];
+
+		copy.denied_calls = (struct policy_list){ 0 };
+		read->rules = (__typeof__(read->rules)){ 0 };
+		FOR_EACH(rule, policy->files[POLICY_READ].rules)
+			ARENA_APPEND(a, read->rules, *rule);
+		if (read->present)
+			policy_list_add(a, read, TRUST_FOLDER, "secrets");
+		listed |= read->present;
+		ARENA_APPEND(a, widened, copy);
+	}
+	return listed ? plan_policies(a, &widened, plan) : 0;
+}
+
 static int establish(struct arena *a, const struct sandbox_request *request, struct plan *plan)
 {
 	struct guest_secrets *secrets = &plan->secrets;
@@ -232,6 +255,7 @@ int secrets_plan(struct arena *a, const struct sandbox_request *request, struct 
 	TRY(request->secrets_joined ? 0 : establish(a, request, plan));
 	plan->configured_env = plan->boot.process.env;
 	set_variables(a, &plan->secrets, &plan->boot.process.env);
+	TRY(allow_reading(a, &request->policies, plan));
 	add_mount(a, plan);
 	return 0;
 }

@@ -209,6 +209,15 @@ def test_plain_http_is_held_to_the_rules_on_every_request() -> None:
         assert api.key not in str(api.seen()[4:])
 
 
+def test_a_list_of_readable_files_need_not_name_the_ca() -> None:
+    with api_beside(on_one_platform()) as (api, runtime):
+        policy = Path(api.policy())
+        files = {"files": {"read": ["/usr", "/etc"]}}
+        policy.write_text(json.dumps(json.loads(policy.read_text()) | files))
+        lines = do(runtime, str(policy), ONE_REQUEST, "--cwd", "/usr")
+        check_equal(lines, [f"200 {api.stars}"])
+
+
 def test_a_compressed_reply_is_refused() -> None:
     with api_beside(on_one_platform()) as (api, runtime):
         (line,) = do(runtime, api.policy(), "print(ask(secure(), '/gzip/always'))")
