@@ -135,7 +135,8 @@ static void add(struct dns_answer *answer, const void *address, size_t size, int
 
 	*slot = (struct in6_addr){ .s6_addr = { [10] = 0xff, 0xff } };
 	memcpy(slot->s6_addr + sizeof(*slot) - size, address, size);
-	answer->ttl = MIN((uint32_t)MAX(ttl, 0), answer->count++ ? answer->ttl : UINT32_MAX);
+	answer->ttl = MIN((uint32_t)MAX(ttl, 0), answer->count ? answer->ttl : UINT32_MAX);
+	answer->count++;
 }
 
 static int parse_reply(enum dns_type type, const uint8_t *reply, int len, struct dns_answer *answer)

@@ -4,9 +4,14 @@ import json
 
 from harness.checks import check_contains, check_equal
 from harness.cluster import IDLE, container, pod_spec, shared_cluster
+from harness.containerd import HostProcess
 
 SERVE = f"echo hello >/tmp/index.html; httpd -p 8080 -h /tmp; httpd -p 8081 -h /tmp; {IDLE}"
 SERVER = container("server", SERVE, readinessProbe={"httpGet": {"port": 8081}, "periodSeconds": 1})
+
+
+def is_broker(process: HostProcess) -> bool:
+    return process.command.startswith("redoubt-broker ")
 
 
 def test_a_pod_reaches_itself_and_what_is_allowed() -> None:
@@ -24,4 +29,4 @@ def test_a_pod_reaches_itself_and_what_is_allowed() -> None:
         check_contains(pod.shell("client", f"wget {other}:8081").stderr, "Permission denied")
         check_contains(pod.shell("client", "echo >>/etc/resolv.conf").stderr, "Read-only")
         check_equal(neighbour.shell("server", f"wget -qO- {own}:8081").ok(), "hello\n")
-        check_equal([p.command for p in pod.processes()].count("redoubt-broker"), 1)
+        check_equal(sum(map(is_broker, pod.processes())), 1)
