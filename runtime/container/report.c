@@ -27,28 +27,36 @@ static int64_t now(void)
 	return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
 }
 
-static int open_file(struct report *r, int flags)
+/* Which of our own descriptors the path names, or -1. */
+static int stream_named(const char *path)
 {
-	r->file = open(r->path, flags | O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
-	if (r->file < 0 && errno == ELOOP)
-		return error_set(-ELOOP, "--report: %s is a link, which a guest may have made",
-				 r->path);
-	return TRY_LIBC(r->file < 0 ? -1 : 0, "--report: write %s", r->path);
+	if (!strcmp(path, "/dev/stdout"))
+		return STDOUT_FILENO;
+	if (!strcmp(path, "/dev/stderr"))
+		return STDERR_FILENO;
+	if (path_within(path, "/dev/fd") || path_within(path, "/proc/self/fd"))
+		return (int)strtol(strrchr(path, '/') + 1, NULL, 10) ?: -1;
+	return -1;
 }
 
 int report_open(struct arena *a, struct report *r, const char *path)
 {
+	const int flags =
+		O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC;
 	struct stat st;
 
 	*r = (struct report){ path, -1, -1, -1 };
 	if (!path)
 		return 0;
-	/* A stream of the caller's holds other output too. */
-	if (!strncmp(path, "/dev/std", strlen("/dev/std")) || path_within(path, "/dev/fd") ||
-	    path_within(path, "/proc/self/fd"))
-		return open_file(r, 0);
-	TRY(open_file(r, O_CREAT | O_TRUNC | O_NOFOLLOW));
-	if (fstat(r->file, &st) < 0 || !S_ISREG(st.st_mode))
+	/* A stream of the caller's holds other output too, so it is not opened afresh. */
+	int stream = stream_named(path);
+
+	r->file = stream < 0 ? open(path, flags, 0666) : fcntl(stream, F_DUPFD_CLOEXEC, 0);
+	if (r->file < 0 && errno == ELOOP)
+		return error_set(-ELOOP, "--report: %s is a link, which a guest may have made",
+				 path);
+	TRY_LIBC(r->file, "--report: write %s", path);
+	if (stream >= 0 || fstat(r->file, &st) < 0 || !S_ISREG(st.st_mode))
 		return 0;
 	r->name = basename(arena_printf(a, "%s", path));
 	r->folder = TRY_LIBC(open(dirname(arena_printf(a, "%s", path)), O_PATH | O_CLOEXEC),

@@ -60,6 +60,15 @@ def test_the_guest_cannot_write_its_own_report(redoubt: Runtime) -> None:
             check_equal((report_in(folder, "exit_code"), list(other.iterdir())), ([5], []))
 
 
+def test_a_report_joins_a_stream_but_follows_no_link(redoubt: Runtime) -> None:
+    first, report = redoubt("do", "--report", "/dev/stdout", "echo", "first").ok().splitlines()
+    check_equal((first, json.loads(report)["exit_code"]), ("first", 0))
+    with host.scratch() as folder:
+        (folder / "report").symlink_to(folder / "other")
+        check_contains(redoubt("do", "--report", folder / "report", "true").stderr, "is a link")
+        assert not (folder / "other").exists()
+
+
 def test_do_times_out(redoubt: Runtime) -> None:
     with host.scratch() as folder:
         flags = ("--report", str(folder / "report"), "--audit", str(folder / "log"))
