@@ -249,10 +249,12 @@ int policy_parse(struct arena *a, const char *text, size_t len, const char *orig
 {
 	static const struct policy_key whole = { .example = "{\"version\": 1}",
 						 .keys = policy_keys };
-	struct parser p = { a, policy_empty(origin) };
+	struct parser p = { 0 };
 	struct json_node root;
 	const struct value v = { &root, "", &whole, (char *)&p.policy };
 
+	p.arena = a;
+	p.policy = policy_empty(origin);
 	TRY(at(&p, &v, json_tree_parse(a, text, len, &root)));
 	TRY(read_object(&p, &v));
 	*ret = p.policy;

@@ -72,7 +72,7 @@ def test_nothing_starts_without_its_policy(redoubt: Runtime) -> None:
         (folder / "empty").touch()
         (folder / "utf16").write_bytes(WHOLE.encode("utf-16"))
         (folder / "deep").write_text("[" * 100000)
-        for path in (*folder.iterdir(), folder, folder / "missing", ""):
+        for path in map(str, (*folder.iterdir(), folder, folder / "missing", "")):
             for flags in (("do", "--policy", path), ("--policy", path, "do")):
                 result = redoubt(*flags, "echo", "ran")
                 check_equal((result.status, result.stdout), (125, ""))

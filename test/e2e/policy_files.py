@@ -94,7 +94,7 @@ def test_a_denial_covers_other_mounts_and_hard_links(redoubt: Runtime) -> None:
         bind = f'mount --bind {project}/keys {folder}/sub && exec "$@"'
         bound = Runtime(redoubt.name, ("unshare", "--mount", "sh", "-c", bind, "sh", *redoubt.argv))
         policy = write_policy(folder / "p.json", files=RULES | {"write": ["/"]})
-        flags = ("--policy", policy, *(f"--rw={path}:{at}" for at, path in shown.items()))
+        flags = (f"--policy={policy}", *(f"--rw={path}:{at}" for at, path in shown.items()))
         refused = ("/all/project/.env", "/one", "/sub/key", "/all/sub/key", f"{TOP}/linked")
         commands = (*(f"cat {path}" for path in refused), "mv /all/project /all/moved")
         check_equal(outcomes(bound, flags, *commands, "cat /all/project/main.c"), "nnnnnny")
@@ -157,7 +157,7 @@ def test_a_denied_call_fails_even_where_the_stub_would_answer(redoubt: Runtime) 
         headers = [f"-include{name}.h" for name in ("errno", "stdlib", "unistd")]
         host.run(["gcc", "-static", *headers, "-xc", "-", "-o", folder / "calls"], source).ok()
         policy = write_policy(folder / "p.json", syscalls={"deny": list(calls)})
-        command = ("--ro", folder, folder / "calls", *map(str, calls.values()))
+        command = (f"--ro={folder}", f"{folder}/calls", *map(str, calls.values()))
         redoubt("do", "--policy", policy, *command).ok()
         check_equal(redoubt("do", *command).status, 1)
 
@@ -167,8 +167,8 @@ def test_the_coding_agents_example_builds_and_guards(redoubt: Runtime) -> None:
         project = make_project(folder)
         (project / "main.c").write_text("int main(void) { return 0; }\n")
         host.run(["git", "init", "-q", project]).ok()
-        flags = ("--policy", EXAMPLES / "coding-agent.json", "--rootfs", host.debian_root())
-        flags += ("--rw", f"{project}:/project", "--cwd", "/project")
+        policy = f"--policy={EXAMPLES}/coding-agent.json"
+        flags = (policy, f"--rootfs={host.debian_root()}", f"--rw={project}:/project", "--cwd=/project")
         commit = "git add main.c && git -c user.name=a -c user.email=a@example.com commit -m a"
         allowed = ("cc main.c && ./a.out", commit)
         refused = ("cp a.out /tmp && /tmp/a.out", "cat .env", "mkdir -p .github/workflows")

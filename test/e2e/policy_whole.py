@@ -66,11 +66,11 @@ def test_each_step_of_a_chain_is_stopped_by_its_own_rule(redoubt: Runtime) -> No
         with background(*net.outside.enter(*quiet, sys.executable, *server)):
             net.outside.wait_for_listener(PORT)
             for lifted, steps, told in rows:
-                assert not [line for line in net.heard() if OTHER in line], "it was reached early"
+                assert "tcp" not in net.heard(), "it was reached early"
                 rules |= lifted
                 done = run_chain(redoubt, net, log, rules)
                 check_equal((done, story(log)), (["downloaded", "marked", "connected"][:steps], told))
-        assert [line for line in net.heard() if OTHER in line], "it was never reached"
+        assert "tcp" in net.heard(), "it was never reached"
         digest = hashlib.sha256(PAYLOAD.encode()).hexdigest()
         check_equal((folder / "log.code" / digest).read_text(), PAYLOAD)
 

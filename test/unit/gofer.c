@@ -40,10 +40,7 @@ static void make_tree(void)
 {
 	static const char *const dirs[] = { "rw", "rw/inner", "rw/dir", "ro", "nosuid", "outside" };
 
-	ck_assert_int_eq(unshare(CLONE_NEWNS), 0);
-	ck_assert_int_eq(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
-	ck_assert_int_eq(mount("test", "/tmp", "tmpfs", 0, "size=4m"), 0);
-	ck_assert_int_eq(chdir("/tmp"), 0);
+	enter_scratch();
 	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
 		ck_assert_int_eq(mkdir(dirs[i], 0755), 0);
 	make_file("rw/file", 0644);

@@ -1,7 +1,5 @@
 /* The rules on files, as the gofer holds them against a Sentry that ignores them. */
-#include <sched.h>
 #include <stdio.h>
-#include <sys/mount.h>
 
 #include "gofer/fs/landlock.h"
 #include "lib/log.h"
@@ -38,10 +36,7 @@ static void make_tree(void)
 					     "project/keys/key",   "project/Makefile",
 					     "project/conf/token", "project/main.c" };
 
-	ck_assert_int_eq(unshare(CLONE_NEWNS), 0);
-	ck_assert_int_eq(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
-	ck_assert_int_eq(mount("test", "/tmp", "tmpfs", 0, "size=4m"), 0);
-	ck_assert_int_eq(chdir("/tmp"), 0);
+	enter_scratch();
 	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
 		ck_assert_int_eq(mkdir(dirs[i], 0755), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++)

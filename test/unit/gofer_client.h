@@ -5,7 +5,9 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -29,6 +31,15 @@ static char request_bytes[GOFER_MAX_MESSAGE], reply_bytes[GOFER_MAX_MESSAGE];
 static struct writer args;
 static struct reader results;
 static int fds[MESSAGE_MAX_FDS], sent_fd;
+
+/* A working directory that goes with the test. */
+static void enter_scratch(void)
+{
+	ck_assert_int_eq(unshare(CLONE_NEWNS), 0);
+	ck_assert_int_eq(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+	ck_assert_int_eq(mount("test", "/tmp", "tmpfs", 0, "size=4m"), 0);
+	ck_assert_int_eq(chdir("/tmp"), 0);
+}
 
 static void make_file(const char *path, mode_t mode)
 {
