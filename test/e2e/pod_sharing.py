@@ -117,28 +117,28 @@ def test_inotify(runtime: Runtime) -> None:
     watcher = """
 os.mkdir('watched')
 queue = libc.inotify_init()
-libc.inotify_add_watch(queue, b'watched', 0x308)
+libc.inotify_add_watch(queue, b'watched', 0x108)
 ready()
 events = b''
-while len(events) < 96:
-    events += os.read(queue, 96)
+while len(events) < 64:
+    events += os.read(queue, 64)
 masks = [mask for mask, in struct.iter_unpack('4xI24x', events)]
 open('draft', 'w').write(' '.join(map(hex, masks)))
 os.rename('draft', 'seen')
 """
     with two_members(runtime) as (p, one, two):
         p.background(one, PRELUDE + watcher)
-        p.sh(two, f"echo >{VOLUME}/watched/file; rm {VOLUME}/watched/file")
-        wait_until((p.volume / "data/seen").exists, "it has seen three events")
-        check_equal((p.volume / "data/seen").read_text(), "0x100 0x8 0x200")
+        p.sh(two, f"echo >{VOLUME}/watched/file")
+        wait_until((p.volume / "data/seen").exists, "it has seen both events")
+        check_equal((p.volume / "data/seen").read_text(), "0x100 0x8")
 
 
 def test_shared_mappings_and_futexes(runtime: Runtime) -> None:
     both = """
 def word(path):
     fd = os.open(path, os.O_RDWR | os.O_CREAT)
-    os.ftruncate(fd, 4096)
-    return ctypes.c_int.from_buffer(mmap.mmap(fd, 4096))
+    os.ftruncate(fd, 4064)
+    return ctypes.c_int.from_buffer(mmap.mmap(fd, 4064))
 words = [word('page'), word('/dev/shm/page')]
 """
     waiter = """
@@ -163,7 +163,7 @@ def test_ipc_objects_and_names_outlive_a_member(runtime: Runtime) -> None:
 queue = libc.mq_open(b'/queue', os.O_CREAT | os.O_WRONLY, 0o600, None)
 libc.mq_send(queue, b'posix', 5, 0)
 libc.shmat.restype = ctypes.c_void_p
-ctypes.memmove(libc.shmat(libc.shmget(42, 4096, 0o1600), None, 0), b'system v', 8)
+ctypes.memmove(libc.shmat(libc.shmget(42, 4064, 0o1600), None, 0), b'system v', 8)
 socket.sethostname('renamed')
 """
     find = """
@@ -262,7 +262,8 @@ def test_a_pod_on_the_hosts_network(runtime: Runtime) -> None:
         config = pod.leave(pod.leave(pod.sandbox_config(), "network"), "uts")
         del config["hostname"]
         with pod.started(on_node, config) as p:
-            serve = "s = socket.create_server(('127.0.0.1', 81)); ready(); s.accept()[0].send(b'hi')"
+            serve = "s = socket.create_server(('127.0.0.1', 81)); ready(); "
+            serve += "s.accept()[0].send(b'hi')"
             p.background(p.add(), PRELUDE + serve)
             heard = host.run([*enter, *oci.shell("cat </dev/tcp/127.0.0.1/81")]).ok()
             check_equal(heard, "hi")

@@ -35,7 +35,7 @@ def watched(p: Pod, config: Config) -> Iterator[tuple[Container, subprocess.Pope
         pid_file = made.bundle / "pid"
         create = [*p.runtime.argv, "create", "-b", made.bundle, "--pid-file", pid_file, made.id]
         argv = [sys.executable, "-c", SHIM, pid_file, *create]
-        with subprocess.Popen(map(str, argv), stdout=subprocess.PIPE, text=True) as shim:
+        with subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE, text=True) as shim:
             try:
                 assert shim.stdout
                 check_equal(int(shim.stdout.readline()), p.pid(made))
@@ -172,7 +172,8 @@ def test_terminals(runtime: Runtime) -> None:
 def test_pause_holds_one_member(runtime: Runtime) -> None:
     with pod.started(runtime) as p:
         ticks = p.volume / "data/ticks"
-        paused, other = p.add(p.config(f"while :; do echo >>{VOLUME}/ticks; sleep .02; done")), p.add()
+        paused = p.add(p.config(f"while :; do echo >>{VOLUME}/ticks; sleep .02; done"))
+        other = p.add()
         wait_until(ticks.exists, "it ticks")
         runtime("pause", paused.id).ok()
         check_equal((p.status(paused), p.status(other)), ("paused", "running"))
@@ -262,7 +263,7 @@ def test_a_killed_sentry_is_an_exit_of_every_member(runtime: Runtime) -> None:
 
 
 def test_a_member_that_cannot_start_leaves_the_pod_as_it_was(runtime: Runtime) -> None:
-    with pod.started(runtime) as p:
+    with pod.created(runtime) as p:
         before = descriptors(p)
         no_program, no_source, bad_option, bad_hook = (p.config() for _ in range(4))
         no_program["process"]["args"] = ["nowhere"]
@@ -294,7 +295,7 @@ def test_restarts_leave_nothing_in_the_sentry(runtime: Runtime) -> None:
         return f"container {member} is freed" in (folder / "log").read_text()
 
     with host.scratch() as folder:
-        with pod.started(runtime.with_flags("--debug", f"--log={folder}/log")) as p:
+        with pod.created(runtime.with_flags("--debug", f"--log={folder}/log")) as p:
             before = descriptors(p)
             # The first to use a shared namespace pays for what that holds.
             restart()

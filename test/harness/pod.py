@@ -16,6 +16,7 @@ CONTAINERD = ("io.kubernetes.cri.container-type", "io.kubernetes.cri.sandbox-id"
 CRI_O = ("io.kubernetes.cri-o.ContainerType", "io.kubernetes.cri-o.SandboxID")
 PROC_NAMES = {"network": "net"}
 VOLUME = "/opt/volume"
+IDLE = ["sleep", "infinity"]
 
 
 def join(config: Config, kind: str, pid: int) -> Config:
@@ -32,7 +33,7 @@ def leave(config: Config, kind: str, *instead: Config) -> Config:
 
 
 def sandbox_config(dialect: tuple[str, str] = CONTAINERD) -> Config:
-    config = oci.make_config(["sleep", "infinity"])
+    config = oci.make_config(IDLE)
     config["linux"]["resources"] = {"cpu": {"shares": 2}}
     return config | {"hostname": "the-pod", "annotations": {dialect[0]: "sandbox"}}
 
@@ -48,10 +49,10 @@ class Pod:
     def pid(self, container: Container | None = None) -> int:
         return int(self.runtime.state(container or self.sandbox)["pid"])
 
-    def config(self, script: str = "exec sleep infinity", mounts: Sequence[Config] = ()) -> Config:
+    def config(self, script: str = "", mounts: Sequence[Config] = ()) -> Config:
         shm = oci.bind(self.volume / "shm", "/dev/shm", "rw")
         volume = oci.bind(self.volume / "data", VOLUME, "rw")
-        config = oci.make_config(oci.shell(script), [shm, volume, *mounts])
+        config = oci.make_config(oci.shell(script) if script else IDLE, [shm, volume, *mounts])
         del config["hostname"]
         for kind in ("network", "ipc", "uts"):
             join(config, kind, self.pid())
@@ -85,15 +86,26 @@ class Pod:
 
 
 @contextmanager
-def started(
+def created(
     runtime: Runtime, config: Config | None = None, dialect: tuple[str, str] = CONTAINERD
 ) -> Iterator[Pod]:
-    with host.scratch() as volume, runtime.started(config or sandbox_config(dialect)) as sandbox:
+    """A pod whose sandbox runs no program, so that what the Sentry holds stands still."""
+    with host.scratch() as volume, runtime.bundle(config or sandbox_config(dialect)) as sandbox:
+        runtime("create", "--bundle", sandbox.bundle, sandbox.id).ok()
         for name in ("data", "shm"):
             (volume / name).mkdir()
             os.chmod(volume / name, 0o1777)
         with ExitStack() as members:
             yield Pod(runtime, sandbox, volume, dialect, members)
+
+
+@contextmanager
+def started(
+    runtime: Runtime, config: Config | None = None, dialect: tuple[str, str] = CONTAINERD
+) -> Iterator[Pod]:
+    with created(runtime, config, dialect) as pod:
+        runtime("start", pod.sandbox.id).ok()
+        yield pod
 
 
 def processes(container: Container) -> set[int]:
