@@ -83,7 +83,8 @@ A flag's value follows a space or an equals sign.
 	in *--pid-file* _file_ lives as long as the container, passes signals on to
 	its init, and exits with its status. With process.terminal, the terminal's
 	master is sent to the Unix socket *--console-socket* _path_. *--no-pivot* and
-	*--no-new-keyring* have no effect.
+	*--no-new-keyring* have no effect. With *--hold-after* _n_, it waits for a
+	*checkpoint* after every _n_ system calls.
 
 *start* _id_
 	Let the program run.
@@ -128,6 +129,23 @@ A flag's value follows a space or an equals sign.
 *pause* _id_, *resume* _id_
 	Freeze the whole sandbox, and let it go on. Signals and updates that are sent
 	meanwhile take effect afterwards, but for SIGKILL.
+
+*checkpoint* [*--image-path* _dir_] [*--leave-running*] _id_
+	Save a running or paused container in _dir_, by default ./checkpoint, and then
+	remove the container unless it is to be left running. A snapshot in _dir_ is
+	replaced in one step. After a failure the container runs on. *--pre-dump* is
+	the same as *--leave-running*; *--lazy-pages* and *--page-server* are refused.
+	The other flags of *runc-checkpoint*(8) have no effect.
+
+*restore* [*--image-path* _dir_] [*--verify*] [_flags of run_] _id_
+	As *run*, with the snapshot in place of the bundle's program. The bundle gives
+	the mounts, the network and the limits, and its process bounds the ids and
+	capabilities that come back. *--verify* checks every page first.
+	*--count-downtime* moves monotonic clocks on by the time since the checkpoint.
+	The flags that *runc-restore*(8) passes to CRIU have no effect.
+
+	Random generators inside programs repeat themselves in each copy until they are
+	reseeded; /proc/sys/kernel/random/generation tells a copy that it is one.
 
 *update* [_flags_] _id_
 	Change its limits. *-r*, *--resources* _file_ gives linux.resources as JSON, or
