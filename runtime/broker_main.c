@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include "gofer/audit/client.h"
 #include "gofer/egress/governor.h"
@@ -35,6 +36,7 @@ static int read_config(int descriptor)
 /* Whatever needs a file of the host's, or a call that the filter lacks, comes before the end. */
 static int set_up(int config_fd)
 {
+	prctl(PR_SET_NAME, BROKER_PROGRAM);
 	(void)signal(SIGPIPE, SIG_IGN);
 	TRY(read_config(config_fd));
 	TRY_AS(loop_open(), "make its event loop");

@@ -316,13 +316,17 @@ int sandbox_stop(struct sandbox *s)
 {
 	child_signal(&s->sentry, SIGKILL);
 	child_signal(&s->gofer, SIGKILL);
-	child_signal(&s->broker, SIGKILL);
+	if (!s->record.policies.count)
+		child_signal(&s->broker, SIGKILL);
 	console_drop(&s->console);
 	fd_drop(&s->control);
 	fd_drop(&s->gofer_socket);
 	fd_drop(&s->broker_socket);
 	s->control = s->gofer_socket = s->broker_socket = -1;
 	TRY(reap(&s->sentry));
+	/* Under a policy it may still hold the last bytes that the guest wrote. */
+	if (!child_exits_within(&s->broker, BROKER_LAST_BYTES_MS))
+		child_signal(&s->broker, SIGKILL);
 	pod_await_stubs(s->arena, &s->record);
 	TRY(reap(&s->watchdog.process));
 	TRY(reap(&s->recorder));

@@ -371,3 +371,12 @@ expect("cut", tls, "a.example.org", "admin.example.org")"""
         ("connect", "admin.example.org", OUTSIDE, 'egress.deny "admin.example.org"'),
     }
     check_equal(wanted - story, set())
+
+
+def test_what_the_guest_wrote_last_is_delivered(redoubt: Runtime) -> None:
+    """The limit keeps the request in the broker until after the guest has gone."""
+    script = 'create_connection((OUTSIDE, 80)).sendall(b"x: " + bytes(2200) + b"\\nHost: last\\n")'
+    with internet() as net:
+        egress = {"allow": [OUTSIDE], "bytes_per_second": 2000}
+        net.under_do(redoubt, egress, *python(script)).ok()
+        wait_until(lambda: "http last" in net.heard(), "the server has the last line")
