@@ -64,6 +64,7 @@ static int add_console(struct program *program, const struct fs_context *fs,
 	/* The container's console is its init's. */
 	if (program->container->task_count)
 		return 0;
+	console_make_containers(*program->console);
 	TRY(vfs_lookup(AS_ROOT(fs, CONSOLE_PATH), LOOKUP_FOLLOW, &alias));
 	return mount_bind(&file->path, &alias, false, 0);
 }
@@ -74,7 +75,8 @@ static int add_files(struct request *request, size_t first, const struct cred *o
 	for (size_t i = 1 + first; i < request->fd_count; i++) {
 		SCOPED(file) struct file *file = NULL;
 
-		TRY(host_file_create(fd_move(&request->fds[i]), owner->uid, owner->gid, &file));
+		TRY(host_file_create(fd_move(&request->fds[i]), (int)i - 1, owner->uid, owner->gid,
+				     &file));
 		TRY(fd_add(files, file, false, FD_MAX));
 	}
 	return 0;
@@ -266,7 +268,7 @@ int program_launch(struct program *program, struct process **ret)
 	       "take over the standard streams");
 	tap_stdin(files);
 	program->blame = BLAME_CWD;
-	TRY(enter_cwd(fs, process->cwd));
+	TRY(program->restore ? 0 : enter_cwd(fs, process->cwd));
 	program->blame = BLAME_NONE;
 	struct launch_config config = { cred,
 					files,
@@ -279,5 +281,9 @@ int program_launch(struct program *program, struct process **ret)
 	launch_default_rlimits(config.rlimits);
 	FOR_EACH(limit, process->rlimits)
 		config.rlimits[limit->resource] = (struct abi_rlimit){ limit->soft, limit->hard };
-	return execute(program, &config, ret);
+	if (!program->restore)
+		return execute(program, &config, ret);
+	config.exited = program->exited;
+	config.argument = program->argument;
+	return restore_container(program->restore, &config, ret);
 }

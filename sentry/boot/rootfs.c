@@ -14,6 +14,7 @@
 #include "sentry/kernel/ipc/mqueue.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/objects.h"
 #include "sentry/vfs/policy.h"
 #include "sentry/vfs/registry.h"
 
@@ -285,5 +286,7 @@ int rootfs_build(struct container *c, struct gofer *gofer, const struct control_
 	       "make the namespaces");
 	TRY_AS(boot_fs_context(c, 0, &fs), "enter the root");
 	b.fs = fs;
-	return furnish_tree(&b) ?: impose_rules(&b);
+	TRY(furnish_tree(&b));
+	TRY_AS(mount_ns_give(ns), "name the mounts");
+	return impose_rules(&b);
 }

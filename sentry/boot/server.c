@@ -9,6 +9,7 @@
 #include "sentry/boot/transfer.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
+#include "sentry/kernel/snapshot.h"
 #include "sentry/kernel/tree.h"
 #include "sentry/net/broker.h"
 #include "sentry/sync/heap.h"
@@ -121,17 +122,19 @@ static void report_exit(void *connection, int wait_status)
 }
 
 static int launch(struct connection *c, const struct control_process *process,
-		  enum control_blame *blame)
+		  const struct restore_request *restore, enum control_blame *blame)
 {
 	struct member *m = &c->service->member;
 	struct program program = { m->container, m->profile,        process,    c->pending,
 				   report_exit,  connection_get(c), &c->console };
+
+	program.restore = restore;
 	int result = program_launch(&program, &c->process);
 
 	*blame = program.blame;
 	if (result < 0)
 		connection_put(c);
-	return TRY_IN(result, "unable to start container process");
+	return TRY_IN(result, "unable to %s container process", restore ? "restore" : "start");
 }
 
 static void exec_main(void *connection)
@@ -141,7 +144,7 @@ static void exec_main(void *connection)
 	struct control_process process;
 
 	heap_charge_to(&c->service->member.container->heap);
-	int result = request_process(c->pending, &process) ?: launch(c, &process, &blame);
+	int result = request_process(c->pending, &process) ?: launch(c, &process, NULL, &blame);
 
 	request_free(MOVE(c->pending));
 	connection_answer(c, result, blame);
@@ -168,7 +171,7 @@ static int start_init(struct service *s)
 	s->started = true;
 	if (s->member.network)
 		TRY_AS(broker_settle(s->member.network), "ask the broker about the network");
-	launch_release(s->first->process);
+	container_release(s->member.container, s->first->process);
 	return 0;
 }
 
@@ -247,6 +250,8 @@ static int serve_running(struct connection *c, struct request **request)
 		return tether_open(&c->tether, *request, c->process);
 	case CONTROL_TRANSFER:
 		return transfer_start(s->member.container, *request);
+	case CONTROL_CHECKPOINT:
+		return checkpoint_start(&s->member, *request);
 	case CONTROL_LIMITS:
 		return update_limits(s, *request);
 	case CONTROL_SIGNAL_INIT:
@@ -333,11 +338,24 @@ struct service *service_create(struct gofer *gofer)
 	return s;
 }
 
+static int launch_init(struct service *s, const struct control_boot *boot,
+		       enum control_blame *blame)
+{
+	struct request *request = s->first->pending;
+
+	if (!boot->settings.restores)
+		return launch(s->first, &boot->process, NULL, blame);
+	SCOPED(host_fd) int socket = request->fds[--request->fd_count];
+
+	return launch(s->first, &boot->process,
+		      &(struct restore_request){ &s->member, boot, socket }, blame);
+}
+
 static int set_up(struct service *s, const struct control_boot *boot, enum control_blame *blame)
 {
 	s->first->is_init = true;
 	TRY(member_build(&s->member, boot));
-	TRY(launch(s->first, &boot->process, blame));
+	TRY(launch_init(s, boot, blame));
 	s->ready = true;
 	return boot->settings.listens ? TRY_AS(host_watch_set(&s->listener), "listen") : 0;
 }

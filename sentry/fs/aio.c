@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "sentry/fs/aio_private.h"
 #include "sentry/fs/eventfd.h"
 #include "sentry/fs/store.h"
 #include "sentry/host/fd.h"
@@ -9,33 +10,6 @@
 #include "sentry/mm/mm.h"
 #include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
-
-struct aio {
-	struct ref ref;
-	struct mappable mappable;
-	const struct mm *owner; /* only ever compared: a fork has the mapping but not the context */
-	struct store_file *backing;
-	struct budget *budget; /* set once the ring is charged to it */
-	size_t size;
-	struct abi_aio_ring *ring; /* the guest can write to it: we read its head, and its events */
-	uint32_t slots, tail;
-	uint32_t reserved; /* by requests */
-	bool ended;
-	TAILQ_HEAD(, aio_request) polls;
-	struct waitq waitq;
-};
-
-struct aio_request {
-	struct aio *aio; /* borrowed: the submitter holds it, or else it holds the request */
-	struct abi_io_event event;
-	struct file *eventfd;
-
-	struct file *polled; /* set while it is in `polls` */
-	uint32_t events;
-	struct waiter waiter;
-	struct timer check;
-	TAILQ_ENTRY(aio_request) link;
-};
 
 static struct aio *aio_of(struct mappable *m)
 {
@@ -89,12 +63,18 @@ static void ring_name(struct mappable *m, struct writer *w)
 	writer_text(w, "/[aio] (deleted)");
 }
 
+static void ring_save(struct saver *s, struct mappable *m)
+{
+	save_ref(s, &aio_object, m);
+}
+
 static const struct mappable_ops ring_ops = {
 	.get = ring_get,
 	.put = ring_put,
 	.grant = ring_grant,
 	.identify = ring_identify,
 	.name = ring_name,
+	.save = ring_save,
 };
 
 static int make_ring(struct aio *aio)
@@ -117,12 +97,21 @@ static int make_ring(struct aio *aio)
 }
 
 /* Linux makes room for twice what was asked, and programs have come to lean on that. */
+size_t aio_ring_size(uint32_t events)
+{
+	return ALIGN_UP(sizeof(struct abi_aio_ring) +
+				2 * (events + 1) * sizeof(struct abi_io_event),
+			PAGE_SIZE);
+}
+
 int aio_create(const struct mm *mm, uint32_t events, struct aio **ret)
 {
-	const size_t header = sizeof(struct abi_aio_ring), each = sizeof(struct abi_io_event);
+	return events > AIO_MAX_EVENTS ? -EAGAIN : aio_create_sized(mm, aio_ring_size(events), ret);
+}
 
-	if (events > AIO_MAX_EVENTS)
-		return -EAGAIN;
+int aio_create_sized(const struct mm *mm, size_t size, struct aio **ret)
+{
+	const size_t header = sizeof(struct abi_aio_ring), each = sizeof(struct abi_io_event);
 	SCOPED(aio) struct aio *aio = NEW(struct aio);
 
 	if (!aio)
@@ -131,7 +120,7 @@ int aio_create(const struct mm *mm, uint32_t events, struct aio **ret)
 	TAILQ_INIT(&aio->polls);
 	aio->mappable.ops = &ring_ops;
 	aio->owner = mm;
-	aio->size = ALIGN_UP(header + 2 * (events + 1) * each, PAGE_SIZE);
+	aio->size = size;
 	aio->slots = (uint32_t)((aio->size - header) / each);
 	if (make_ring(aio) < 0)
 		return -EAGAIN;

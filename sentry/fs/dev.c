@@ -13,7 +13,7 @@
 #define DIRECTORY (S_IFDIR | 0755)
 
 static const struct char_driver drivers[] = {
-	{ "mem", MEMORY_MAJOR, 0, URANDOM_MINOR + 1, memory_device_open },
+	{ "mem", MEMORY_MAJOR, 0, URANDOM_MINOR + 1, memory_device_open, true },
 	{ "/dev/tty", TTY_AUX_MAJOR, CONTROLLING_MINOR, 1, controlling_terminal_open },
 	{ "/dev/ptmx", TTY_AUX_MAJOR, PTMX_MINOR, 1, ptmx_open },
 	{ "pts", PTS_MAJOR, 0, PTS_MAX, pts_open },

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/writer.h"
+#include "sentry/fs/epoll_private.h"
 #include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
 
@@ -12,28 +13,6 @@
 
 enum {
 	MAX_CHAIN = 5
-};
-
-struct watch {
-	struct epoll *ep;
-	struct file *file;
-	int fd;
-	uint32_t events; /* only MODE_BITS once a one-shot watch has fired */
-	uint64_t data;
-	bool queued;
-	bool woke_thread; /* with the last event that it was told of */
-	RB_ENTRY(watch) in_tree;
-	TAILQ_ENTRY(watch) in_ready;
-	struct waiter on_event, on_close;
-};
-
-struct epoll {
-	RB_HEAD(watch_tree, watch) watches;
-	TAILQ_HEAD(, watch) ready; /* may be ready: each is polled before it is reported */
-	size_t ready_count;
-	struct waitq waitq;
-	uint64_t visited; /* by this walk, */
-	int chain;        /* which found this */
 };
 
 /*
@@ -157,13 +136,18 @@ static uint32_t watch_poll(const struct watch *w, uint32_t hint)
 	return wanted ? file_poll(w->file, wanted | hint) : 0;
 }
 
-static void watch_set(struct watch *w, struct abi_epoll_event event)
+static void subscribe(struct watch *w, uint32_t events, uint64_t data)
 {
-	w->events = event.events | ALWAYS_WATCHED;
-	w->data = event.data;
+	w->events = events;
+	w->data = data;
 	waiter_drop(&w->on_event);
 	if (w->file->waitq)
 		waiter_watch(&w->on_event, w->file->waitq, w->events & ~MODE_BITS, on_event);
+}
+
+static void watch_set(struct watch *w, struct abi_epoll_event event)
+{
+	subscribe(w, event.events | ALWAYS_WATCHED, event.data);
 	if (watch_poll(w, 0))
 		announce(w);
 }
@@ -208,7 +192,7 @@ static int check_nesting(struct epoll *outer, struct epoll *inner)
 	return below + chain_above(outer) > MAX_CHAIN ? -ELOOP : 0;
 }
 
-static int watch_add(struct epoll *ep, struct file *f, int fd, struct abi_epoll_event event)
+static int watch_create(struct epoll *ep, struct file *f, int fd, struct watch **ret)
 {
 	if (epoll_of(f))
 		TRY(check_nesting(ep, epoll_of(f)));
@@ -219,8 +203,36 @@ static int watch_add(struct epoll *ep, struct file *f, int fd, struct abi_epoll_
 	*w = (struct watch){ .ep = ep, .file = f, .fd = fd };
 	RB_INSERT(watch_tree, &ep->watches, w);
 	waiter_watch(&w->on_close, &f->closed, ALL_EVENTS, on_close);
+	*ret = w;
+	return 0;
+}
+
+static int watch_add(struct epoll *ep, struct file *f, int fd, struct abi_epoll_event event)
+{
+	struct watch *w;
+
+	TRY(watch_create(ep, f, fd, &w));
 	watch_set(w, event);
 	return 0;
+}
+
+/* Two streams of a snapshot may have become one. */
+int epoll_restore_watch(const struct watch *saved)
+{
+	struct watch *w = RB_FIND(watch_tree, &saved->ep->watches, (struct watch *)saved);
+
+	if (w)
+		return 0;
+	TRY(watch_create(saved->ep, saved->file, saved->fd, &w));
+	subscribe(w, saved->events, saved->data);
+	if (saved->queued)
+		enqueue(w);
+	return 0;
+}
+
+struct watch *epoll_next_watch(struct epoll *ep, struct watch *after)
+{
+	return after ? RB_NEXT(watch_tree, NULL, after) : RB_MIN(watch_tree, &ep->watches);
 }
 
 static bool exclusion_allowed(int operation, const struct file *f, uint32_t events)
@@ -334,16 +346,29 @@ static const struct file_ops epoll_ops = {
 	.fdinfo = epoll_fdinfo,
 	.release = epoll_release,
 	.no_pread = true,
+	.object = &epoll_object,
 };
 
-int epoll_open(struct file **ret)
+int epoll_attach(struct file *f)
 {
-	SCOPED(heap) struct epoll *ep = NEW(struct epoll);
+	struct epoll *ep = NEW(struct epoll);
 
 	if (!ep)
 		return -ENOMEM;
 	TAILQ_INIT(&ep->ready);
-	TRY(file_anonymous("[eventpoll]", &epoll_ops, ep, O_RDWR, ret));
-	(*ret)->waitq = &MOVE(ep)->waitq;
+	f->ops = &epoll_ops;
+	f->data = ep;
+	f->waitq = &ep->waitq;
+	return 0;
+}
+
+int epoll_open(struct file **ret)
+{
+	static const struct file_ops unattached;
+	SCOPED(file) struct file *f = NULL;
+
+	TRY(file_anonymous("[eventpoll]", &unattached, NULL, O_RDWR, &f));
+	TRY(epoll_attach(f));
+	*ret = MOVE(f);
 	return 0;
 }

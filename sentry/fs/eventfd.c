@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "lib/writer.h"
+#include "sentry/fs/objects.h"
 #include "sentry/sync/heap.h"
 
 /* Only eventfd_signal() takes the count beyond this, which poll reports as an error. */
@@ -76,6 +77,7 @@ static const struct file_ops eventfd_ops = {
 	.release = eventfd_release,
 	.empty_io = true,
 	.no_pread = true,
+	.object = &eventfd_object,
 };
 
 int eventfd_open(uint32_t count, unsigned flags, struct file **ret)
@@ -103,3 +105,29 @@ void eventfd_signal(struct file *f)
 		e->count++;
 	waitq_wake(&e->waitq, POLL_READABLE);
 }
+
+static const struct field eventfd_fields[] = {
+	FIELD(struct eventfd, count),
+	FIELD(struct eventfd, semaphore),
+	{ 0 },
+};
+
+static int eventfd_save(struct saver *s, void *f)
+{
+	file_save_head(s, f);
+	save_fields(s, ((struct file *)f)->data, eventfd_fields);
+	return file_save_body(s, f);
+}
+
+static int eventfd_load(struct loader *l, void **ret)
+{
+	SCOPED(file) struct file *f = NULL;
+
+	TRY(file_load_anonymous(l, &eventfd_ops, sizeof(struct eventfd), &f));
+	load_fields(l, f->data, eventfd_fields);
+	f->waitq = &((struct eventfd *)f->data)->waitq;
+	*ret = MOVE(f);
+	return 0;
+}
+
+OBJECT_TYPE(eventfd_object) = PLAIN_FILE_OBJECT("eventfd", eventfd_save, eventfd_load);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "sentry/fs/hostio.h"
+#include "sentry/fs/objects.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
@@ -24,6 +25,7 @@ struct host_inode {
 	struct host_watch watch; /* its `events` are those still awaited */
 	struct waitq changed;
 	unsigned access;
+	int number; /* the descriptor that its first process was given it as */
 	bool is_terminal;
 	bool must_poll;       /* the host cannot be told not to wait on this kind of file */
 	struct mutex turn[2]; /* of readers and of writers, from their poll to their transfer */
@@ -166,17 +168,18 @@ static const struct file_ops stream_ops = {
 	.write = stream_write,
 	.poll = stream_poll,
 	.ioctl = stream_ioctl,
+	.object = &stream_object,
 };
 
 /* The file that we were given has the inode as its data. One opened later has its own position. */
-static bool shares_offset(const struct file *f)
+bool host_file_is_original(const struct file *f)
 {
 	return f->data;
 }
 
 static off_t offset_for(const struct file *f, const struct io *io)
 {
-	return shares_offset(f) && (io->flags & IO_OWN_POS) ? -1 : io->pos;
+	return host_file_is_original(f) && (io->flags & IO_OWN_POS) ? -1 : io->pos;
 }
 
 static ssize_t seekable_read(struct file *f, struct io *dst)
@@ -192,8 +195,8 @@ static ssize_t seekable_write(struct file *f, struct io *src)
 
 static int64_t seekable_seek(struct file *f, int64_t offset, int whence)
 {
-	return shares_offset(f) ? host_seek(fd_of(f), offset, whence)
-				: file_seek_generic(f, offset, whence);
+	return host_file_is_original(f) ? host_seek(fd_of(f), offset, whence)
+					: file_seek_generic(f, offset, whence);
 }
 
 static int seekable_map(struct file *f, const struct map_request *request, struct map_grant *ret)
@@ -223,6 +226,7 @@ static const struct file_ops seekable_ops = {
 	.map = seekable_map,
 	.sync = seekable_sync,
 	.allocate = seekable_allocate,
+	.object = &stream_object,
 };
 
 static void set_ops(struct file *f)
@@ -310,7 +314,7 @@ static int make_path(struct inode *inode, struct path *ret)
 	return path_pseudo(inode, name, ret);
 }
 
-int host_file_create(int fd, uid_t uid, gid_t gid, struct file **ret)
+int host_file_create(int fd, int number, uid_t uid, gid_t gid, struct file **ret)
 {
 	SCOPED(host_fd) int owned = fd;
 	SCOPED(inode) struct inode *inode = NULL;
@@ -319,8 +323,14 @@ int host_file_create(int fd, uid_t uid, gid_t gid, struct file **ret)
 
 	TRY(make_inode(&owned, (struct inode_spec){ .uid = uid, .gid = gid }, &inode));
 	host_inode(inode)->access = flags & O_ACCMODE;
+	host_inode(inode)->number = number;
 	TRY(make_path(inode, &path));
 	TRY(file_pseudo(&path, &stream_ops, inode, flags, ret));
 	set_ops(*ret);
 	return 0;
+}
+
+int host_file_number(const struct file *f)
+{
+	return host_inode(f->inode)->number;
 }

@@ -13,4 +13,8 @@
  * Takes over `fd`, which is adopted already, whether it succeeds or not. The file belongs to `uid`
  * and `gid`, so that they can open it again as /dev/stdout. Does not yield.
  */
-MUST_USE int host_file_create(int fd, uid_t uid, gid_t gid, struct file **ret);
+MUST_USE int host_file_create(int fd, int number, uid_t uid, gid_t gid, struct file **ret);
+
+/* The descriptor that the guest got it as, and whether it is that file or a later open of it. */
+int host_file_number(const struct file *f);
+bool host_file_is_original(const struct file *f);

@@ -7,6 +7,7 @@
 #include "sentry/kernel/copy.h"
 #include "sentry/sync/lock.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/objects.h"
 
 enum {
 	POOL_BITS = 256 /* what a seeded generator of Linux's always reports */
@@ -70,7 +71,9 @@ static long random_ioctl(struct file *f, struct task *t, unsigned request, gptr 
 	}
 }
 
-#define MEMORY_OPS(...) (&(const struct file_ops){ .seek = file_seek_nowhere, __VA_ARGS__ })
+#define MEMORY_OPS(...)                                                                            \
+	(&(const struct file_ops){                                                                 \
+		.seek = file_seek_nowhere, .object = &opened_file_object, __VA_ARGS__ })
 
 static const struct file_ops *const ops_by_minor[] = {
 	[NULL_MINOR] = MEMORY_OPS(.read = read_nothing, .write = discard, .discards = true),

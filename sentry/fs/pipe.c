@@ -3,20 +3,13 @@
 #include <asm/ioctls.h>
 #include <inttypes.h>
 
+#include "sentry/fs/objects.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/caller.h"
 
-#define PIPE_SIZE_LIMIT GIB(2)
-
 enum {
 	DEFAULT_SLOTS = 16
-};
-
-/* An open file's hold on a pipe, which lasts as long as it has one. */
-struct pipe_end {
-	struct pipe *pipe;
-	uint64_t quiet_until; /* no POLLHUP while the pipe's `write_opens` is this */
 };
 
 static const struct file_ops pipe_ops;
@@ -178,10 +171,10 @@ static const struct file_ops pipe_ops = {
 	.ioctl = pipe_ioctl,
 	.fcntl = pipe_fcntl,
 	.release = pipe_release,
+	.object = &pipe_end_object,
 };
 
-/* Makes `f` an end of the pipe on its inode, which the first end brings into being. */
-static int attach(struct file *f)
+int pipe_attach(struct file *f)
 {
 	SCOPED(heap) struct pipe_end *end = NEW(struct pipe_end);
 	struct pipe *p = inode_common(f->inode)->attached;
@@ -240,7 +233,7 @@ int fifo_open(struct file *f)
 		return -EINVAL;
 	if (named && !f->readable && f->flags & O_NONBLOCK && !(p && p->readers))
 		return -ENXIO;
-	TRY(attach(f));
+	TRY(pipe_attach(f));
 	int error = named ? meet_peer(f) : 0;
 
 	if (error)
@@ -254,7 +247,7 @@ static int open_end(const struct path *path, unsigned flags, struct file **ret)
 	SCOPED(file) struct file *f = NULL;
 
 	TRY(file_pseudo(path, &unattached, NULL, flags, &f));
-	TRY(attach(f));
+	TRY(pipe_attach(f));
 	*ret = MOVE(f);
 	return 0;
 }

@@ -7,7 +7,8 @@
 #include "sentry/fs/byteq.h"
 #include "sentry/vfs/file.h"
 
-#define PIPE_MAX_SIZE MIB(1) /* fs.pipe-max-size */
+#define PIPE_MAX_SIZE MIB(1)   /* fs.pipe-max-size */
+#define PIPE_SIZE_LIMIT GIB(2) /* with CAP_SYS_RESOURCE */
 
 struct pipe {
 	struct byteq bytes; /* a chunk for each slot in use */
@@ -18,6 +19,15 @@ struct pipe {
 	/* Held while a splice yields, to keep the bytes or the room that it has found. */
 	struct mutex reading, writing;
 };
+
+/* An open file's hold on a pipe, which lasts as long as it has one. */
+struct pipe_end {
+	struct pipe *pipe;
+	uint64_t quiet_until; /* no POLLHUP while the pipe's `write_opens` is this */
+};
+
+/* Makes `f` an end of the pipe on its inode, which the first end brings into being. */
+MUST_USE int pipe_attach(struct file *f);
 
 /* The read end, then the write end. `flags` may be O_NONBLOCK and O_DIRECT. */
 MUST_USE int pipe_create(unsigned flags, const struct cred *cred, struct file *ret[2]);

@@ -6,6 +6,7 @@
 #include "sentry/fs/store.h"
 #include "sentry/host/fd.h"
 #include "sentry/kernel/task.h"
+#include "sentry/snapshot/object.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 #include "sentry/vfs/cred.h"
@@ -94,6 +95,16 @@ static int shared_punch(struct mappable *m, uint64_t offset, uint64_t length)
 				      (off_t)length));
 }
 
+int shared_memory_fd(struct mappable *m)
+{
+	return memory_of(m)->file->fd;
+}
+
+static void shared_save(struct saver *s, struct mappable *m)
+{
+	save_ref(s, &shared_memory_object, m);
+}
+
 static const struct mappable_ops shared_memory_ops = {
 	.get = shared_get,
 	.put = shared_put,
@@ -101,6 +112,7 @@ static const struct mappable_ops shared_memory_ops = {
 	.identify = shared_identify,
 	.name = shared_name,
 	.punch = shared_punch,
+	.save = shared_save,
 };
 
 int shared_memory_create(uint64_t size, struct mappable **ret)

@@ -22,6 +22,8 @@ MUST_USE int shared_memory_create(uint64_t size, struct mappable **ret);
  */
 MUST_USE int shared_memory_grant(struct mappable *m, bool writable, struct map_grant *ret);
 uint64_t shared_memory_resident(struct mappable *m);
+int shared_memory_fd(struct mappable *m); /* borrowed */
+extern const struct object_type shared_memory_object;
 
 /* mincore(), for a range of whole pages. Yields. */
 MUST_USE int memory_report_residency(struct task *t, struct grange range, gptr vector);

@@ -5,8 +5,11 @@
 
 #include "sentry/kernel/clone.h"
 #include "sentry/kernel/copy.h"
+#include "sentry/kernel/objects.h"
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/cred_object.h"
 #include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/objects.h"
 
 #define ABI_NS_GET_PID_FROM_PIDNS _IOR(NSIO, 6, int)
 #define ABI_NS_GET_TGID_FROM_PIDNS _IOR(NSIO, 7, int)
@@ -149,7 +152,10 @@ static long nsfs_ioctl(struct file *f, struct task *t, unsigned request, gptr ar
 	}
 }
 
-static const struct file_ops nsfs_file_ops = { .ioctl = nsfs_ioctl };
+static const struct file_ops nsfs_file_ops = {
+	.ioctl = nsfs_ioctl,
+	.object = &opened_file_object,
+};
 
 static int ns_inode_open(struct file *f)
 {
@@ -165,9 +171,17 @@ static void ns_inode_destroy(struct inode *inode)
 	heap_free(node);
 }
 
+extern const struct object_type ns_inode_object;
+
+static const struct object_type *ns_inode_type(struct inode *inode)
+{
+	return &ns_inode_object;
+}
+
 static const struct inode_ops ns_inode_ops = {
 	.open = ns_inode_open,
 	.destroy = ns_inode_destroy,
+	.object = ns_inode_type,
 };
 
 struct any_ns nsfs_namespace(const struct file *f)
@@ -206,3 +220,39 @@ int nsfs_open(struct task *t, struct any_ns ns)
 	TRY(file_pseudo(&path, &nsfs_file_ops, NULL, O_RDONLY, &f));
 	return fd_add(t->files, f, true, task_rlimit(t, RLIMIT_NOFILE));
 }
+
+static const struct object_type *type_of_kind(enum ns_kind kind)
+{
+	static const struct object_type *const types[NS_KINDS] = {
+		[NS_USER] = &user_ns_object,
+		[NS_MOUNT] = &mount_ns_object,
+		[NS_PID] = &pid_ns_object,
+	};
+
+	return types[kind] ?: &namespace_object;
+}
+
+static int ns_inode_save(struct saver *s, void *inode)
+{
+	struct any_ns ns = CONTAINER_OF(inode, struct ns_inode, inode)->ns;
+
+	save_uint(s, ns.kind);
+	save_ref(s, type_of_kind(ns.kind), ns.object);
+	return 0;
+}
+
+static int ns_inode_load(struct loader *l, void **ret)
+{
+	struct any_ns ns = { (enum ns_kind)load_uint(l, NS_KINDS - 1) };
+	SCOPED(path) struct path path = { 0 };
+
+	ns.object = load_ref(l, type_of_kind(ns.kind));
+	TRY(load_status(l));
+	TRY(load_require(l, ns.kind < NS_PID || ((struct namespace *)ns.object)->kind == ns.kind,
+			 "a namespace is of another kind"));
+	TRY(nsfs_path(ns, &path));
+	*ret = inode_get(path_inode(&path));
+	return 0;
+}
+
+OBJECT_TYPE(ns_inode_object) = { "namespace_inode", &inode_object, ns_inode_save, ns_inode_load };

@@ -8,6 +8,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/objects.h"
 
 enum {
 	PIDFD_IOCTL_TYPE = 0xff,
@@ -112,11 +113,14 @@ static void pidfd_release(struct file *f)
 	pid_put(f->data);
 }
 
+extern const struct object_type pidfd_object;
+
 static const struct file_ops pidfd_ops = {
 	.poll = pidfd_poll,
 	.ioctl = pidfd_ioctl,
 	.fdinfo = pidfd_fdinfo,
 	.release = pidfd_release,
+	.object = &pidfd_object,
 };
 
 /* Descriptors for the same pid show the same inode number, which no other pid ever has. */
@@ -148,3 +152,29 @@ struct pid *pidfd_pid(const struct file *f)
 {
 	return f->ops == &pidfd_ops ? f->data : NULL;
 }
+
+static int pidfd_save(struct saver *s, void *f)
+{
+	if (!pid_ns_contains(saver_container(s)->pid_ns, pid_ns_of(pidfd_pid(f))))
+		return save_refuse(s, "a pidfd of a process in another container");
+	file_save_head(s, f);
+	save_pid(s, pidfd_pid(f));
+	return file_save_body(s, f);
+}
+
+static int pidfd_load(struct loader *l, void **ret)
+{
+	SCOPED(file) struct file *f = NULL;
+
+	TRY(file_load_pseudo(l, PSEUDO_PID, &f));
+	struct pid *pid = load_pid(l);
+
+	TRY(load_require(l, pid, "it names no process"));
+	f->ops = &pidfd_ops;
+	f->data = pid_get(pid);
+	f->waitq = &pid->exited;
+	*ret = MOVE(f);
+	return 0;
+}
+
+OBJECT_TYPE(pidfd_object) = PLAIN_FILE_OBJECT("pidfd", pidfd_save, pidfd_load);

@@ -4,25 +4,10 @@
 
 #include "sentry/host/system.h"
 #include "sentry/kernel/memory.h"
+#include "sentry/kernel/shm_private.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
-
-struct segment {
-	struct ipc_object object;
-	struct mappable *memory; /* NULL until it is first attached */
-	uint64_t size, attachments;
-	int32_t first_key;
-	int64_t atime, dtime;
-	struct pid *creator, *last_user;
-};
-
-struct attachment {
-	struct mappable mappable;
-	struct ref ref;
-	struct segment *segment;
-	bool writable;
-};
 
 static struct segment *segment_of(struct ipc_object *o)
 {
@@ -100,7 +85,7 @@ static int attachment_grant(struct mappable *m, const struct map_request *reques
 {
 	const struct attachment *a = attachment_of(m);
 
-	if (a->segment->object.removed)
+	if (a->segment->object.removed && !a->restored)
 		return -EIDRM;
 	return shared_memory_grant(a->segment->memory, a->writable, ret);
 }
@@ -140,6 +125,11 @@ static int attachment_punch(struct mappable *m, uint64_t offset, uint64_t length
 	return memory->ops->punch(memory, offset, length);
 }
 
+static void attachment_save(struct saver *s, struct mappable *m)
+{
+	save_ref(s, &shm_attachment_object, m);
+}
+
 static const struct mappable_ops attachment_ops = {
 	.get = attachment_get,
 	.put = attachment_put,
@@ -148,9 +138,10 @@ static const struct mappable_ops attachment_ops = {
 	.name = attachment_name,
 	.count = attachment_count,
 	.punch = attachment_punch,
+	.save = attachment_save,
 };
 
-static int attachment_create(struct segment *s, bool writable, struct mappable **ret)
+int shm_attachment_create(struct segment *s, bool writable, struct mappable **ret)
 {
 	if (!s->memory) {
 		TRY(shared_memory_create(mapped_size(s), &s->memory));
@@ -194,7 +185,7 @@ long shm_attach(struct task *t, int id, uint64_t address, int flags)
 	TRY(ipc_check_access(t, o,
 			     IPC_MAY_READ | (writable ? IPC_MAY_WRITE : 0) |
 				     (executable ? IPC_MAY_EXEC : 0)));
-	TRY(attachment_create(segment_of(o), writable, &attachment));
+	TRY(shm_attachment_create(segment_of(o), writable, &attachment));
 	call.file = attachment;
 	call.length = segment_of(o)->size;
 

@@ -7,6 +7,7 @@
 #include "sentry/kernel/internal.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/objects.h"
 
 static uint64_t *signals_of(const struct file *f)
 {
@@ -97,6 +98,8 @@ static void signalfd_release(struct file *f)
 	heap_free(f->data);
 }
 
+extern const struct object_type signalfd_object;
+
 static const struct file_ops signalfd_ops = {
 	.read = signalfd_read,
 	.poll = signalfd_poll,
@@ -105,6 +108,7 @@ static const struct file_ops signalfd_ops = {
 	.release = signalfd_release,
 	.empty_io = true,
 	.no_pread = true,
+	.object = &signalfd_object,
 };
 
 int signalfd_create(struct container *c, uint64_t signals, unsigned flags, struct file **ret)
@@ -128,3 +132,23 @@ int signalfd_change(struct file *f, uint64_t signals)
 	waitq_wake(f->waitq, POLLIN);
 	return 0;
 }
+
+static int signalfd_save(struct saver *s, void *f)
+{
+	file_save_head(s, f);
+	save_uint(s, *signals_of(f));
+	return file_save_body(s, f);
+}
+
+static int signalfd_load(struct loader *l, void **ret)
+{
+	SCOPED(file) struct file *f = NULL;
+
+	TRY(file_load_anonymous(l, &signalfd_ops, sizeof(uint64_t), &f));
+	*signals_of(f) = load_uint(l, UINT64_MAX) & ~SIGNALS_UNBLOCKABLE;
+	f->waitq = &loader_container(l)->signalled;
+	*ret = MOVE(f);
+	return 0;
+}
+
+OBJECT_TYPE(signalfd_object) = PLAIN_FILE_OBJECT("signalfd", signalfd_save, signalfd_load);

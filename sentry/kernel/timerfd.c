@@ -5,8 +5,10 @@
 
 #include "lib/writer.h"
 #include "sentry/kernel/copy.h"
+#include "sentry/kernel/ticker_object.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/objects.h"
 
 #define TFD_IOC_SET_TICKS _IOW('T', 0, uint64_t)
 
@@ -88,6 +90,8 @@ static void timerfd_release(struct file *f)
 	heap_free(timer);
 }
 
+extern const struct object_type timerfd_object;
+
 static const struct file_ops timerfd_ops = {
 	.read = timerfd_read,
 	.poll = timerfd_poll,
@@ -97,6 +101,7 @@ static const struct file_ops timerfd_ops = {
 	.release = timerfd_release,
 	.empty_io = true,
 	.no_pread = true,
+	.object = &timerfd_object,
 };
 
 int timerfd_open(int clock, unsigned flags, struct file **ret)
@@ -132,3 +137,39 @@ int timerfd_exchange(struct file *f, const struct timer_setting *setting, int fl
 	ticker_catch_up(&timer->ticker);
 	return 0;
 }
+
+static const struct field timerfd_fields[] = {
+	FIELD(struct timerfd, ticks),
+	FIELD(struct timerfd, flags),
+	{ 0 },
+};
+
+static int timerfd_save(struct saver *s, void *f)
+{
+	const struct timerfd *timer = ((struct file *)f)->data;
+
+	file_save_head(s, f);
+	save_fields(s, timer, timerfd_fields);
+	save_ticker(s, &timer->ticker);
+	return file_save_body(s, f);
+}
+
+static int timerfd_load(struct loader *l, void **ret)
+{
+	SCOPED(file) struct file *f = NULL;
+
+	TRY(file_load_anonymous(l, &timerfd_ops, sizeof(struct timerfd), &f));
+	struct timerfd *timer = f->data;
+
+	f->waitq = &timer->waitq;
+	load_fields(l, timer, timerfd_fields);
+	timer->ticker.expire = timerfd_expire;
+	TRY(load_ticker(l, &timer->ticker));
+	TRY(load_require(l, !timer->ticker.clock.pid, "it counts processor time"));
+	/* It may expire before its watches are back, or may have while they were saved. */
+	f->renewed = timer->ticks || timer->ticker.expiry;
+	*ret = MOVE(f);
+	return 0;
+}
+
+OBJECT_TYPE(timerfd_object) = PLAIN_FILE_OBJECT("timerfd", timerfd_save, timerfd_load);

@@ -193,7 +193,7 @@ static void dialled_close(struct socket *s)
 	s->ops->close(s);
 }
 
-static const struct socket_ops *own_ops(const struct socket *s)
+const struct socket_ops *dialled_own_ops(const struct socket *s)
 {
 	return s->dialled->own;
 }
@@ -201,22 +201,22 @@ static const struct socket_ops *own_ops(const struct socket *s)
 static int dialled_get_option(struct socket *s, struct option *o)
 {
 	state_of(s);
-	if (o->level == SOL_SOCKET && (o->name == SO_ERROR || !own_ops(s)->all_options))
+	if (o->level == SOL_SOCKET && (o->name == SO_ERROR || !dialled_own_ops(s)->all_options))
 		return socket_get_common(s, o);
-	return own_ops(s)->get_option(s, o);
+	return dialled_own_ops(s)->get_option(s, o);
 }
 
 static int dialled_set_option(struct socket *s, const struct option *o)
 {
-	if (o->level == SOL_SOCKET && !own_ops(s)->all_options)
+	if (o->level == SOL_SOCKET && !dialled_own_ops(s)->all_options)
 		return socket_set_common(s, o);
-	return own_ops(s)->set_option(s, o);
+	return dialled_own_ops(s)->set_option(s, o);
 }
 
 static int dialled_count(struct socket *s, unsigned request)
 {
 	if (state_of(s) != DIAL_OPEN || request == SIOCATMARK)
-		return own_ops(s)->count(s, request);
+		return dialled_own_ops(s)->count(s, request);
 	return host_socket_count(s->dialled->watch.fd, request);
 }
 

@@ -9,3 +9,6 @@
 
 /* As the `connect` op, for a socket that is not connected. Yields. */
 MUST_USE int dialled_connect(struct socket *s, const struct address *address);
+
+/* Those that it had before. */
+const struct socket_ops *dialled_own_ops(const struct socket *s);

@@ -307,3 +307,8 @@ int hosted_create(struct network *net, int family, int type, int protocol, struc
 	(*ret)->protocol = request.value;
 	return 0;
 }
+
+bool socket_is_hosted(const struct socket *s)
+{
+	return (s->dialled ? dialled_own_ops(s) : s->ops) == &hosted_ops;
+}

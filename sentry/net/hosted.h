@@ -35,3 +35,5 @@ MUST_USE int socket_watch_host(struct socket *s, struct host_watch *w);
 
 int hosted_get_option(struct socket *s, struct option *o);
 int hosted_set_option(struct socket *s, const struct option *o);
+
+bool socket_is_hosted(const struct socket *s);

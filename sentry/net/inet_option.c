@@ -1,6 +1,7 @@
 /* The options of IPv4 and IPv6. Those about routes and fragments are kept but change nothing here.
  */
 #include "sentry/net/inet.h"
+#include "sentry/net/objects.h"
 #include "sentry/net/option.h"
 
 enum {
@@ -26,7 +27,7 @@ const struct inet_options inet_default_options = {
 		level, name, offsetof(struct inet_socket, options.field), __VA_ARGS__              \
 	}
 
-static const struct option_row rows[] = {
+const struct option_row inet_option_rows[] = {
 	ROW(SOL_IP, IP_TTL, ttl, false, 1, UINT8_MAX, DEFAULT_HOPS),
 	ROW(SOL_IP, IP_TOS, tos, false, INT32_MIN, INT32_MAX),
 	ROW(SOL_IP, IP_MULTICAST_TTL, multicast_ttl, false, 0, UINT8_MAX, 1),
@@ -83,7 +84,7 @@ int inet_get_option(struct socket *s, struct option *o)
 	}
 	if (is_option(o, SOL_IP, IP_OPTIONS))
 		return option_out(o, "", 0);
-	return option_row_get(option_find(rows, o), s, o);
+	return option_row_get(option_find(inet_option_rows, o), s, o);
 }
 
 int inet_set_option(struct socket *s, const struct option *o)
@@ -96,7 +97,7 @@ int inet_set_option(struct socket *s, const struct option *o)
 		return -EINVAL;
 	if (is_option(o, SOL_IP, IP_OPTIONS) && !o->len)
 		return 0;
-	TRY(option_row_set(option_find(rows, o), s, o));
+	TRY(option_row_set(option_find(inet_option_rows, o), s, o));
 	inet->options.tos &= s->type == SOCK_STREAM ? UINT8_MAX & ~ECN_BITS : UINT8_MAX;
 	return 0;
 }

@@ -172,6 +172,6 @@ void message_give_pidfd(struct message *m, struct pid *pid)
 		m->result_flags |= MSG_CTRUNC;
 		return;
 	}
-	fd = pidfd_create(pid, 0, &f) ?: give_file(task_current(), f, true);
+	fd = (pid ? pidfd_create(pid, 0, &f) : -ESRCH) ?: give_file(task_current(), f, true);
 	CONTROL_PUT(m, SOL_SOCKET, ABI_SCM_PIDFD, &fd);
 }

@@ -4,6 +4,7 @@
 
 #include "lib/log.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/objects.h"
 #include "sentry/net/option.h"
 #include "sentry/sync/heap.h"
 
@@ -308,7 +309,7 @@ static void netlink_close(struct socket *s)
 		SOL_NETLINK, name, offsetof(struct netlink_socket, field), true                    \
 	}
 
-static const struct option_row rows[] = {
+const struct option_row netlink_option_rows[] = {
 	ROW(NETLINK_PKTINFO, want_info),      ROW(NETLINK_CAP_ACK, short_acks),
 	ROW(NETLINK_EXT_ACK, extended_acks),  ROW(NETLINK_GET_STRICT_CHK, strict),
 	ROW(NETLINK_NO_ENOBUFS, no_overruns), { 0 },
@@ -316,7 +317,7 @@ static const struct option_row rows[] = {
 
 static int netlink_get_option(struct socket *s, struct option *o)
 {
-	return option_row_get(option_find(rows, o), s, o);
+	return option_row_get(option_find(netlink_option_rows, o), s, o);
 }
 
 static int netlink_set_option(struct socket *socket, const struct option *o)
@@ -326,7 +327,7 @@ static int netlink_set_option(struct socket *socket, const struct option *o)
 
 	if (o->level != SOL_NETLINK ||
 	    (o->name != NETLINK_ADD_MEMBERSHIP && o->name != NETLINK_DROP_MEMBERSHIP))
-		return option_row_set(option_find(rows, o), socket, o);
+		return option_row_set(option_find(netlink_option_rows, o), socket, o);
 	TRY(option_int_in(o, &group));
 	if (group < 1 || group > RTNLGRP_MAX)
 		return -EINVAL;

@@ -21,6 +21,8 @@ enum {
 	LOOPBACK_QUEUE = 1000,
 
 	SOCKET_BUFFER_DEFAULT = 212992, /* and the most that may be asked for */
+	SEND_BUFFER_MIN = 4608,
+	RECEIVE_BUFFER_MIN = 2304,
 	DEFAULT_HOPS = 64,
 };
 

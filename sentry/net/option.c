@@ -7,11 +7,10 @@
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/pidfd.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/objects.h"
 #include "sentry/vfs/fdtable.h"
 
 enum {
-	SEND_BUFFER_MIN = 4608,
-	RECEIVE_BUFFER_MIN = 2304,
 	FORCED_BUFFER_MAX = INT_MAX / 2,
 	UNPRIVILEGED_PRIORITY_MAX = 6,
 };
@@ -81,7 +80,7 @@ int option_row_set(const struct option_row *row, struct socket *s, const struct 
 	}
 
 /* set_special() comes first, and takes the setting of some of these. */
-static const struct option_row common_rows[] = {
+const struct option_row common_option_rows[] = {
 	ROW(SO_REUSEADDR, reuse_address, true),
 	ROW(SO_REUSEPORT, reuse_port, true),
 	ROW(SO_BROADCAST, broadcast, true),
@@ -210,7 +209,7 @@ int socket_get_common(struct socket *s, struct option *o)
 	case SO_COOKIE:
 		return option_out(o, &s->file->inode->attr.ino, sizeof(uint64_t));
 	default:
-		return option_row_get(option_find(common_rows, o), s, o);
+		return option_row_get(option_find(common_option_rows, o), s, o);
 	}
 }
 
@@ -313,7 +312,8 @@ int socket_set_common(struct socket *s, const struct option *o)
 
 	int result = set_special(s, o, value);
 
-	return result == -ENOPROTOOPT ? option_row_set(option_find(common_rows, o), s, o) : result;
+	return result == -ENOPROTOOPT ? option_row_set(option_find(common_option_rows, o), s, o)
+				      : result;
 }
 
 static bool is_common(const struct socket *s, const struct option *o)

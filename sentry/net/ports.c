@@ -137,7 +137,7 @@ struct inet_socket *inet_find_open(struct network *net, enum transport transport
 	for (; s && !s->remote.port; s = next_on(s)) {
 		bool is_open = transport == TRANSPORT_TCP ? s->socket.listening : !s->connected;
 
-		if (is_open && preference(s, to, from) > highest) {
+		if (is_open && s->socket.file && preference(s, to, from) > highest) {
 			highest = preference(s, to, from);
 			best = s;
 		}

@@ -54,6 +54,18 @@ struct rights *rights_copy(const struct rights *r)
 	return copy;
 }
 
+void rights_board(struct rights *r, size_t *count)
+{
+	r->in_flight = count;
+	*r->in_flight += r->count;
+	for (size_t i = 0; i < r->count; i++) {
+		struct unix_socket *u = unix_of_file(r->files[i]);
+
+		if (u && !u->flights++)
+			LIST_INSERT_HEAD(&sockets_in_flight, u, in_flight);
+	}
+}
+
 int rights_take_off(struct rights *r, struct task *sender)
 {
 	struct container *c = sender->container;
@@ -64,14 +76,7 @@ int rights_take_off(struct rights *r, struct task *sender)
 		rights_collect_soon();
 		return -ETOOMANYREFS;
 	}
-	r->in_flight = &c->files_in_flight;
-	*r->in_flight += r->count;
-	for (size_t i = 0; i < r->count; i++) {
-		struct unix_socket *u = unix_of_file(r->files[i]);
-
-		if (u && !u->flights++)
-			LIST_INSERT_HEAD(&sockets_in_flight, u, in_flight);
-	}
+	rights_board(r, &c->files_in_flight);
 	return 0;
 }
 

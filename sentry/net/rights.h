@@ -28,6 +28,7 @@ MUST_USE struct rights *rights_copy(const struct rights *r);
 /* Before they are queued, and when they leave the queue. -ETOOMANYREFS beyond RLIMIT_NOFILE. */
 MUST_USE int rights_take_off(struct rights *r, struct task *sender);
 void rights_land(struct rights *r);
+void rights_board(struct rights *r, size_t *count); /* rights_take_off(), with no limit */
 
 /* Accepts NULL. Closing one socket may free the rights in its queue, to any depth. */
 void rights_free(struct rights *r);

@@ -7,6 +7,7 @@
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/hosted.h"
+#include "sentry/net/objects.h"
 #include "sentry/sync/heap.h"
 
 static const struct socket_options default_options = {
@@ -147,7 +148,7 @@ static void socket_release(struct file *f)
 	socket_close(f->data);
 }
 
-static const struct file_ops socket_file_ops = {
+const struct file_ops socket_file_ops = {
 	.read = socket_read,
 	.write = socket_write,
 	.poll = socket_poll,
@@ -155,6 +156,7 @@ static const struct file_ops socket_file_ops = {
 	.ioctl = socket_ioctl,
 	.release = socket_release,
 	.empty_io = true,
+	.object = &socket_file_object,
 };
 
 struct socket *socket_of(const struct file *f)
@@ -193,12 +195,13 @@ static int give_file(struct socket *s, unsigned flags, struct file **ret)
 		return result;
 	}
 	s->uid = cred->fsuid;
+	s->opener = task_current()->container;
 	s->file = *ret;
 	s->file->waitq = &s->waitq;
 	return 0;
 }
 
-static int create(struct network *net, int family, int type, int protocol, struct socket **ret)
+int socket_create(struct network *net, int family, int type, int protocol, struct socket **ret)
 {
 	switch (family) {
 	case AF_UNIX:
@@ -230,7 +233,7 @@ int socket_open(struct task *t, int family, int type, int protocol, unsigned fla
 	if (family == AF_UNIX && type == SOCK_RAW)
 		type = SOCK_DGRAM;
 	TRY(network_of(t->container, t->ns->net, &net));
-	TRY(create(net, family, type, protocol, &s));
+	TRY(socket_create(net, family, type, protocol, &s));
 	s->family = family;
 	s->type = type;
 	return give_file(s, flags, ret);

@@ -70,6 +70,8 @@ struct socket {
 	struct file *file; /* borrowed; NULL before accept() and once closed */
 	struct waitq waitq;
 	bool listening, closed;
+	bool unclaimed, renewed;        /* see objects.h, and `renewed` in a file */
+	const struct container *opener; /* only compared; NULL before accept() */
 	unsigned shutdown;
 	int error; /* a positive errno that is waiting to be reported */
 	uid_t uid;
@@ -125,6 +127,10 @@ MUST_USE int socket_take_error(struct socket *s);
 
 /* The poll bits that follow from the error and from shutting down. */
 uint32_t socket_poll_state(const struct socket *s);
+
+/* The kind that this namespace has for the family. Yields. */
+MUST_USE int socket_create(struct network *net, int family, int type, int protocol,
+			   struct socket **ret);
 
 /* Each family's socket(2), which leaves `family` and `type` to the caller. */
 MUST_USE int unix_create(struct network *net, int type, int protocol, struct socket **ret);

@@ -70,6 +70,7 @@ void tcp_reset(struct tcp_socket *s);
 
 /* Lets `s`, which may be NULL, read what its peer held back under TCP_CORK or MSG_MORE. */
 void tcp_uncork(struct tcp_socket *s);
+void tcp_hold_back(struct tcp_socket *s, size_t len); /* of its queue, for a short time */
 
 ssize_t tcp_send(struct socket *s, struct message *m);
 ssize_t tcp_receive(struct socket *s, struct message *m);

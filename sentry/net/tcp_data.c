@@ -38,7 +38,7 @@ static void cork_fire(struct timer *timer)
 	tcp_uncork(CONTAINER_OF(timer, struct tcp_socket, cork_timer));
 }
 
-static void hold_back(struct tcp_socket *s, size_t len)
+void tcp_hold_back(struct tcp_socket *s, size_t len)
 {
 	s->corked += len;
 	s->cork_timer.fire = cork_fire;
@@ -78,7 +78,7 @@ static int deliver(struct tcp_socket *s, struct message *m, size_t len)
 	loopback_count(s->inet.socket.net, len);
 	TRY(byteq_append(&s->peer->queue, m->io->at, len));
 	if (corked && !urgent && s->peer->corked + len < TCP_LOOPBACK_SEGMENT && has_much_room(s)) {
-		hold_back(s->peer, len);
+		tcp_hold_back(s->peer, len);
 		return 0;
 	}
 	tcp_uncork(s->peer);

@@ -1,6 +1,7 @@
 /* TCP's options. Nothing is lost or delayed here, so those that deal with that are only kept. */
 #include <limits.h>
 
+#include "sentry/net/objects.h"
 #include "sentry/net/option.h"
 #include "sentry/net/tcp.h"
 
@@ -28,7 +29,7 @@ const struct tcp_options tcp_default_options = {
 		SOL_TCP, name, offsetof(struct tcp_socket, options.field), __VA_ARGS__             \
 	}
 
-static const struct option_row rows[] = {
+const struct option_row tcp_option_rows[] = {
 	ROW(TCP_NODELAY, no_delay, true),
 	ROW(TCP_CORK, cork, true),
 	ROW(TCP_QUICKACK, quick_ack, true),
@@ -86,7 +87,7 @@ int tcp_get_option(struct socket *s, struct option *o)
 	case TCP_CONGESTION:
 		return option_out(o, congestion, sizeof(congestion));
 	default:
-		return option_row_get(option_find(rows, o), s, o);
+		return option_row_get(option_find(tcp_option_rows, o), s, o);
 	}
 }
 
@@ -108,7 +109,7 @@ int tcp_set_option(struct socket *socket, const struct option *o)
 		return inet_set_option(socket, o);
 	if (o->name == TCP_CONGESTION)
 		return set_congestion(o);
-	TRY(option_row_set(option_find(rows, o), socket, o));
+	TRY(option_row_set(option_find(tcp_option_rows, o), socket, o));
 	if ((o->name == TCP_CORK && !s->options.cork) ||
 	    (o->name == TCP_NODELAY && s->options.no_delay))
 		tcp_uncork(s->peer);

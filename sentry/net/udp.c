@@ -10,8 +10,10 @@
 #include <linux/errqueue.h>
 
 #include "sentry/net/inet.h"
+#include "sentry/net/objects.h"
 #include "sentry/net/option.h"
 #include "sentry/net/outlet.h"
+#include "sentry/net/udp.h"
 #include "sentry/sync/heap.h"
 
 enum {
@@ -21,19 +23,6 @@ enum {
 	UDPLITE_SEND_COVERAGE = 10,
 	UDPLITE_RECEIVE_COVERAGE = 11,
 };
-
-struct udp_socket {
-	struct inet_socket inet;
-	struct packet_queue queue, errors;
-	struct packet *corked; /* the start of a datagram */
-	int cork, send_coverage, receive_coverage;
-	uint32_t drops;
-};
-
-static struct udp_socket *udp_of(struct socket *s)
-{
-	return CONTAINER_OF(s, struct udp_socket, inet.socket);
-}
 
 /* An IPv6 socket may also name its peer in the form of IPv4. */
 static int parse_peer(const struct inet_socket *s, const struct address *address,
@@ -432,7 +421,7 @@ static void udp_close(struct socket *socket)
 	}
 
 /* Nothing is corrupted here, so what a checksum covers makes no difference. */
-static const struct option_row rows[] = {
+const struct option_row udp_option_rows[] = {
 	ROW(SOL_UDP, UDP_CORK, cork, true),
 	ROW(IPPROTO_UDPLITE, UDPLITE_SEND_COVERAGE, send_coverage, false, 0, UINT16_MAX),
 	ROW(IPPROTO_UDPLITE, UDPLITE_RECEIVE_COVERAGE, receive_coverage, false, 0, UINT16_MAX),
@@ -446,7 +435,7 @@ static bool is_own_level(const struct socket *s, const struct option *o)
 
 static int udp_get_option(struct socket *s, struct option *o)
 {
-	return is_own_level(s, o) ? option_row_get(option_find(rows, o), s, o)
+	return is_own_level(s, o) ? option_row_get(option_find(udp_option_rows, o), s, o)
 				  : inet_get_option(s, o);
 }
 
@@ -456,7 +445,7 @@ static int udp_set_option(struct socket *socket, const struct option *o)
 
 	if (!is_own_level(socket, o))
 		return inet_set_option(socket, o);
-	TRY(option_row_set(option_find(rows, o), socket, o));
+	TRY(option_row_set(option_find(udp_option_rows, o), socket, o));
 	if (o->name == UDP_CORK && !s->cork && s->corked)
 		IGNORE(transmit(s, MOVE(s->corked)));
 	return 0;

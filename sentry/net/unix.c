@@ -38,7 +38,7 @@ static void name_put(struct unix_name *name)
 DEFINE_DROP(unix_name, name_put)
 
 /* The bytes are followed by a NUL, which only a path counts in its length. */
-static int name_create(const char *bytes, size_t len, struct unix_name **ret)
+int unix_name_create(const char *bytes, size_t len, struct unix_name **ret)
 {
 	struct unix_name *name = heap_alloc(sizeof(*name) + len + 1);
 
@@ -56,7 +56,7 @@ static int name_parse(const struct address *address, struct unix_name **ret)
 	if (address->len <= NAME_OFFSET || address->len > sizeof(address->un) ||
 	    address->family != AF_UNIX)
 		return -EINVAL;
-	return name_create(address->un.sun_path, address->len - NAME_OFFSET, ret);
+	return unix_name_create(address->un.sun_path, address->len - NAME_OFFSET, ret);
 }
 
 void unix_address(const struct unix_socket *u, struct address *ret)
@@ -92,7 +92,7 @@ static int bind_automatic(struct unix_socket *u)
 
 		snprintf(text + 1, sizeof(text) - 1, "%05x",
 			 u->socket.net->next_port++ % AUTOMATIC_NAMES);
-		TRY(name_create(text, AUTOMATIC_NAME_LEN, &name));
+		TRY(unix_name_create(text, AUTOMATIC_NAME_LEN, &name));
 		IGNORE(bind_abstract(u, name));
 	}
 	return u->name ? 0 : -ENOSPC;
@@ -121,6 +121,19 @@ static int bind_path(struct unix_socket *u, struct task *t, struct unix_name *na
 	u->name = name;
 	u->path = path_move(&path);
 	inode_common(path_inode(&u->path))->attached = u;
+	return 0;
+}
+
+int unix_rebind(struct unix_socket *u, const struct path *path)
+{
+	struct inode *inode = path->dentry ? inode_common(path_inode(path)) : NULL;
+
+	if (inode ? inode->attached : RB_INSERT(abstract_names, &u->socket.net->abstract, u))
+		return -EADDRINUSE;
+	u->in_abstract = !inode;
+	u->path = path_get(path);
+	if (inode)
+		inode->attached = u;
 	return 0;
 }
 

@@ -48,6 +48,10 @@ MUST_USE int unix_find(struct unix_socket *u, const struct address *address, str
 /* A socket that passes credentials takes a name before it connects or sends. */
 MUST_USE int unix_name_if_needed(struct unix_socket *u);
 
+/* For a restore: a name; and binding to the one that it has, at `path` unless that is no path. */
+MUST_USE int unix_name_create(const char *bytes, size_t len, struct unix_name **ret);
+MUST_USE int unix_rebind(struct unix_socket *u, const struct path *path);
+
 void unix_address(const struct unix_socket *u, struct address *ret);
 void unix_set_peer(struct unix_socket *u, struct unix_socket *peer);
 

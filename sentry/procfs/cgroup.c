@@ -2,6 +2,7 @@
 #include <linux/magic.h>
 
 #include "sentry/kernel/system.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/procfs/tables.h"
 
@@ -132,4 +133,5 @@ const struct fs_type cgroupfs_type = {
 	.magic = CGROUP2_SUPER_MAGIC,
 	.flags = FS_NO_CACHE | FS_USER_NS | FS_NO_DEVICES,
 	.create = cgroupfs_create,
+	.object = &tree_object,
 };

@@ -3,6 +3,7 @@
 
 #include "sentry/fs/epoll.h"
 #include "sentry/mm/mm.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/procfs/tables.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/context.h"
@@ -142,28 +143,61 @@ static void mounts_release(struct file *f)
 	text_file_release(f);
 }
 
-static int mounts_open(const struct view *v, struct file *f)
+static const struct file_ops mounts_file_ops = {
+	.read = text_file_read,
+	.poll = mounts_poll,
+	.seek = text_file_seek,
+	.release = mounts_release,
+	.object = &tree_file_object,
+};
+
+static int mounts_attach(struct file *f, struct mount_ns *ns)
 {
-	static const struct file_ops ops = {
-		.read = text_file_read,
-		.poll = mounts_poll,
-		.seek = text_file_seek,
-		.release = mounts_release,
-	};
-
-	if (!v->task->ns)
-		return -EINVAL;
-
 	struct mounts_file *m = NEW(struct mounts_file);
 
 	if (!m)
 		return -ENOMEM;
-	m->ns = mount_ns_get(v->task->ns->mount);
+	m->ns = mount_ns_get(ns);
 	m->changes = m->ns->changes;
-	f->ops = &ops;
+	f->ops = &mounts_file_ops;
 	f->data = m;
 	f->waitq = &m->ns->changed;
 	return 0;
 }
 
-const struct node_ops mounts_ops = { .open = mounts_open };
+static int mounts_open(const struct view *v, struct file *f)
+{
+	return v->task->ns ? mounts_attach(f, v->task->ns->mount) : -EINVAL;
+}
+
+static void mounts_save(struct saver *s, const struct file *f)
+{
+	const struct mounts_file *m = f->data;
+
+	save_ref(s, &mount_ns_object, m->ns);
+	save_uint(s, m->changes != m->ns->changes);
+}
+
+/* Until `finish`, `changes` says whether there is news: loading a namespace changes it too. */
+static int mounts_reopen(struct loader *l, struct file *f)
+{
+	struct mount_ns *ns = load_ref(l, &mount_ns_object);
+
+	TRY(load_status(l) ?: mounts_attach(f, ns));
+	((struct mounts_file *)f->data)->changes = load_bool(l);
+	return 0;
+}
+
+static void mounts_finish(struct file *f)
+{
+	struct mounts_file *m = f->data;
+
+	m->changes = m->ns->changes - m->changes;
+}
+
+const struct node_ops mounts_ops = {
+	.open = mounts_open,
+	.reopen = mounts_reopen,
+	.save = mounts_save,
+	.finish = mounts_finish,
+};

@@ -7,6 +7,7 @@
 #include "sentry/kernel/copy.h"
 #include "sentry/mm/mm.h"
 #include "sentry/procfs/inode.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/procfs/tables.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
@@ -166,19 +167,25 @@ static long maps_ioctl(struct file *f, struct task *t, unsigned request, gptr ar
 	return copy_out(t, arg, &q, MIN(q.size, sizeof(q)));
 }
 
+static const struct file_ops maps_file_ops = {
+	.read = text_file_read,
+	.seek = text_file_seek,
+	.ioctl = maps_ioctl,
+	.release = text_file_release,
+	.object = &tree_file_object,
+};
+
 static int maps_open(const struct view *v, struct file *f)
 {
-	static const struct file_ops ops = {
-		.read = text_file_read,
-		.seek = text_file_seek,
-		.ioctl = maps_ioctl,
-		.release = text_file_release,
-	};
-
-	return text_file_open(f, &ops);
+	return text_file_open(f, &maps_file_ops);
 }
 
-const struct node_ops maps_ops = { .open = maps_open };
+static int maps_reopen(struct loader *l, struct file *f)
+{
+	return maps_open(NULL, f);
+}
+
+const struct node_ops maps_ops = { .open = maps_open, .reopen = maps_reopen };
 
 /* Yields. */
 static int pagemap_open_for(const struct task *t)
@@ -326,6 +333,23 @@ int show_smaps_rollup(const struct view *v, struct writer *w)
 	return 0;
 }
 
+/* A restored file has no descriptor at first, since its process had no stub yet. */
+static int pagemap_prepare(struct file *f)
+{
+	SCOPED(view) struct view v = { 0 };
+
+	if ((intptr_t)f->data >= 0)
+		return 0;
+	TRY(view_of(f->inode, &v));
+	int fd = TRY(pagemap_open_for(v.task));
+
+	if ((intptr_t)f->data >= 0)
+		host_close(fd);
+	else
+		f->data = (void *)(intptr_t)fd;
+	return 0;
+}
+
 static ssize_t pagemap_read(struct file *f, struct io *dst)
 {
 	uint64_t entries[PAGEMAP_BATCH] __attribute__((uninitialized));
@@ -334,6 +358,7 @@ static ssize_t pagemap_read(struct file *f, struct io *dst)
 
 	if (dst->pos % sizeof(*entries) || dst->left % sizeof(*entries))
 		return -EINVAL;
+	TRY(pagemap_prepare(f));
 	for (uint64_t page; dst->left && (page = dst->pos / sizeof(*entries)) < end;) {
 		ssize_t count =
 			pagemap_fetch((int)(intptr_t)f->data, page,
@@ -350,20 +375,28 @@ static ssize_t pagemap_read(struct file *f, struct io *dst)
 
 static void pagemap_release(struct file *f)
 {
-	host_close((int)(intptr_t)f->data);
+	host_fd_drop(&(int){ (int)(intptr_t)f->data });
 }
+
+static const struct file_ops pagemap_file_ops = {
+	.read = pagemap_read,
+	.seek = text_file_seek,
+	.release = pagemap_release,
+	.object = &tree_file_object,
+};
 
 static int pagemap_open(const struct view *v, struct file *f)
 {
-	static const struct file_ops ops = {
-		.read = pagemap_read,
-		.seek = text_file_seek,
-		.release = pagemap_release,
-	};
-
 	f->data = (void *)(intptr_t)TRY(pagemap_open_for(v->task));
-	f->ops = &ops;
+	f->ops = &pagemap_file_ops;
 	return 0;
 }
 
-const struct node_ops pagemap_ops = { .open = pagemap_open };
+static int pagemap_reopen(struct loader *l, struct file *f)
+{
+	f->data = (void *)(intptr_t)-1;
+	f->ops = &pagemap_file_ops;
+	return 0;
+}
+
+const struct node_ops pagemap_ops = { .open = pagemap_open, .reopen = pagemap_reopen };

@@ -3,6 +3,8 @@
 
 #include "sentry/kernel/copy.h"
 #include "sentry/mm/mm.h"
+#include "sentry/procfs/inode.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/procfs/tables.h"
 
 /* The guest can move the bounds of its arguments anywhere. */
@@ -73,34 +75,70 @@ static ssize_t mem_moved(struct io *io, size_t len)
 
 static ssize_t mem_read(struct file *f, struct io *dst)
 {
+	if (!f->data)
+		return -EIO;
 	return mem_moved(dst, copy_from_mm(f->data, dst->at, GPTR(dst->pos), dst->left, true));
 }
 
 static ssize_t mem_write(struct file *f, struct io *src)
 {
+	if (!f->data)
+		return -EIO;
 	return mem_moved(src, copy_to_mm(f->data, GPTR(src->pos), src->at, src->left, true));
 }
 
 static void mem_release(struct file *f)
 {
-	mm_put(f->data);
+	if (f->data)
+		mm_put(f->data);
 }
+
+static const struct file_ops mem_file_ops = {
+	.read = mem_read,
+	.write = mem_write,
+	.seek = text_file_seek,
+	.release = mem_release,
+	.object = &tree_file_object,
+};
 
 /* The file stays with the address space that it was opened on, and does not follow an execve(). */
 static int mem_open(const struct view *v, struct file *f)
 {
-	static const struct file_ops ops = {
-		.read = mem_read,
-		.write = mem_write,
-		.seek = text_file_seek,
-		.release = mem_release,
-	};
-
 	if (!v->task->mm)
 		return -ESRCH;
-	f->ops = &ops;
+	f->ops = &mem_file_ops;
 	f->data = mm_get(v->task->mm);
 	return 0;
 }
 
-const struct node_ops mem_ops = { .open = mem_open };
+static struct mm *present_mm(const struct file *f)
+{
+	const struct task *t = CONTAINER_OF(f->inode, struct tree_inode, inode)->pid->task;
+
+	return t ? t->mm : NULL;
+}
+
+/* One whose address space has gone comes back with none: it does not get to the next. */
+static void mem_save(struct saver *s, const struct file *f)
+{
+	save_uint(s, f->data && f->data == present_mm(f));
+}
+
+static int mem_reopen(struct loader *l, struct file *f)
+{
+	f->ops = &mem_file_ops;
+	f->renewed = load_bool(l);
+	return 0;
+}
+
+static void mem_finish(struct file *f)
+{
+	f->data = f->renewed && present_mm(f) ? mm_get(present_mm(f)) : NULL;
+}
+
+const struct node_ops mem_ops = {
+	.open = mem_open,
+	.reopen = mem_reopen,
+	.save = mem_save,
+	.finish = mem_finish,
+};

@@ -8,6 +8,7 @@
 #include "sentry/kernel/ipc/sem.h"
 #include "sentry/kernel/shm.h"
 #include "sentry/kernel/system.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/procfs/tables.h"
 #include "sentry/sync/clock.h"
@@ -320,4 +321,5 @@ const struct fs_type procfs_type = {
 	.magic = PROC_SUPER_MAGIC,
 	.flags = FS_NO_CACHE | FS_USER_NS | FS_NO_DEVICES,
 	.create = procfs_create,
+	.object = &tree_object,
 };

@@ -3,6 +3,7 @@
 
 #include "sentry/arch/cpuid.h"
 #include "sentry/kernel/system.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/procfs/tables.h"
 
@@ -282,4 +283,5 @@ const struct fs_type sysfs_type = {
 	.magic = SYSFS_MAGIC,
 	.flags = FS_NO_CACHE | FS_USER_NS | FS_NO_DEVICES,
 	.create = sysfs_create,
+	.object = &tree_object,
 };

@@ -1,5 +1,6 @@
 /* The contents of a row, as an open file. */
 #include "sentry/procfs/inode.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/sync/heap.h"
 
 #define WHITE_SPACE " \t\n"
@@ -110,4 +111,5 @@ const struct file_ops text_file_ops = {
 	.write = text_file_write,
 	.seek = text_file_seek,
 	.release = text_file_release,
+	.object = &tree_file_object,
 };

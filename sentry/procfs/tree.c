@@ -5,6 +5,7 @@
 
 #include "sentry/mm/mm.h"
 #include "sentry/procfs/inode.h"
+#include "sentry/procfs/objects.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/sync/heap.h"
 
@@ -14,11 +15,6 @@
 enum {
 	NAME_SIZE = 64,
 	INO_BITS = 48
-};
-
-struct tree {
-	struct superblock sb;
-	struct pid_ns *pid_ns; /* a reference; NULL for the container's own */
 };
 
 static const struct inode_ops tree_ops, jump_ops;
@@ -155,8 +151,8 @@ static struct tree_inode *inode_create(struct superblock *sb, const struct node 
 	return ti;
 }
 
-static int child_create(struct inode *dir, const struct node *node, const struct view *v,
-			int number, struct inode **ret)
+int tree_child_create(struct inode *dir, const struct node *node, struct pid *pid, int number,
+		      struct inode **ret)
 {
 	const struct tree_inode *parent = tree_inode(dir);
 	struct tree_inode *ti = inode_create(dir->sb, node);
@@ -165,13 +161,22 @@ static int child_create(struct inode *dir, const struct node *node, const struct
 	if (!ti)
 		return -ENOMEM;
 	ti->inode.attr.ino = child_ino(dir, node - parent->node->children, number);
-	ti->pid = pid_get(names_task ? pid_find(v->pid_ns, number) : parent->pid);
+	ti->pid = pid_get(names_task ? pid : parent->pid);
 	ti->thread = parent->thread || (node->flags & NODE_THREAD);
 	ti->number = is_family(node) ? number : parent->number;
 	ti->outer = is_family(node) ? parent->number : parent->outer;
 	update(&ti->inode);
 	*ret = &ti->inode;
 	return 0;
+}
+
+static int child_create(struct inode *dir, const struct node *node, const struct view *v,
+			int number, struct inode **ret)
+{
+	bool names_task = node->flags & (NODE_PROCESS | NODE_THREAD);
+
+	return tree_child_create(dir, node, names_task ? pid_find(v->pid_ns, number) : NULL, number,
+				 ret);
 }
 
 static int tree_lookup(struct dentry *d, const char *rest, struct inode **ret)
@@ -269,14 +274,15 @@ static int tree_readdir(struct file *f, struct dir_cursor *c)
 	return 0;
 }
 
-static const struct file_ops directory_ops = {
+const struct file_ops tree_directory_ops = {
 	.readdir = tree_readdir,
 	.seek = text_file_seek,
+	.object = &tree_file_object,
 };
 
 struct pid *procfs_directory_pid(const struct file *f)
 {
-	if (f->ops != &directory_ops || !(tree_inode(f->inode)->node->flags & NODE_PROCESS))
+	if (f->ops != &tree_directory_ops || !(tree_inode(f->inode)->node->flags & NODE_PROCESS))
 		return NULL;
 	return tree_inode(f->inode)->pid;
 }
@@ -288,7 +294,7 @@ static int tree_open(struct file *f)
 
 	TRY(view_of(f->inode, &v));
 	if (S_ISDIR(node->mode)) {
-		f->ops = &directory_ops;
+		f->ops = &tree_directory_ops;
 		return 0;
 	}
 	if (node->ops && node->ops->open)
@@ -377,6 +383,7 @@ static const struct inode_ops tree_ops = {
 	.permission = tree_permission,
 	.readlink = tree_readlink,
 	.destroy = tree_inode_destroy,
+	.entry_object = &tree_name_object,
 };
 
 static const struct inode_ops jump_ops = {

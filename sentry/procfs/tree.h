@@ -9,6 +9,7 @@
 
 #include "lib/writer.h"
 #include "sentry/kernel/task.h"
+#include "sentry/snapshot/object.h"
 #include "sentry/vfs/file.h"
 
 /* Who is looking at what. Everything is borrowed, and outlives a yield. */
@@ -43,6 +44,10 @@ struct node_ops {
 	int (*jump)(const struct view *v, struct path *ret);
 	/* Replaces `f->ops` and `f->data`. */
 	int (*open)(const struct view *v, struct file *f);
+	/* With `open`, for a snapshot: the same with nobody looking, from what `save` wrote. */
+	int (*reopen)(struct loader *l, struct file *f);
+	void (*save)(struct saver *s, const struct file *f);
+	void (*finish)(struct file *f); /* once every task has been loaded */
 };
 
 enum node_flags {

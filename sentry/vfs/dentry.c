@@ -60,12 +60,16 @@ static void cache(struct dentry *d)
 {
 	BUG_ON(RB_INSERT(dentry_tree, &d->parent->children, d));
 	d->cached = true;
+	if (d->inode && !d->inode->name)
+		d->inode->name = d;
 }
 
 static void uncache(struct dentry *d)
 {
 	if (d->cached)
 		RB_REMOVE(dentry_tree, &d->parent->children, d);
+	if (d->inode && d->inode->name == d)
+		d->inode->name = NULL;
 	d->cached = false;
 }
 
@@ -96,10 +100,11 @@ static struct dentry *destroy(struct dentry *d)
 
 struct dentry *dentry_get(struct dentry *d)
 {
-	if (d->users++ == 0) {
+	if (d->users++ == 0 && !d->kept) {
 		TAILQ_REMOVE(&unused, d, unused);
 		unused_count--;
 	}
+	d->kept = false;
 	return d;
 }
 
@@ -111,16 +116,35 @@ static bool worth_keeping(const struct dentry *d)
 	return d->parent->cached || !d->parent->parent || !d->parent->inode;
 }
 
+static void keep(struct dentry *d)
+{
+	d->kept = d->inode && d->inode->name_holders && d->inode->name == d;
+	if (d->kept)
+		return;
+	TAILQ_INSERT_TAIL(&unused, d, unused);
+	unused_count++;
+}
+
 void dentry_put(struct dentry *d)
 {
 	while (d && --d->users == 0) {
 		if (worth_keeping(d)) {
-			TAILQ_INSERT_TAIL(&unused, d, unused);
-			unused_count++;
+			keep(d);
 			return;
 		}
 		d = destroy(d);
 	}
+}
+
+void inode_hold_name(struct inode *inode)
+{
+	inode->name_holders++;
+}
+
+void inode_release_name(struct inode *inode)
+{
+	if (!--inode->name_holders && inode->name && inode->name->kept)
+		keep(inode->name);
 }
 
 size_t dentries_reclaim(size_t count)
@@ -229,6 +253,8 @@ static struct dentry *settle(struct dentry *asked, struct inode *inode)
 		return dentry_prime(asked->parent, asked->name, inode, asked->stamp);
 	if (inode && !d->inode)
 		d->inode = inode_get(inode);
+	if (inode && !inode->name)
+		inode->name = d;
 	d->stamp = asked->stamp;
 	return dentry_get(d);
 }

@@ -21,6 +21,7 @@ struct dentry {
 
 	/* The rest is the VFS's own. */
 	bool pseudo;
+	bool kept;                   /* unused, but cached for the `name_holders` of its inode */
 	uint16_t place;              /* in its superblock's policy, or 0 if that is not known yet */
 	unsigned asking;             /* lookups under way, which may still be reading an old name */
 	struct dentry_name *renamed; /* the latest name, and those older ones */
@@ -50,6 +51,10 @@ void dentry_invalidate(struct dentry *d);
 
 /* Drops up to `count` unused dentries, and so their inodes. Returns how many went. */
 size_t dentries_reclaim(size_t count);
+
+/* While it is held, the inode's name is not reclaimed. */
+void inode_hold_name(struct inode *inode);
+void inode_release_name(struct inode *inode);
 
 /* Whether `d` is `ancestor` or lies below it. */
 bool dentry_within(const struct dentry *d, const struct dentry *ancestor);

@@ -56,6 +56,9 @@ int dentry_link(struct dentry *negative, struct dentry *existing)
 
 	if (!dir->ops->link)
 		return -EPERM;
+	/* A deleted file that a snapshot has brought back may be in another file system. */
+	if (existing->inode->sb != dir->sb)
+		return -EXDEV;
 	TRY(dir->ops->link(negative, existing));
 	directory_changed(dir);
 	inode_touch_changed(existing->inode);

@@ -3,6 +3,7 @@
 
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/objects.h"
 #include "sentry/vfs/owner.h"
 
 struct dnotify {
@@ -51,6 +52,18 @@ static uint32_t mask_of(uint32_t events)
 	       (events & DN_RENAME ? NOTIFY_RENAMED : 0) | (events & DN_ATTRIB ? IN_ATTRIB : 0);
 }
 
+static struct dnotify *create(struct file *f, const struct fdtable *table)
+{
+	struct dnotify *request = NEW(struct dnotify);
+
+	if (!request)
+		return NULL;
+	request->file = f;
+	request->table = table;
+	mark_attach(&request->mark, &dnotify_ops, f->inode);
+	return request;
+}
+
 int dnotify_set(struct file *f, const struct fdtable *table, int fd, uint32_t events)
 {
 	struct dnotify *request = find(f, table);
@@ -62,14 +75,9 @@ int dnotify_set(struct file *f, const struct fdtable *table, int fd, uint32_t ev
 	if (!inode_is_dir(f->inode))
 		return -ENOTDIR;
 	TRY(file_default_owner(f));
-	if (!request) {
-		request = NEW(struct dnotify);
-		if (!request)
-			return -ENOMEM;
-		request->file = f;
-		request->table = table;
-		mark_attach(&request->mark, &dnotify_ops, f->inode);
-	}
+	request = request ?: create(f, table);
+	if (!request)
+		return -ENOMEM;
 	request->fd = fd;
 	request->mark.mask |= mask_of(events);
 	request->multishot |= (events & DN_MULTISHOT) != 0;
@@ -82,4 +90,31 @@ void dnotify_flush(struct file *f, const struct fdtable *table)
 
 	if (request)
 		dnotify_end(&request->mark);
+}
+
+void dnotify_save(struct saver *s, const struct file *f, const struct fdtable *table, int fd)
+{
+	const struct dnotify *request = file_is_path(f) ? NULL : find(f, table);
+	bool asked = request && request->fd == fd;
+
+	save_uint(s, asked ? request->mark.mask : 0);
+	save_uint(s, asked && request->multishot);
+}
+
+int dnotify_load(struct loader *l, struct file *f, const struct fdtable *table, int fd)
+{
+	uint32_t mask = (uint32_t)load_uint(l, mask_of(UINT32_MAX));
+	bool multishot = load_bool(l);
+
+	if (!mask)
+		return 0;
+	TRY(load_require(l, inode_is_dir(f->inode) && !file_is_path(f), "dnotify on a file"));
+	struct dnotify *request = find(f, table) ?: create(f, table);
+
+	if (!request)
+		return -ENOMEM;
+	request->fd = fd;
+	request->mark.mask = mask;
+	request->multishot = multishot;
+	return 0;
 }

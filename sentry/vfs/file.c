@@ -76,7 +76,7 @@ int file_pseudo(const struct path *path, const struct file_ops *ops, void *data,
 	return 0;
 }
 
-static struct inode *anonymous_inode(void)
+struct inode *anonymous_inode(void)
 {
 	static struct inode inode;
 
@@ -128,15 +128,28 @@ static int open_contents(struct file *f)
 	return inode->ops->open ? inode->ops->open(f) : -ENXIO;
 }
 
+static int opened(struct file *f, int result)
+{
+	if (result < 0)
+		f->ops = &no_ops;
+	return result;
+}
+
+int file_open_quietly(struct file *f)
+{
+	return opened(f, open_contents(f));
+}
+
+int file_open_uncounted(struct file *f)
+{
+	return opened(f, f->inode->ops->open ? f->inode->ops->open(f) : -ENXIO);
+}
+
 static int finish_open(struct file *f)
 {
 	unsigned flags = f->flags;
-	int err = open_contents(f);
 
-	if (err < 0) {
-		f->ops = &no_ops;
-		return err;
-	}
+	TRY(file_open_quietly(f));
 	f->flags &= ~OPEN_TIME_FLAGS;
 	if ((flags & O_DIRECT) && !file_has_storage(f))
 		return -EINVAL;

@@ -36,6 +36,12 @@ MUST_USE bool dir_emit(struct dir_cursor *c, const char *name, uint64_t ino, uns
 /* Emits "." and ".." at positions 0 and 1, if the cursor is not past them. */
 MUST_USE bool dir_emit_dots(struct dir_cursor *c, const struct file *dir);
 
+struct dir_name {
+	const char *name;
+	uint64_t ino;
+	uint8_t type;
+};
+
 /* Every op is optional; the comment says what its absence means. */
 struct file_ops {
 	/* Each advances the cursor and returns by how much. EINVAL. */
@@ -64,6 +70,11 @@ struct file_ops {
 	void (*flush)(struct file *f); /* a descriptor is being closed; does not yield */
 	/* The last reference is gone. Does not yield. Not called if `open` failed. */
 	void (*release)(struct file *f);
+
+	/* For a snapshot (objects.h), which is refused if there is no type. */
+	const struct object_type *object;
+	/* If `data` is the names that a directory is read from: makes it these. */
+	int (*set_listing)(struct file *f, const struct dir_name *names, size_t count);
 	bool empty_io;   /* reads and writes of no bytes reach the ops (datagrams, eventfd) */
 	bool discards;   /* a write succeeds without its bytes being looked at */
 	bool no_pread;   /* has `seek`, but no positioned I/O */
@@ -81,6 +92,7 @@ struct file {
 	unsigned flags;          /* O_ bits, as F_GETFL shows them */
 	bool readable, writable;
 	bool created; /* by the open */
+	bool renewed; /* a restore has put something else behind it, which may be ready */
 	int64_t pos;
 	struct mappable mappable; /* a reference to it is one to the file */
 	/* Woken once, before `release`. Each waiter must unsubscribe itself then. */

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "sentry/vfs/caller.h"
+#include "sentry/vfs/objects.h"
 #include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 
@@ -92,6 +93,11 @@ static int map_punch(struct mappable *m, uint64_t offset, uint64_t length)
 			     (int64_t)offset, (int64_t)length);
 }
 
+static void map_save(struct saver *s, struct mappable *m)
+{
+	save_ref(s, &file_mapping_object, m);
+}
+
 const struct mappable_ops file_mappable_ops = {
 	.get = map_get,
 	.put = map_put,
@@ -102,4 +108,5 @@ const struct mappable_ops file_mappable_ops = {
 	.count = map_count,
 	.sync = map_sync,
 	.punch = map_punch,
+	.save = map_save,
 };

@@ -4,6 +4,7 @@
 
 #include "lib/log.h"
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/objects.h"
 #include "sentry/vfs/registry.h"
 
 #define SHOWN_FLAGS (MS_SYNCHRONOUS | MS_MANDLOCK | MS_DIRSYNC | MS_LAZYTIME)
@@ -143,7 +144,13 @@ static void setup_release(struct file *f)
 	heap_free(f->data);
 }
 
-static const struct file_ops setup_ops = { .read = setup_read, .release = setup_release };
+extern const struct object_type fs_setup_object;
+
+static const struct file_ops setup_ops = {
+	.read = setup_read,
+	.release = setup_release,
+	.object = &fs_setup_object,
+};
 
 int fs_setup_open(struct fs_setup *setup, struct file **ret)
 {
@@ -161,3 +168,47 @@ struct fs_setup *fs_setup_of(const struct file *f)
 {
 	return f->ops == &setup_ops ? f->data : NULL;
 }
+
+static int setup_save(struct saver *s, void *object)
+{
+	const struct fs_setup *setup = fs_setup_of(object);
+
+	file_save_head(s, object);
+	save_string(s, setup->type ? setup->type->name : "");
+	save_uint(s, setup->flags);
+	save_string(s, setup->source ?: "");
+	save_string(s, setup->options ?: "");
+	save_superblock(s, setup->sb);
+	save_uint(s, setup->mountable);
+	return file_save_body(s, object);
+}
+
+static int setup_load(struct loader *l, void **ret)
+{
+	SCOPED(file) struct file *f = NULL;
+
+	TRY(file_load_anonymous(l, &setup_ops, sizeof(struct fs_setup), &f));
+	struct fs_setup *setup = f->data;
+	const char *type = load_string(l, NAME_MAX);
+
+	setup->flags = load_uint(l, UINT32_MAX) & (SHOWN_FLAGS | MS_RDONLY);
+	const char *source = load_string(l, PATH_MAX);
+	SCOPED(heap) char *options = heap_string(load_string(l, MAX_OPTIONS - 1));
+	struct superblock *sb = load_optional(l, &superblock_object);
+
+	setup->sb = sb ? superblock_activate(sb) : NULL;
+	setup->mountable = load_bool(l);
+	TRY(load_require(l, setup->mountable ? sb && !(sb->type->flags & FS_INTERNAL) : sb || *type,
+			 "it has nothing to mount"));
+	if (sb && sb->given_at && !restorer_of(l)->administers)
+		setup->mountable = false;
+	if (*type)
+		TRY(fs_setup_choose(setup, type));
+	if (*source)
+		TRY(set_source(setup, source));
+	TRY(options ? fs_setup_parse(setup, options) : -ENOMEM);
+	*ret = MOVE(f);
+	return 0;
+}
+
+OBJECT_TYPE(fs_setup_object) = PLAIN_FILE_OBJECT("fs_setup", setup_save, setup_load);

@@ -18,6 +18,7 @@ enum {
 
 static const struct superblock_ops no_ops;
 static LIST_HEAD(, superblock) active_superblocks;
+static unsigned next_minor = FIRST_DYNAMIC_MINOR;
 
 #define PSEUDO(kind, type_name, type_magic)                                                        \
 	[kind] = { .ref = { 1 },                                                                   \
@@ -45,8 +46,6 @@ struct superblock *superblock_pseudo(enum pseudo_fs kind)
 void superblock_init(struct superblock *sb, const struct fs_type *type,
 		     const struct superblock_ops *ops)
 {
-	static unsigned next_minor = FIRST_DYNAMIC_MINOR;
-
 	*sb = (struct superblock){
 		.active = 1,
 		.type = type,
@@ -69,6 +68,7 @@ static void superblock_put(struct superblock *sb)
 	if (!ref_put(&sb->ref))
 		return;
 	user_ns_put(sb->user_ns);
+	heap_free(sb->given_at);
 	file_policy_put(sb->policy);
 	if (sb->ops->destroy)
 		sb->ops->destroy(sb);
@@ -95,6 +95,14 @@ void superblock_deactivate(struct superblock *sb)
 	if (sb->ops->shutdown)
 		sb->ops->shutdown(sb);
 	superblock_put(sb);
+}
+
+void superblock_renumber(struct superblock *sb, dev_t dev)
+{
+	sb->dev = dev;
+	if (sb->root)
+		sb->root->inode->attr.dev = dev;
+	next_minor = MAX(next_minor, minor(dev) + 1);
 }
 
 struct superblock *superblock_next(const struct superblock *sb)

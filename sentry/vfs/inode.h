@@ -18,6 +18,7 @@ struct dentry;
 struct file;
 struct inode;
 struct mount;
+struct object_type;
 struct path;
 struct superblock;
 struct writer;
@@ -123,6 +124,13 @@ struct inode_ops {
 	int (*watch)(struct inode *inode);
 	void (*unwatch)(struct inode *inode); /* does not yield */
 
+	/* For a snapshot (fs_objects.h): the inode's type, unless it is found by its name. */
+	const struct object_type *(*object)(struct inode *inode);
+	/* Of the parent: the type of its names, if they cannot just be looked up again. */
+	const struct object_type *entry_object;
+	/* Makes a name on the host stand for a device of the guest's again. */
+	void (*make_device)(struct inode *inode, mode_t type, dev_t rdev);
+
 	/* Frees the containing structure. Without it the inode itself is a heap block. */
 	void (*destroy)(struct inode *inode);
 };
@@ -154,6 +162,8 @@ struct inode {
 	bool has_capabilities;         /* the guest has set security.capability */
 	struct tap tap;
 	struct inode_locks *locks;
+	struct dentry *name; /* borrowed: one that is cached, or NULL */
+	size_t name_holders; /* it stays cached for these, so that a snapshot can name the inode */
 	LIST_HEAD(, mark) marks;
 };
 
@@ -190,6 +200,7 @@ enum fs_flags {
 	FS_INTERNAL = 1 << 2,   /* the guest cannot mount it */
 	FS_USER_NS = 1 << 3,    /* root of a user namespace can */
 	FS_NO_DEVICES = 1 << 4, /* device nodes on it do not open */
+	FS_HOST_FILES = 1 << 5, /* it shows the host's files */
 };
 
 struct fs_type {
@@ -199,6 +210,7 @@ struct fs_type {
 	/* Returns an active superblock with a root: a new one, or superblock_activate() of an old.
 	 */
 	int (*create)(const struct fs_request *request, struct superblock **ret);
+	const struct object_type *object; /* of its superblocks, in a snapshot */
 };
 
 struct superblock {
@@ -213,6 +225,8 @@ struct superblock {
 	unsigned flags;          /* MS_SYNCHRONOUS and kin, which are only shown */
 	struct user_ns *user_ns; /* whose root administers it */
 	uint64_t last_ino;
+	char *given_at;             /* where the config mounts it; NULL if the guest made it */
+	bool restored;              /* from a snapshot */
 	int64_t writers;            /* files open for writing */
 	struct file_policy *policy; /* a reference, or NULL */
 	uint16_t place;             /* of its root, in that */
@@ -228,6 +242,7 @@ void superblock_init(struct superblock *sb, const struct fs_type *type,
 MUST_USE int superblock_set_root(struct superblock *sb, struct inode *root); /* takes a new ref */
 struct superblock *superblock_activate(struct superblock *sb);
 void superblock_deactivate(struct superblock *sb);
+void superblock_renumber(struct superblock *sb, dev_t dev);
 DEFINE_DROP(superblock, superblock_deactivate)
 
 /* The active superblocks in turn, borrowed; NULL starts and ends the list. */

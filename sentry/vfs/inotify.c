@@ -1,37 +1,10 @@
 /* inotify: a file that queues the events of the inodes that it watches. */
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/inotify_private.h"
 #include "sentry/vfs/notify.h"
 
 enum {
 	MAX_QUEUED_EVENTS = 16384
-};
-
-struct watch {
-	struct mark mark;
-	struct inotify *inotify;
-	RB_ENTRY(watch) link;
-	int wd;
-	uint32_t options; /* IN_ONESHOT, IN_EXCL_UNLINK */
-};
-
-struct event_header {
-	int32_t wd;
-	uint32_t mask, cookie, len;
-};
-
-struct queued {
-	TAILQ_ENTRY(queued) link;
-	struct event_header header; /* and then the padded name */
-};
-
-struct inotify {
-	RB_HEAD(watches, watch) watches;
-	TAILQ_HEAD(queue, queued) queue;
-	size_t queued, bytes;
-	struct queued overflow; /* so that reporting a loss cannot fail */
-	bool overflowed;
-	int last_wd;
-	struct waitq waitq;
 };
 
 static int compare_watches(const struct watch *a, const struct watch *b)
@@ -179,7 +152,7 @@ static void inotify_release(struct file *f)
 	heap_free(in);
 }
 
-static const struct file_ops inotify_ops = {
+const struct file_ops inotify_ops = {
 	.read = inotify_read,
 	.poll = inotify_poll,
 	.seek = file_seek_nowhere,
@@ -188,7 +161,28 @@ static const struct file_ops inotify_ops = {
 	.empty_io = true,
 	.no_pread = true,
 	.per_vector = true,
+	.object = &inotify_object,
 };
+
+void inotify_init_state(struct inotify *in)
+{
+	TAILQ_INIT(&in->queue);
+	in->overflow.header = (struct event_header){ .wd = -1, .mask = IN_Q_OVERFLOW };
+}
+
+void inotify_post(struct inotify *in, int wd, const struct fs_event *event)
+{
+	if (event->mask == IN_Q_OVERFLOW)
+		report_loss(in);
+	else
+		enqueue(in, wd, event);
+}
+
+struct watch *inotify_watch_after(struct inotify *in, int wd)
+{
+	return wd < INT32_MAX ? RB_NFIND(watches, &in->watches, &(struct watch){ .wd = wd + 1 })
+			      : NULL;
+}
 
 int inotify_create(unsigned flags, struct file **ret)
 {
@@ -196,8 +190,7 @@ int inotify_create(unsigned flags, struct file **ret)
 
 	if (!in)
 		return -ENOMEM;
-	TAILQ_INIT(&in->queue);
-	in->overflow.header = (struct event_header){ .wd = -1, .mask = IN_Q_OVERFLOW };
+	inotify_init_state(in);
 	TRY(file_anonymous("inotify", &inotify_ops, in, O_RDONLY | flags, ret));
 	(*ret)->waitq = &MOVE(in)->waitq;
 	return 0;

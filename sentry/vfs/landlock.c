@@ -1,31 +1,12 @@
 #include "sentry/vfs/landlock.h"
 
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/landlock_private.h"
 #include "sentry/vfs/private.h"
 
 #define FILE_ACCESS                                                                                \
 	(LANDLOCK_EXECUTE | LANDLOCK_WRITE_FILE | LANDLOCK_READ_FILE | LANDLOCK_TRUNCATE |         \
 	 LANDLOCK_IOCTL_DEV)
-
-/* About an inode, which it pins, or else about a port. */
-struct rule {
-	RB_ENTRY(rule) link;
-	struct inode *inode;
-	uint64_t port;
-	uint64_t allowed;
-};
-
-struct ruleset {
-	struct landlock_handled handled;
-	RB_HEAD(rules, rule) rules;
-};
-
-struct landlock_domain {
-	struct ref ref;
-	struct landlock_domain *parent;
-	unsigned depth;
-	struct ruleset layer;
-};
 
 static int compare_rules(const struct rule *a, const struct rule *b)
 {
@@ -42,7 +23,7 @@ static uint64_t allowed_by(struct ruleset *set, struct inode *inode, uint64_t po
 	return rule ? rule->allowed : 0;
 }
 
-static int allow(struct ruleset *set, struct inode *inode, uint64_t port, uint64_t access)
+int ruleset_allow(struct ruleset *set, struct inode *inode, uint64_t port, uint64_t access)
 {
 	struct rule *rule = NEW(struct rule);
 
@@ -55,15 +36,22 @@ static int allow(struct ruleset *set, struct inode *inode, uint64_t port, uint64
 		old->allowed |= access;
 		heap_free(rule);
 	} else if (inode) {
-		inode_get(inode);
+		inode_hold_name(inode_get(inode));
 	}
 	return 0;
+}
+
+struct rule *ruleset_next(struct ruleset *set, struct rule *after)
+{
+	return after ? RB_NEXT(rules, &set->rules, after) : RB_MIN(rules, &set->rules);
 }
 
 static void clear_rules(struct ruleset *set)
 {
 	for (struct rule *rule; (rule = RB_ROOT(&set->rules));) {
 		RB_REMOVE(rules, &set->rules, rule);
+		if (rule->inode)
+			inode_release_name(rule->inode);
 		inode_drop(&rule->inode);
 		heap_free(rule);
 	}
@@ -75,7 +63,10 @@ static void ruleset_release(struct file *f)
 	heap_free(f->data);
 }
 
-static const struct file_ops ruleset_ops = { .release = ruleset_release };
+const struct file_ops landlock_ruleset_ops = {
+	.release = ruleset_release,
+	.object = &landlock_ruleset_object,
+};
 
 int landlock_ruleset_create(const struct landlock_handled *handled, struct file **ret)
 {
@@ -89,14 +80,14 @@ int landlock_ruleset_create(const struct landlock_handled *handled, struct file 
 	if (!set)
 		return -ENOMEM;
 	set->handled = *handled;
-	TRY(file_anonymous("[landlock-ruleset]", &ruleset_ops, NULL, O_RDWR, ret));
+	TRY(file_anonymous("[landlock-ruleset]", &landlock_ruleset_ops, NULL, O_RDWR, ret));
 	(*ret)->data = MOVE(set);
 	return 0;
 }
 
 bool file_is_landlock_ruleset(const struct file *f)
 {
-	return f->ops == &ruleset_ops;
+	return f->ops == &landlock_ruleset_ops;
 }
 
 int landlock_check_rule(const struct file *ruleset, uint64_t access, bool net)
@@ -114,12 +105,12 @@ int landlock_allow_path(struct file *ruleset, const struct path *path, uint64_t 
 		return -EBADFD;
 	if (!inode_is_dir(path_inode(path)) && (access & ~FILE_ACCESS))
 		return -EINVAL;
-	return allow(ruleset->data, path_inode(path), 0, access);
+	return ruleset_allow(ruleset->data, path_inode(path), 0, access);
 }
 
 int landlock_allow_port(struct file *ruleset, uint64_t port, uint64_t access)
 {
-	return port > UINT16_MAX ? -EINVAL : allow(ruleset->data, NULL, port, access);
+	return port > UINT16_MAX ? -EINVAL : ruleset_allow(ruleset->data, NULL, port, access);
 }
 
 void landlock_domain_get(struct landlock_domain *domain)
@@ -157,7 +148,7 @@ int landlock_restrict(struct cred *cred, const struct file *ruleset)
 	domain->depth = depth;
 	domain->layer.handled = set->handled;
 	RB_FOREACH(rule, rules, &set->rules)
-		TRY(allow(&domain->layer, rule->inode, rule->port, rule->allowed));
+		TRY(ruleset_allow(&domain->layer, rule->inode, rule->port, rule->allowed));
 	domain->parent = cred->landlock;
 	cred->landlock = MOVE(domain);
 	return 0;

@@ -1,5 +1,6 @@
 /* Mounts, the tree that they form, and namespaces. */
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/caller.h"
 #include "sentry/vfs/mount_tree.h"
 #include "sentry/vfs/private.h"
 
@@ -12,10 +13,16 @@ static int compare_mountpoints(const struct mount *a, const struct mount *b)
 
 RB_DEFINE(mount_index, mount, in_index, compare_mountpoints)
 
+static uint64_t last_id = MOUNT_ID_BASE;
+
+void mount_skip_ids(uint64_t id)
+{
+	last_id = MAX(last_id, id);
+}
+
 int mount_alloc(struct superblock *sb, struct dentry *root, const char *source, unsigned flags,
 		struct mount **ret)
 {
-	static uint64_t last_id = MOUNT_ID_BASE;
 	size_t source_size = strlen(source = source ?: "none") + 1;
 	struct mount *m = heap_alloc(sizeof(*m) + source_size);
 
@@ -133,6 +140,7 @@ void mount_ns_changed(struct mount_ns *ns)
 	if (!ns)
 		return;
 	ns->changes++;
+	ns->altered |= caller_pid() != NULL;
 	waitq_wake(&ns->changed, POLLPRI | POLLERR);
 }
 

@@ -71,7 +71,8 @@ struct mount_ns {
 	struct mount *root;
 	struct user_ns *user_ns;
 	uint64_t ino;
-	bool anonymous;                       /* holds a tree that is not attached yet */
+	bool anonymous;      /* holds a tree that is not attached yet */
+	bool given, altered; /* the config made it; the guest has changed it since */
 	TAILQ_HEAD(mount_list, mount) mounts; /* by id */
 	size_t count;
 	size_t pending; /* about to be added by propagation */

@@ -359,15 +359,19 @@ static void detached_release(struct file *f)
 	mount_ns_put(f->data);
 }
 
+const struct file_ops detached_mount_ops = {
+	.release = detached_release,
+	.object = &detached_mount_object,
+};
+
 int mount_open_detached(struct mount *tree, const struct cred *cred, struct file **ret)
 {
-	static const struct file_ops detached_ops = { .release = detached_release };
 	SCOPED(mount_ns) struct mount_ns *holder = NULL;
 
 	TRY(mount_ns_create(tree, cred->user_ns, &holder));
 	holder->anonymous = true;
 	TRY(file_open(&(struct path){ tree, tree->root }, O_PATH, cred, ret));
-	(*ret)->ops = &detached_ops;
+	(*ret)->ops = &detached_mount_ops;
 	(*ret)->data = MOVE(holder);
 	return 0;
 }

@@ -44,6 +44,7 @@ void mount_tree_join(struct mount *top, struct mount_ns *ns);
 void mount_tree_dissolve(struct mount *top);
 
 void mount_ns_changed(struct mount_ns *ns);
+void mount_skip_ids(uint64_t id); /* no later mount gets one up to this */
 
 enum copy_flags {
 	COPY_RECURSIVE = 1 << 0,
@@ -58,6 +59,7 @@ MUST_USE int mount_tree_copy(struct mount *top, struct dentry *root, unsigned fl
 
 void propagation_inherit(struct mount *copy, const struct mount *original, bool as_slave);
 MUST_USE int mount_make_shared(struct mount *m);
+MUST_USE int mount_make_shared_as(struct mount *m, int id); /* one that is in no group */
 void mount_make_slave(struct mount *m);
 void mount_make_private(struct mount *m);
 
@@ -67,3 +69,7 @@ MUST_USE int propagate_mount(struct mount *tree, struct mount *parent, struct de
 /* About the mounts that stand for `m` wherever its parent propagates to. */
 bool propagated_mount_is_busy(struct mount *m);
 void propagate_unmount(struct mount *m);
+
+/* Of the file that holds an anonymous namespace. */
+extern const struct file_ops detached_mount_ops;
+extern const struct object_type detached_mount_object;

@@ -4,6 +4,7 @@ void mark_attach(struct mark *mark, const struct mark_ops *ops, struct inode *in
 {
 	mark->ops = ops;
 	mark->inode = inode_get(inode);
+	inode_hold_name(inode);
 	LIST_INSERT_HEAD(&inode->marks, mark, on_inode);
 	LIST_INSERT_HEAD(&inode->sb->marks, mark, on_superblock);
 }
@@ -14,6 +15,7 @@ void mark_detach(struct mark *mark)
 	LIST_REMOVE(mark, on_superblock);
 	if (LIST_EMPTY(&mark->inode->marks) && mark->inode->ops->unwatch)
 		mark->inode->ops->unwatch(mark->inode);
+	inode_release_name(mark->inode);
 	inode_put(MOVE(mark->inode));
 }
 

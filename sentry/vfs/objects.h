@@ -35,11 +35,12 @@ extern const struct object_type landlock_domain_object;
 extern const struct object_type file_object, mappable_object, inode_object, dentry_object;
 extern const struct object_type superblock_object, mount_object;
 void save_file(struct saver *s, const struct file *f);
-void save_inode(struct saver *s,
-		struct inode *inode);                /* yields; NULL if it cannot be found again */
-void save_dentry(struct saver *s, struct dentry *d); /* yields */
 void save_superblock(struct saver *s, const struct superblock *sb);
 void save_mount(struct saver *s, const struct mount *m);
+
+/* These two yield. An inode that cannot be found again is saved as none. */
+void save_inode(struct saver *s, struct inode *inode);
+void save_dentry(struct saver *s, struct dentry *d);
 
 /* What a mappable's `save` has referred to. Borrowed. */
 static inline struct mappable *load_mappable(struct loader *l)

@@ -115,7 +115,7 @@ ssize_t path_to_string(const struct path *path, const struct path *root, char *b
 }
 
 /* Made once for each file system that has pseudo files, and kept for as long as one is in use. */
-static int internal_mount(struct superblock *sb, struct mount **ret)
+int mount_internal(struct superblock *sb, struct mount **ret)
 {
 	if (sb->internal_mount) {
 		*ret = mount_get(sb->internal_mount);
@@ -130,7 +130,7 @@ int path_pseudo(struct inode *inode, const char *name, struct path *ret)
 {
 	SCOPED(mount) struct mount *m = NULL;
 
-	TRY(internal_mount(inode->sb, &m));
+	TRY(mount_internal(inode->sb, &m));
 	struct dentry *d = dentry_alone(inode, name);
 
 	if (!d)

@@ -66,6 +66,7 @@ bool path_climb(struct path *borrowed);
 MUST_USE int mount_alloc(struct superblock *sb, struct dentry *root, const char *source,
 			 unsigned flags, struct mount **ret);
 
+MUST_USE int mount_internal(struct superblock *sb, struct mount **ret); /* of its pseudo files */
 bool dentry_is_mountpoint_in(const struct dentry *d, const struct mount_ns *ns);
 
 /* Unmounts what other namespaces have on a name that is gone. */
@@ -75,6 +76,11 @@ void mounts_detach_from(struct dentry *d);
 MUST_USE int file_alloc(const struct path *path, unsigned flags, const struct cred *cred,
 			struct file **ret);
 extern const struct mappable_ops file_mappable_ops;
+struct inode *anonymous_inode(void); /* borrowed */
+
+/* Each opens such a file with no event; the second does not count it as a reader or a writer. */
+MUST_USE int file_open_quietly(struct file *f);
+MUST_USE int file_open_uncounted(struct file *f);
 
 /* Takes away set-id bits and capabilities before the contents change. Yields. */
 MUST_USE int path_remove_privileges(const struct path *path, const struct cred *cred);

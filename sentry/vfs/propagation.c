@@ -45,10 +45,10 @@ void propagation_inherit(struct mount *copy, const struct mount *original, bool 
 	set_master(copy, original->master);
 }
 
+static int last_id;
+
 int mount_make_shared(struct mount *m)
 {
-	static int last_id;
-
 	if (!m->peers) {
 		join_peers(m, NEW(struct peer_group));
 		if (!m->peers)
@@ -56,6 +56,16 @@ int mount_make_shared(struct mount *m)
 		m->peers->id = last_id = last_id % INT32_MAX + 1;
 	}
 	m->unbindable = false;
+	return 0;
+}
+
+int mount_make_shared_as(struct mount *m, int id)
+{
+	int last = last_id;
+
+	TRY(mount_make_shared(m));
+	m->peers->id = id;
+	last_id = MAX(last, id);
 	return 0;
 }
 

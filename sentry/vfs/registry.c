@@ -49,6 +49,11 @@ const struct char_driver *char_driver_find(dev_t rdev)
 	return NULL;
 }
 
+bool char_driver_is_stateless(dev_t rdev)
+{
+	return char_driver_find(rdev) && char_driver_find(rdev)->stateless;
+}
+
 const struct char_driver *char_driver_at(size_t index)
 {
 	return index < driver_count ? drivers[index] : NULL;

@@ -12,10 +12,12 @@ struct char_driver {
 	const char *name;
 	unsigned major, first_minor, minors;
 	int (*open)(struct file *f);
+	bool stateless; /* its files hold nothing, so a restore only opens them again */
 };
 
 void char_driver_register(const struct char_driver *driver);
 const struct char_driver *char_driver_find(dev_t rdev); /* or NULL */
+bool char_driver_is_stateless(dev_t rdev);
 const struct char_driver *char_driver_at(size_t index); /* NULL past the last */
 
 /* Opens the FIFOs of every file system, keeping the pipe in inode->attached. It may sleep. */

@@ -3,6 +3,7 @@
 #include <sys/xattr.h>
 
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/fs_objects.h"
 #include "sentry/vfs/notify.h"
 #include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
@@ -215,4 +216,39 @@ void xattrs_clear(struct xattrs *set)
 {
 	while (!LIST_EMPTY(&set->list))
 		discard(LIST_FIRST(&set->list));
+}
+
+void xattrs_swap(struct xattrs *a, struct xattrs *b)
+{
+	LIST_SWAP(&a->list, &b->list, xattr, link);
+}
+
+void xattrs_save(struct saver *s, const struct xattrs *set)
+{
+	const struct xattr *x;
+
+	LIST_FOREACH(x, &set->list, link) {
+		save_string(s, x->name);
+		save_bytes(s, x->value, x->size);
+	}
+	save_string(s, "");
+}
+
+/* Setting one puts it first, so the order is turned round again at the end. */
+int xattrs_load(struct loader *l, struct xattrs *set)
+{
+	struct xattrs backwards = { 0 };
+	int result = 0;
+
+	for (const char *name; !result && *(name = load_string(l, XATTR_NAME_MAX));) {
+		struct reader value = load_bytes(l, XATTR_SIZE_MAX);
+
+		result = load_status(l) ?: xattrs_set(&backwards, name, value.at, value.left, 0);
+	}
+	xattrs_clear(set);
+	for (struct xattr *x; (x = LIST_FIRST(&backwards.list));) {
+		LIST_REMOVE(x, link);
+		LIST_INSERT_HEAD(&set->list, x, link);
+	}
+	return result ?: load_status(l);
 }

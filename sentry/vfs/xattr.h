@@ -25,3 +25,4 @@ MUST_USE int xattrs_set(struct xattrs *set, const char *name, const void *value,
 			int flags);
 MUST_USE int xattrs_remove(struct xattrs *set, const char *name);
 void xattrs_clear(struct xattrs *set);
+void xattrs_swap(struct xattrs *a, struct xattrs *b);

@@ -198,4 +198,6 @@ const struct file_ops gofer_directory_ops = {
 	.readdir = directory_readdir,
 	.sync = directory_sync,
 	.release = directory_release,
+	.object = &opened_file_object,
+	.set_listing = gofer_set_listing,
 };

@@ -75,8 +75,9 @@ static int goferfs_create(const struct fs_request *request, struct superblock **
 static const struct fs_type goferfs_type = {
 	.name = "goferfs",
 	.magic = V9FS_MAGIC,
-	.flags = FS_OWN_ATTRS | FS_INTERNAL,
+	.flags = FS_OWN_ATTRS | FS_INTERNAL | FS_HOST_FILES,
 	.create = goferfs_create,
+	.object = &goferfs_object,
 };
 
 static int goferfs_create(const struct fs_request *request, struct superblock **ret)

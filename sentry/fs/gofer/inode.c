@@ -48,6 +48,7 @@ static void take_stat(struct gofer_inode *gi, const struct stat *st)
 	    (attr->ctime.sec != st->st_ctim.tv_sec || attr->ctime.nsec != st->st_ctim.tv_nsec))
 		gi->seen_at = stamp_now();
 	hostio_take_stat(attr, st);
+	attr->dev = gi->inode.sb->dev;
 	attr->mode = (attr->mode & S_IFMT) | (st->st_mode & ALLPERMS);
 	attr->uid = st->st_uid;
 	attr->gid = st->st_gid;
@@ -184,7 +185,7 @@ void gofer_device_make(struct inode *inode, mode_t type, dev_t rdev)
 	gi->device_type = type;
 	inode->attr.mode = type | (inode->attr.mode & ALLPERMS);
 	inode->attr.rdev = rdev;
-	inode_get(inode);
+	inode_hold_name(inode_get(inode));
 	LIST_INSERT_HEAD(&gofer_fs(inode->sb)->devices, gi, in_devices);
 }
 
@@ -194,6 +195,7 @@ void gofer_device_forget(struct gofer_inode *gi)
 		return;
 	gi->device_type = 0;
 	LIST_REMOVE(gi, in_devices);
+	inode_release_name(&gi->inode);
 	inode_put(&gi->inode);
 }
 
@@ -269,4 +271,6 @@ const struct inode_ops gofer_inode_ops = {
 	.watch = relay_watch,
 	.unwatch = relay_unwatch,
 	.destroy = gofer_destroy,
+	.object = gofer_inode_object,
+	.make_device = gofer_device_make,
 };

@@ -11,6 +11,7 @@
 
 #include "sentry/fs/gofer/call.h"
 #include "sentry/fs/hostio.h"
+#include "sentry/fs/objects.h"
 
 enum {
 	MAX_HOST_DEVICES = 256
@@ -122,6 +123,11 @@ void gofer_device_forget(struct gofer_inode *gi);
 
 /* common.c: a reference, or NULL if memory is short. */
 struct inode *gofer_common_inode(const struct stat *host);
+
+/* goferfs_snapshot.c */
+
+const struct object_type *gofer_inode_object(struct inode *inode);
+int gofer_set_listing(struct file *f, const struct dir_name *names, size_t count);
 
 /* names.c */
 uint64_t stamp_now(void);

@@ -154,6 +154,7 @@ static const struct file_ops regular_ops = {
 	.sync = regular_sync,
 	.allocate = regular_allocate,
 	.release = regular_release,
+	.object = &opened_file_object,
 };
 
 int gofer_open_regular(struct file *f)

@@ -122,9 +122,19 @@ static int directory_readdir(struct file *f, struct dir_cursor *c)
 	return 0;
 }
 
+static int directory_set_listing(struct file *f, const struct dir_name *names, size_t count)
+{
+	f->data = NEW(struct merged);
+	for (size_t i = 0; f->data && i < count; i++)
+		TRY(add(f->data, names[i].name, names[i].ino, names[i].type));
+	return f->data ? 0 : -ENOMEM;
+}
+
 const struct file_ops overlay_directory_ops = {
 	.seek = file_seek_generic,
 	.readdir = directory_readdir,
 	.sync = overlay_sync,
 	.release = directory_release,
+	.object = &opened_file_object,
+	.set_listing = directory_set_listing,
 };

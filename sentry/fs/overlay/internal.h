@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "sentry/fs/objects.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/xattr.h"
 
@@ -24,6 +25,7 @@ struct overlay_node {
 	bool reserved;        /* it has been mapped for writing, and so must have no hole */
 	char *target;         /* of a link that was made here */
 	RB_HEAD(overlay_entries, overlay_entry) entries;
+	size_t claims; /* entries that hold it */
 };
 
 /* It holds a reference to both nodes, so that no destructor ever descends the tree. */
@@ -55,6 +57,8 @@ static inline struct overlay *overlay_of(const struct overlay_node *n)
 }
 
 /* node.c */
+
+struct overlay_node *overlay_find_view(struct overlay *fs, struct dentry *lower); /* or NULL */
 MUST_USE int overlay_view(struct overlay *fs, struct dentry *lower, struct inode **ret);
 MUST_USE int overlay_make(struct overlay *fs, const struct inode_spec *spec, struct inode **ret);
 MUST_USE int overlay_open_lower(const struct overlay_node *n, struct file **ret);
@@ -66,6 +70,8 @@ MUST_USE int overlay_copy_up(struct dentry *d);
 /* names.c */
 struct overlay_entry *overlay_entry_find(struct overlay_node *dir, const char *name);
 struct overlay_entry *overlay_entry_next(struct overlay_node *dir, struct overlay_entry *after);
+MUST_USE struct overlay_entry *overlay_entry_add(struct overlay_node *dir, const char *name,
+						 struct overlay_node *n);
 void overlay_entry_delete(struct overlay_entry *e);
 
 /* Claims the name of a positive dentry and those above it, unless it is deleted. */
@@ -89,3 +95,7 @@ MUST_USE int overlay_truncate(struct overlay_node *n, int64_t size);
 
 /* Gives the node bytes of its own: the first `keep` of the lower file's. */
 MUST_USE int overlay_own_data(struct overlay_node *n, int64_t keep);
+
+/* layer_snapshot.c */
+
+const struct object_type *overlay_inode_object(struct inode *inode);

@@ -30,6 +30,10 @@ static void set_node(struct overlay_entry *e, struct overlay_node *n)
 	SCOPED(inode) struct inode *former = e->node ? &e->node->inode : NULL;
 
 	e->node = n ? overlay_node(inode_get(&n->inode)) : NULL;
+	if (n)
+		n->claims++;
+	if (former)
+		overlay_node(former)->claims--;
 }
 
 void overlay_entry_delete(struct overlay_entry *e)
@@ -48,6 +52,21 @@ static void entry_drop(struct overlay_entry **e)
 		overlay_entry_delete(*e);
 }
 
+struct overlay_entry *overlay_entry_add(struct overlay_node *dir, const char *name,
+					struct overlay_node *n)
+{
+	struct overlay_entry *e = heap_alloc(sizeof(*e) + strlen(name) + 1);
+
+	if (!e)
+		return NULL;
+	e->name = memcpy(e->bytes, name, strlen(name));
+	e->dir = overlay_node(inode_get(&dir->inode));
+	set_node(e, n);
+	RB_INSERT(overlay_entries, &dir->entries, e);
+	LIST_INSERT_HEAD(&overlay_of(dir)->entries, e, in_fs);
+	return e;
+}
+
 /* The entry for a dentry's name, which says what the dentry does; NULL if memory is short. */
 static struct overlay_entry *entry_for(const struct dentry *d)
 {
@@ -56,14 +75,8 @@ static struct overlay_entry *entry_for(const struct dentry *d)
 
 	if (e)
 		e->initial = false;
-	if (e || !(e = heap_alloc(sizeof(*e) + d->name_len + 1)))
-		return e;
-	e->name = memcpy(e->bytes, d->name, d->name_len);
-	e->dir = overlay_node(inode_get(&dir->inode));
-	e->shadows = d->inode;
-	set_node(e, overlay_node(d->inode));
-	RB_INSERT(overlay_entries, &dir->entries, e);
-	LIST_INSERT_HEAD(&overlay_of(dir)->entries, e, in_fs);
+	else if ((e = overlay_entry_add(dir, d->name, overlay_node(d->inode))))
+		e->shadows = d->inode;
 	return e;
 }
 

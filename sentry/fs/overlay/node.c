@@ -54,10 +54,14 @@ static struct overlay_node *new_node(struct overlay *fs, const struct inode_spec
 	return n;
 }
 
+struct overlay_node *overlay_find_view(struct overlay *fs, struct dentry *lower)
+{
+	return RB_FIND(overlay_views, &fs->views, &(struct overlay_node){ .lower = lower });
+}
+
 int overlay_view(struct overlay *fs, struct dentry *lower, struct inode **ret)
 {
-	struct overlay_node key = { .lower = lower };
-	struct overlay_node *n = RB_FIND(overlay_views, &fs->views, &key);
+	struct overlay_node *n = overlay_find_view(fs, lower);
 	SCOPED(dentry) struct dentry *former = n ? n->lower : NULL; /* the host may have moved it */
 
 	if (n)
@@ -235,6 +239,16 @@ static int overlay_removexattr(struct dentry *d, const char *name)
 	return xattrs_remove(&overlay_node(d->inode)->xattrs, name);
 }
 
+static void overlay_make_device(struct inode *inode, mode_t type, dev_t rdev)
+{
+	struct overlay_node *n = overlay_node(inode);
+
+	if (n->own_attrs)
+		return;
+	n->lower->inode->ops->make_device(n->lower->inode, type, rdev);
+	follow_layers(n);
+}
+
 static void overlay_destroy(struct inode *inode)
 {
 	struct overlay_node *n = overlay_node(inode);
@@ -266,6 +280,8 @@ static const struct inode_ops overlay_inode_ops = {
 	.setxattr = overlay_setxattr,
 	.removexattr = overlay_removexattr,
 	.destroy = overlay_destroy,
+	.object = overlay_inode_object,
+	.make_device = overlay_make_device,
 };
 
 static int overlay_statfs(struct dentry *d, struct fs_stats *ret)
@@ -299,8 +315,9 @@ static int create_overlay(const struct fs_request *request, struct superblock **
 static const struct fs_type overlay_type = {
 	.name = "overlay",
 	.magic = OVERLAYFS_SUPER_MAGIC,
-	.flags = FS_INTERNAL,
+	.flags = FS_INTERNAL | FS_HOST_FILES,
 	.create = create_overlay,
+	.object = &overlay_object,
 };
 
 static int create_overlay(const struct fs_request *request, struct superblock **ret)

@@ -195,6 +195,7 @@ static const struct file_ops regular_ops = {
 	.sync = overlay_sync,
 	.allocate = regular_allocate,
 	.release = regular_release,
+	.object = &opened_file_object,
 };
 
 int overlay_open_regular(struct file *f)

@@ -59,7 +59,9 @@ void contents_recount(struct node *n)
 {
 	struct stat st;
 
-	if (!n->contents.stored)
+	if (n->contents.saved)
+		set_pages_held(n, saved_bytes_pages(n->contents.saved));
+	else if (!n->contents.stored)
 		set_pages_held(n, __builtin_popcountll(n->contents.present));
 	else if (host_stat(n->contents.stored->fd, &st) == 0)
 		set_pages_held(n, st.st_blocks / BLOCKS_PER_PAGE);
@@ -79,6 +81,21 @@ void contents_release(struct node *n)
 	store_file_drop(&n->contents.stored);
 	if (n->contents.payer)
 		budget_refund(MOVE(n->contents.payer), 1);
+	saved_bytes_drop(&n->contents.saved);
+	saved_bytes_drop(&n->contents.lent);
+}
+
+int contents_restore(struct node *n, struct saved_bytes *bytes)
+{
+	uint64_t pages = saved_bytes_pages(bytes);
+
+	contents_release(n);
+	n->contents = (struct contents){ .saved = pages ? saved_bytes_get(bytes) : NULL };
+	n->inode.attr.size = saved_bytes_size(bytes);
+	if (pages > pages_free(n))
+		return -ENOSPC;
+	contents_recount(n);
+	return 0;
 }
 
 static bool is_present(const struct contents *c, uint64_t page)
@@ -112,7 +129,14 @@ static int copy_to_host(const struct node *n, int fd)
 	return 0;
 }
 
-int contents_move_to_store(struct node *n)
+static void forget_saved(struct node *n)
+{
+	saved_bytes_put(MOVE(n->contents.saved));
+	contents_recount(n);
+}
+
+/* Of a restored file's bytes, only the first `keep` are wanted. */
+static int move_to_store(struct node *n, int64_t keep)
 {
 	SCOPED(store_file) struct store_file *stored = NULL;
 	struct budget *payer = caller_file_budget();
@@ -122,13 +146,21 @@ int contents_move_to_store(struct node *n)
 	if (pages_held(n) > pages_affordable(payer))
 		return -ENOSPC;
 	TRY(store_file_create(fs_of(n)->store, n->inode.attr.size, &stored));
-	TRY(copy_to_host(n, stored->fd));
+	TRY(n->contents.saved ? saved_bytes_copy_to_fd(n->contents.saved, keep, stored->fd)
+			      : copy_to_host(n, stored->fd));
 	n->contents.stored = MOVE(stored);
 	n->contents.payer = payer;
 	if (payer)
 		payer->used += 1 + pages_held(n) * PAGE_SIZE;
 	free_heap_bytes(&n->contents);
+	if (n->contents.saved)
+		forget_saved(n);
 	return 0;
+}
+
+int contents_move_to_store(struct node *n)
+{
+	return move_to_store(n, INT64_MAX);
 }
 
 ssize_t contents_read(struct node *n, struct io *dst)
@@ -139,6 +171,8 @@ ssize_t contents_read(struct node *n, struct io *dst)
 		return 0;
 	size_t len = MIN(dst->left, (size_t)(n->inode.attr.size - dst->pos));
 
+	if (c->saved)
+		return saved_bytes_read(c->saved, dst);
 	if (c->stored) {
 		int fd = c->stored->fd;
 
@@ -156,6 +190,8 @@ int64_t contents_find(struct node *n, int64_t offset, int whence)
 
 	if (offset < 0 || offset >= size)
 		return -ENXIO;
+	if (c->saved)
+		return saved_bytes_find(c->saved, offset, whence);
 	if (c->stored)
 		return host_seek(c->stored->fd, offset, whence);
 	uint64_t page = find_page(c, offset / PAGE_SIZE, whence == SEEK_DATA);
@@ -187,6 +223,29 @@ static bool heap_is_crowded(void)
 	const struct budget *budget = heap_budget();
 
 	return budget && budget->used > budget->limit / 2;
+}
+
+static ssize_t thaw_piece(void *contents, struct io *src)
+{
+	struct contents *c = contents;
+
+	c->present |= BIT(src->pos / PAGE_SIZE);
+	return (ssize_t)io_get(src, c->bytes + src->pos, PAGE_SIZE - src->pos % PAGE_SIZE);
+}
+
+/* Gives a restored file bytes of its own: the first `keep` of those that were saved. */
+static int thaw(struct node *n, int64_t keep)
+{
+	struct contents *c = &n->contents;
+
+	keep = MIN(keep, n->inode.attr.size);
+	if (!c->saved)
+		return 0;
+	if ((uint64_t)keep > HEAP_LIMIT || heap_is_crowded() || grow_in_heap(c, keep) < 0)
+		return move_to_store(n, keep);
+	TRY(saved_bytes_copy(c->saved, keep, thaw_piece, c));
+	forget_saved(n);
+	return 0;
 }
 
 static int make_room(struct node *n, uint64_t end)
@@ -280,6 +339,7 @@ static ssize_t write_to_store(struct node *n, struct io *src)
 
 ssize_t contents_write(struct node *n, struct io *src)
 {
+	TRY(thaw(n, INT64_MAX));
 	TRY(make_room(n, (uint64_t)src->pos + src->left));
 	ssize_t written = TRY(n->contents.stored ? write_to_store(n, src) : write_to_heap(n, src));
 
@@ -302,6 +362,7 @@ static void punch_heap(struct node *n, uint64_t start, uint64_t end)
 
 int contents_punch(struct node *n, int64_t offset, int64_t len)
 {
+	TRY(thaw(n, INT64_MAX));
 	if (n->contents.stored)
 		return punch_stored(n, offset, len);
 	punch_heap(n, offset, (uint64_t)offset + len);
@@ -310,6 +371,7 @@ int contents_punch(struct node *n, int64_t offset, int64_t len)
 
 int contents_resize(struct node *n, int64_t size)
 {
+	TRY(thaw(n, size));
 	if (n->contents.stored) {
 		int fd = n->contents.stored->fd;
 

@@ -9,19 +9,6 @@
 #include "sentry/fs/tmpfs/private.h"
 #include "sentry/sync/heap.h"
 
-enum {
-	ENTRY_SIZE = 20, /* what a name adds to a directory's size in Linux */
-	AFTER_DOTS = 2,  /* the position of the newest; any other is the last cookie given out */
-};
-
-struct entry {
-	RB_ENTRY(entry) by_name, by_cookie;
-	struct inode *inode;
-	int64_t cookie;
-	const char *name;
-	char text[];
-};
-
 static int compare_names(const struct entry *a, const struct entry *b)
 {
 	return strcmp(a->name, b->name);
@@ -40,17 +27,34 @@ static struct node *parent_of(const struct dentry *d)
 	return node_of(d->parent->inode);
 }
 
-static struct entry *entry_of(const struct dentry *d)
+struct entry *tmpfs_entry_find(struct node *dir, const char *name)
 {
-	return RB_FIND(name_tree, &parent_of(d)->dir.by_name, &(struct entry){ .name = d->name });
+	return RB_FIND(name_tree, &dir->dir.by_name, &(struct entry){ .name = name });
 }
 
-static struct entry *entry_new(const struct dentry *d)
+struct entry *tmpfs_entry_after(struct node *dir, struct entry *e)
 {
-	struct entry *e = heap_alloc(sizeof(*e) + d->name_len + 1);
+	return e ? RB_PREV(cookie_tree, NULL, e) : RB_MAX(cookie_tree, &dir->dir.by_cookie);
+}
+
+void tmpfs_entry_place(struct node *dir, struct entry *e, int64_t place)
+{
+	RB_REMOVE(cookie_tree, &dir->dir.by_cookie, e);
+	e->cookie = AFTER_DOTS + place;
+	BUG_ON(RB_INSERT(cookie_tree, &dir->dir.by_cookie, e));
+}
+
+static struct entry *entry_of(const struct dentry *d)
+{
+	return tmpfs_entry_find(parent_of(d), d->name);
+}
+
+static struct entry *entry_new(const char *name)
+{
+	struct entry *e = heap_alloc(sizeof(*e) + strlen(name) + 1);
 
 	if (e)
-		e->name = memcpy(e->text, d->name, d->name_len);
+		e->name = memcpy(e->text, name, strlen(name));
 	return e;
 }
 
@@ -64,7 +68,20 @@ static void entry_insert(struct node *dir, struct entry *e, struct inode *inode)
 	dir->inode.attr.nlink += inode_is_dir(inode);
 }
 
-static void entry_destroy(struct node *dir, struct entry *e)
+struct entry *tmpfs_entry_add(struct node *dir, const char *name, struct inode *inode,
+			      int64_t place)
+{
+	struct entry *e = entry_new(name);
+	int64_t made = dir->dir.entries_made;
+
+	dir->dir.entries_made = place - 1;
+	if (e)
+		entry_insert(dir, e, inode);
+	dir->dir.entries_made = made;
+	return e;
+}
+
+void tmpfs_entry_destroy(struct node *dir, struct entry *e)
 {
 	RB_REMOVE(name_tree, &dir->dir.by_name, e);
 	RB_REMOVE(cookie_tree, &dir->dir.by_cookie, e);
@@ -93,7 +110,7 @@ void tmpfs_directory_adopt(struct node *dir)
 void tmpfs_directory_dissolve(struct node *dir)
 {
 	while (!RB_EMPTY(&dir->dir.by_name))
-		entry_destroy(dir, RB_ROOT(&dir->dir.by_name));
+		tmpfs_entry_destroy(dir, RB_ROOT(&dir->dir.by_name));
 	dir->inode.attr.nlink = 0;
 	LIST_REMOVE(dir, link);
 	inode_put(&dir->inode);
@@ -111,7 +128,7 @@ int tmpfs_lookup(struct dentry *d, const char *rest, struct inode **ret)
 
 int tmpfs_create(struct dentry *d, const struct inode_spec *spec, struct inode **ret)
 {
-	SCOPED(heap) struct entry *e = entry_new(d);
+	SCOPED(heap) struct entry *e = entry_new(d->name);
 
 	if (!e)
 		return -ENOMEM;
@@ -124,7 +141,7 @@ int tmpfs_create(struct dentry *d, const struct inode_spec *spec, struct inode *
 
 int tmpfs_link(struct dentry *d, struct dentry *existing)
 {
-	SCOPED(heap) struct entry *e = entry_new(d);
+	SCOPED(heap) struct entry *e = entry_new(d->name);
 
 	if (!e)
 		return -ENOMEM;
@@ -156,7 +173,7 @@ int tmpfs_remove(struct dentry *d)
 		return -ENOENT;
 	TRY(check_removable(e->inode));
 	drop_link(e->inode);
-	entry_destroy(parent_of(d), e);
+	tmpfs_entry_destroy(parent_of(d), e);
 	return 0;
 }
 
@@ -166,7 +183,7 @@ static int take_name(struct dentry *to, struct inode *inode, bool exchanged)
 	struct entry *e = entry_of(to);
 
 	if (!e) {
-		if (!(e = entry_new(to)))
+		if (!(e = entry_new(to->name)))
 			return -ENOMEM;
 		entry_insert(parent_of(to), e, inode);
 		return 0;
@@ -189,7 +206,7 @@ int tmpfs_rename(struct dentry *from, struct dentry *to, unsigned flags)
 	if (flags & RENAME_EXCHANGE)
 		entry_retarget(parent_of(from), e, to->inode);
 	else
-		entry_destroy(parent_of(from), e);
+		tmpfs_entry_destroy(parent_of(from), e);
 	return 0;
 }
 
@@ -223,4 +240,5 @@ const struct file_ops tmpfs_directory_ops = {
 	.readdir = directory_read,
 	.seek = directory_seek,
 	.sync = directory_sync,
+	.object = &opened_file_object,
 };

@@ -75,6 +75,11 @@ static int tmpfs_map(struct file *f, const struct map_request *request, struct m
 			return -EPERM;
 		ret->max_prot &= ~PROT_WRITE;
 	}
+	if (!request->shared && n->contents.saved && saved_bytes_fd(n->contents.saved) >= 0) {
+		n->contents.lent = n->contents.lent ?: saved_bytes_get(n->contents.saved);
+		ret->fd = saved_bytes_fd(n->contents.lent);
+		return 0;
+	}
 	TRY(contents_move_to_store(n));
 	ret->fd = TRY(
 		store_file_fd(n->contents.stored, request->shared && ret->max_prot & PROT_WRITE));
@@ -136,10 +141,11 @@ const struct file_ops tmpfs_file_ops = {
 	.map_count = tmpfs_map_count,
 	.sync = tmpfs_sync,
 	.fcntl = tmpfs_fcntl,
+	.object = &opened_file_object,
 };
 
 /* Mounted nowhere, with no limit but memory; made when it is first needed and never freed. */
-static int memfd_superblock(struct superblock **ret)
+int tmpfs_internal(struct superblock **ret)
 {
 	static struct superblock *sb;
 	const struct fs_request request = { "none", "size=0,nr_inodes=0", cred_root() };
@@ -156,7 +162,7 @@ static int memfd_inode(unsigned flags, const struct cred *cred, struct inode **r
 	struct inode_spec spec = { S_IFREG | permissions, cred->fsuid, cred->fsgid };
 	struct superblock *sb;
 
-	TRY(memfd_superblock(&sb));
+	TRY(tmpfs_internal(&sb));
 	TRY(tmpfs_node_create(sb, &spec, ret));
 	(*ret)->attr.nlink = 0;
 	if (flags & (MFD_ALLOW_SEALING | MFD_NOEXEC_SEAL))

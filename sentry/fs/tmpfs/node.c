@@ -82,6 +82,12 @@ static void node_destroy(struct inode *inode)
 	heap_free(n);
 }
 
+static const struct object_type *node_object(struct inode *inode)
+{
+	return inode->attr.nlink && inode->sb->active ? &numbered_inode_object
+						      : &nameless_inode_object;
+}
+
 static const struct inode_ops node_ops = {
 	.lookup = tmpfs_lookup,
 	.create = tmpfs_create,
@@ -98,6 +104,7 @@ static const struct inode_ops node_ops = {
 	.setxattr = node_setxattr,
 	.removexattr = node_removexattr,
 	.destroy = node_destroy,
+	.object = node_object,
 };
 
 int tmpfs_node_create(struct superblock *sb, const struct inode_spec *spec, struct inode **ret)

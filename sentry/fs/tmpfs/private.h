@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "sentry/fs/objects.h"
+#include "sentry/fs/saved_bytes.h"
 #include "sentry/fs/tmpfs.h"
 #include "sentry/vfs/xattr.h"
 
@@ -25,10 +27,24 @@ struct tmpfs {
 	struct superblock sb;
 	struct tmpfs_options options;
 	struct store *store;
+	bool remounted; /* so the options are no longer the config's */
 	uint64_t pages;
 	uint64_t inodes; /* as in Linux, each further hard link counts as one too */
 	LIST_HEAD(, node) directories;
 	LIST_HEAD(, node) mapped; /* files whose holes the guest can fill without our knowledge */
+};
+
+enum {
+	ENTRY_SIZE = 20, /* what a name adds to a directory's size in Linux */
+	AFTER_DOTS = 2,  /* the position of the newest; any other is the last cookie given out */
+};
+
+struct entry {
+	RB_ENTRY(entry) by_name, by_cookie;
+	struct inode *inode;
+	int64_t cookie;
+	const char *name;
+	char text[];
 };
 
 struct directory {
@@ -43,6 +59,8 @@ struct contents {
 	size_t capacity;
 	uint64_t present; /* a bit for each page of `bytes` that is not a hole */
 	struct store_file *stored;
+	struct saved_bytes *saved; /* in place of both, from a restore until the first change */
+	struct saved_bytes *lent;  /* those again, once private mappings have used them */
 	struct budget
 		*payer; /* for the pages of `stored`, and a byte that keeps it in being; or NULL */
 	struct mutex lock; /* orders writes, changes of size or seals, and the move */
@@ -85,6 +103,22 @@ int tmpfs_create(struct dentry *d, const struct inode_spec *spec, struct inode *
 int tmpfs_link(struct dentry *d, struct dentry *existing);
 int tmpfs_remove(struct dentry *d);
 int tmpfs_rename(struct dentry *from, struct dentry *to, unsigned flags);
+
+/* For snapshots. Entries are visited oldest first, from NULL; a `place` is free, and counts from 1.
+ */
+struct entry *tmpfs_entry_find(struct node *dir, const char *name);
+struct entry *tmpfs_entry_after(struct node *dir, struct entry *e);
+MUST_USE struct entry *tmpfs_entry_add(struct node *dir, const char *name, struct inode *inode,
+				       int64_t place);
+void tmpfs_entry_place(struct node *dir, struct entry *e, int64_t place);
+void tmpfs_entry_destroy(struct node *dir, struct entry *e);
+MUST_USE int tmpfs_save_node(struct saver *s, struct inode *inode);
+MUST_USE int tmpfs_load_node(struct loader *l, struct superblock *sb, struct saved_attrs *saved,
+			     struct inode **ret);
+MUST_USE int contents_restore(struct node *n, struct saved_bytes *bytes); /* does not yield */
+
+/* Borrowed: the one that memfds are in. */
+MUST_USE int tmpfs_internal(struct superblock **ret);
 
 /* Gives a new directory to the file system; and empties one and takes it back. */
 void tmpfs_directory_adopt(struct node *dir);

@@ -99,6 +99,7 @@ static int tmpfs_remount(struct superblock *sb, const char *text)
 		return -EINVAL;
 	fs->options.max_pages = wanted.max_pages;
 	fs->options.max_inodes = wanted.max_inodes;
+	fs->remounted = true;
 	return 0;
 }
 
@@ -175,4 +176,5 @@ const struct fs_type tmpfs_type = {
 	.magic = TMPFS_MAGIC,
 	.flags = FS_USER_NS,
 	.create = tmpfs_mount,
+	.object = &tmpfs_object,
 };

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/fs/tty/objects.h"
 #include "sentry/host/fd.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/events.h"
@@ -23,6 +24,7 @@ struct console {
 	uint64_t sent;
 	struct waitq progress; /* of `sent` */
 	bool pumping;
+	bool is_containers;
 };
 
 static struct console *console_of(struct tty *tty)
@@ -164,6 +166,16 @@ const struct path *console_node(struct tty *tty)
 	return &console_of(tty)->node;
 }
 
+void console_make_containers(struct tty *tty)
+{
+	console_of(tty)->is_containers = true;
+}
+
+bool console_is_containers(const struct tty *tty)
+{
+	return CONTAINER_OF(tty, struct console, tty)->is_containers && !tty->disconnected;
+}
+
 static int console_admit(struct tty *tty)
 {
 	return tty->disconnected ? -EIO : 0;
@@ -179,7 +191,8 @@ static void console_destroy(struct tty *tty)
 	heap_free(c);
 }
 
-static const struct tty_device_ops console_ops = { console_admit, pump, console_destroy };
+static const struct tty_device_ops console_ops = { console_admit, pump, console_destroy,
+						   &console_object };
 
 int console_create(int fd, const struct path *ptmx, const struct cred *owner, struct tty **ret)
 {

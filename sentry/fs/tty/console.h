@@ -24,3 +24,7 @@ void console_drain(struct tty *tty);
 
 /* Drops the line, as closing the host's master does. */
 void console_disconnect(struct tty *tty);
+
+/* The container's own, unlike that of an `exec`, is bound to the restorer's by a restore. */
+void console_make_containers(struct tty *tty);
+bool console_is_containers(const struct tty *tty);

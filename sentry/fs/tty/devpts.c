@@ -7,6 +7,7 @@
 #include "lib/writer.h"
 #include "sentry/fs/dev.h"
 #include "sentry/fs/options.h"
+#include "sentry/fs/tty/pty_private.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/caller.h"
@@ -17,26 +18,6 @@ enum {
 	PTMX_INO = 2,
 	FIRST_INO = 3, /* a node's inode number is also its position in the directory */
 	MAX_OPTION = 1 << 20,
-};
-
-struct devpts_options {
-	uid_t uid; /* either may be ID_INVALID, for the opener's */
-	gid_t gid;
-	mode_t mode, ptmx_mode;
-	uint32_t max;
-};
-
-struct pts_node {
-	struct inode inode; /* first, so that it is the heap block */
-	struct tty *tty;    /* NULL for ptmx, and once it is out of the directory */
-	char name[sizeof("4294967295")];
-	TAILQ_ENTRY(pts_node) link;
-};
-
-struct devpts {
-	struct superblock sb; /* likewise */
-	struct devpts_options options;
-	TAILQ_HEAD(, pts_node) nodes; /* references, by inode number: ptmx is the first */
 };
 
 static const struct inode_ops node_ops;
@@ -93,7 +74,11 @@ static int root_readdir(struct file *f, struct dir_cursor *c)
 
 static int root_open(struct file *f)
 {
-	static const struct file_ops ops = { .readdir = root_readdir, .seek = file_seek_generic };
+	static const struct file_ops ops = {
+		.readdir = root_readdir,
+		.seek = file_seek_generic,
+		.object = &opened_file_object,
+	};
 
 	f->ops = &ops;
 	return 0;
@@ -103,6 +88,7 @@ static const struct inode_ops root_ops = {
 	.lookup = root_lookup,
 	.revalidate = root_revalidate,
 	.open = root_open,
+	.entry_object = &pts_name_object,
 };
 
 /* Adds a node behind `previous`, or with NULL adds ptmx. */
@@ -114,7 +100,7 @@ static struct pts_node *add_node(struct devpts *fs, struct pts_node *previous,
 	if (!n)
 		return NULL;
 	inode_init(&n->inode, &fs->sb, &node_ops, spec);
-	n->inode.attr.ino = previous ? previous->inode.attr.ino + 1 : PTMX_INO;
+	n->inode.attr.ino = previous ? FIRST_INO + minor(spec->rdev) : PTMX_INO;
 	if (previous) {
 		snprintf(n->name, sizeof(n->name), "%u", minor(spec->rdev));
 		TAILQ_INSERT_AFTER(&fs->nodes, previous, n, link);
@@ -196,6 +182,33 @@ int devpts_add(const struct path *ptmx, const struct cred *owner, struct tty *tt
 	return 0;
 }
 
+int devpts_node(struct devpts *fs, int number, bool removed, struct inode **ret)
+{
+	const struct inode_spec spec = { S_IFCHR, .rdev = makedev(PTS_MAJOR, number) };
+	struct pts_node *n = TAILQ_FIRST(&fs->nodes), *next;
+	uint64_t ino = FIRST_INO + number;
+
+	while ((next = TAILQ_NEXT(n, link)) && next->inode.attr.ino <= ino)
+		n = next;
+	if ((removed || n->inode.attr.ino != ino) && !(n = add_node(fs, n, &spec)))
+		return -ENOMEM;
+	*ret = inode_get(&n->inode);
+	if (removed)
+		remove_node(n);
+	return 0;
+}
+
+int devpts_claim(const struct path *node, struct tty *tty)
+{
+	struct inode *inode = path_inode(node);
+
+	if (inode->ops != &node_ops || inode->attr.ino < FIRST_INO || !inode->attr.nlink ||
+	    node_of(inode)->tty)
+		return -EBUSY;
+	node_of(inode)->tty = tty;
+	return 0;
+}
+
 void devpts_remove(const struct path *node)
 {
 	remove_node(node_of(path_inode(node)));
@@ -259,10 +272,10 @@ static void devpts_show_options(struct superblock *sb, struct writer *out)
 		writer_printf(out, ",max=%u", options->max);
 }
 
-/* Only ptmx is left, since each master holds a mount. */
+/* Each master holds a mount, so no terminal is left. */
 static void devpts_shutdown(struct superblock *sb)
 {
-	if (!TAILQ_EMPTY(&devpts_of(sb)->nodes))
+	while (!TAILQ_EMPTY(&devpts_of(sb)->nodes))
 		remove_node(TAILQ_FIRST(&devpts_of(sb)->nodes));
 }
 
@@ -308,4 +321,5 @@ const struct fs_type devpts_type = {
 	.magic = DEVPTS_SUPER_MAGIC,
 	.flags = FS_USER_NS,
 	.create = devpts_mount,
+	.object = &devpts_object,
 };

@@ -2,24 +2,13 @@
 #include <sys/sysmacros.h>
 
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/fs/tty/pty_private.h"
 #include "sentry/fs/tty/tty.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 #include "sentry/vfs/fdtable.h"
-
-struct pty {
-	struct tty tty;
-	struct path node;   /* for as long as the master is open */
-	struct waitq waitq; /* the master's */
-	bool locked, packets, suspended;
-	bool was_opened;
-
-	/* What the master's waiters were last told. */
-	uint32_t seen_events;
-	size_t seen_output;
-};
 
 static struct pty *pty_of(struct tty *tty)
 {
@@ -72,7 +61,7 @@ static void pty_destroy(struct tty *tty)
 	heap_free(pty_of(tty));
 }
 
-static const struct tty_device_ops pty_ops = { pty_admit, pty_changed, pty_destroy };
+static const struct tty_device_ops pty_ops = { pty_admit, pty_changed, pty_destroy, &pty_object };
 
 /* In packet mode a read gives news of the terminal, or else data behind a zero byte. */
 static ssize_t master_read(struct file *f, struct io *dst)
@@ -237,7 +226,28 @@ static const struct file_ops master_ops = {
 	.ioctl = master_ioctl,
 	.fdinfo = master_fdinfo,
 	.release = master_release,
+	.object = &pty_master_object,
 };
+
+void pty_attach_master(struct pty *pty, struct file *f)
+{
+	pty->tty.control.device = path_inode(&pty->node)->attr.rdev;
+	f->ops = &master_ops;
+	f->waitq = &pty->waitq;
+	f->data = pty;
+}
+
+int pty_create_disconnected(struct tty **ret)
+{
+	struct pty *pty = NEW(struct pty);
+
+	if (!pty)
+		return -ENOMEM;
+	tty_init(&pty->tty, &pty_ops);
+	pty->tty.disconnected = true;
+	*ret = &pty->tty;
+	return 0;
+}
 
 int ptmx_open(struct file *f)
 {
@@ -248,10 +258,7 @@ int ptmx_open(struct file *f)
 	tty_init(&pty->tty, &pty_ops);
 	pty->locked = true;
 	TRY(devpts_add(&f->path, f->cred, &pty->tty, &pty->node));
-	pty->tty.control.device = path_inode(&pty->node)->attr.rdev;
-	f->ops = &master_ops;
-	f->waitq = &pty->waitq;
-	f->data = MOVE(pty);
+	pty_attach_master(MOVE(pty), f);
 	return 0;
 }
 

@@ -2,16 +2,12 @@
 #include "sentry/fs/tty/tty.h"
 
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/fs/tty/objects.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 
 #define VTIME_UNIT (100 * NS_PER_MS)
-
-struct tty_file {
-	struct tty *tty;
-	uint64_t hangups;
-};
 
 struct tty *tty_get(struct tty *tty)
 {
@@ -208,6 +204,7 @@ static const struct file_ops tty_ops = {
 	.poll = tty_poll,
 	.ioctl = tty_file_ioctl,
 	.release = tty_release,
+	.object = &tty_file_object,
 };
 
 static void acquire_if_free(struct tty *tty, struct process *p)
@@ -216,20 +213,31 @@ static void acquire_if_free(struct tty *tty, struct process *p)
 		terminal_acquire(&tty->control, p);
 }
 
-int tty_open(struct tty *tty, struct file *f)
+struct tty *tty_of_file(const struct file *f)
 {
-	SCOPED(heap) struct tty_file *state = NEW(struct tty_file);
+	return f->ops == &tty_ops ? tty_of(f) : NULL;
+}
+
+int tty_attach(struct tty *tty, struct file *f)
+{
+	struct tty_file *state = NEW(struct tty_file);
 
 	if (!state)
 		return -ENOMEM;
-	if (tty->exclusive && !cred_capable(f->cred, CAP_SYS_ADMIN))
-		return -EBUSY;
-	TRY(tty->ops->open(tty));
 	*state = (struct tty_file){ tty_get(tty), tty->hangups };
-	f->data = MOVE(state);
+	f->data = state;
 	f->ops = &tty_ops;
 	f->waitq = &tty->waitq;
 	tty->open_files++;
+	return 0;
+}
+
+int tty_open(struct tty *tty, struct file *f)
+{
+	if (tty->exclusive && !cred_capable(f->cred, CAP_SYS_ADMIN))
+		return -EBUSY;
+	TRY(tty->ops->open(tty));
+	TRY(tty_attach(tty, f));
 	if (!(f->flags & O_NOCTTY) && f->readable && task_current())
 		acquire_if_free(tty, task_current()->process);
 	tty_changed(tty);

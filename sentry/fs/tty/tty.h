@@ -18,6 +18,7 @@ struct tty_device_ops {
 	int (*open)(struct tty *tty);     /* may refuse */
 	void (*changed)(struct tty *tty); /* the discipline, or the number of open files */
 	void (*destroy)(struct tty *tty); /* frees the containing structure */
+	const struct object_type *object; /* in a snapshot */
 };
 
 struct tty {

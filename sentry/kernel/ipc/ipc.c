@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "sentry/kernel/ipc/ipc_snapshot.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
@@ -94,12 +95,13 @@ struct ipc_table *ipc_table_of(const struct namespace *ns, const struct ipc_kind
 	return part ? CONTAINER_OF(part, struct ipc_table, part) : NULL;
 }
 
-static struct ipc_table *table_for(struct namespace *ns, const struct ipc_kind *kind)
+struct ipc_table *ipc_table_for(struct namespace *ns, const struct ipc_kind *kind)
 {
 	struct ipc_table *table = ipc_table_of(ns, kind);
 
 	if (!table && (table = NEW(struct ipc_table))) {
 		table->part.destroy = table_destroy;
+		table->ns = ns;
 		ns->parts[kind->part] = &table->part;
 	}
 	return table;
@@ -217,17 +219,34 @@ static int next_id(struct ipc_table *table)
 	}
 }
 
-static int insert(const struct cred *cred, struct ipc_table *table, struct ipc_object *o)
+static void enter(struct ipc_table *table, struct ipc_object *o)
 {
 	o->table = table;
-	o->id = next_id(table);
-	o->uid = o->cuid = cred->euid;
-	o->gid = o->cgid = cred->egid;
-	o->ctime = ipc_now();
 	RB_INSERT(ipc_indexes, &table->by_index, ipc_object_get(o));
 	if (o->key != IPC_PRIVATE)
 		RB_INSERT(ipc_keys, &table->by_key, o);
 	table->count++;
+}
+
+int ipc_restore(struct namespace *ns, struct ipc_object *o)
+{
+	struct ipc_table *table = ipc_table_for(ns, o->kind);
+
+	if (!table || table->count >= o->kind->max_count)
+		return -ENOSPC;
+	if (at_index(table, o->id) || with_key(table, o->key))
+		return -EEXIST;
+	enter(table, o);
+	return 0;
+}
+
+static int insert(const struct cred *cred, struct ipc_table *table, struct ipc_object *o)
+{
+	o->id = next_id(table);
+	o->uid = o->cuid = cred->euid;
+	o->gid = o->cgid = cred->egid;
+	o->ctime = ipc_now();
+	enter(table, o);
 	return o->id;
 }
 
@@ -243,7 +262,7 @@ static int get_existing(struct task *t, const struct ipc_object *o, uint64_t siz
 
 int ipc_get(struct task *t, const struct ipc_kind *kind, int32_t key, uint64_t size, int flags)
 {
-	struct ipc_table *table = table_for(t->ns->ipc, kind);
+	struct ipc_table *table = ipc_table_for(t->ns->ipc, kind);
 	SCOPED(ipc_object) struct ipc_object *made = NULL;
 
 	if (!table)

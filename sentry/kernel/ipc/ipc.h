@@ -51,6 +51,7 @@ struct ipc_kind {
 
 struct ipc_table {
 	struct ns_part part;
+	struct namespace *ns; /* the one that holds it */
 	RB_HEAD(ipc_indexes, ipc_object) by_index;
 	RB_HEAD(ipc_keys, ipc_object) by_key;
 	unsigned count;

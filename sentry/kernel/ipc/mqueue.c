@@ -4,6 +4,7 @@
 #include "sentry/net/netlink.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/objects.h"
 
 enum {
 	/* The last byte of a cookie that is sent back. */
@@ -80,7 +81,7 @@ static int wait_for(struct file *f, uint32_t events, int64_t until)
 	return 0;
 }
 
-static void enqueue(struct mqueue *q, struct mq_message *m)
+void mqueue_enqueue(struct mqueue *q, struct mq_message *m)
 {
 	struct mq_message *before = TAILQ_LAST(&q->messages, mq_messages);
 
@@ -116,7 +117,7 @@ int mqueue_send(struct task *t, struct file *f, struct mq_message **message, int
 	struct mqueue *q = mqueue_of(f->inode);
 
 	TRY(wait_for(f, POLLOUT, until));
-	enqueue(q, MOVE(*message));
+	mqueue_enqueue(q, MOVE(*message));
 	/* Messages that waiting receivers are about to take do not count. */
 	if (q->notified && q->count == q->waiting_receivers + 1)
 		notify(q, t);
@@ -186,6 +187,7 @@ static const struct file_ops mqueue_file_ops = {
 	.poll = mqueue_poll,
 	.seek = file_seek_generic,
 	.flush = mqueue_flush,
+	.object = &opened_file_object,
 };
 
 int mqueue_open_file(struct file *f)

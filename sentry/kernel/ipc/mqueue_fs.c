@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <sys/resource.h>
 
+#include "sentry/kernel/ipc/ipc_snapshot.h"
 #include "sentry/kernel/ipc/mqueue_internal.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/heap.h"
@@ -12,28 +13,13 @@ enum {
 	MQUEUE_FS_MAGIC = 0x19800202,
 	QUEUE_FILE_SIZE = 80,
 	FIRST_POSITION = 2,
-	/* With CAP_SYS_RESOURCE. */
-	HARD_MAX_MESSAGES = 65536,
-	HARD_MAX_MESSAGE_SIZE = 16 * 1024 * 1024,
 	MESSAGE_OVERHEAD = 96, /* as Linux counts it against RLIMIT_MSGQUEUE */
-};
-
-struct mqueue_fs {
-	struct superblock sb;
-	TAILQ_HEAD(, mqueue) queues; /* by position; unlinked ones too */
-	int64_t created;
-	const struct abi_mq_attr *wanted; /* by the mq_open() that holds the root's mutex */
 };
 
 struct mqueue_part {
 	struct ns_part part;
 	struct mount *mount;
 };
-
-static struct mqueue_fs *mqueue_fs(const struct superblock *sb)
-{
-	return CONTAINER_OF(sb, struct mqueue_fs, sb);
-}
 
 static void queue_destroy(struct inode *inode)
 {
@@ -44,19 +30,36 @@ static void queue_destroy(struct inode *inode)
 	heap_free(q);
 }
 
-static const struct inode_ops queue_ops = { .open = mqueue_open_file, .destroy = queue_destroy };
+static const struct object_type *queue_object(struct inode *inode)
+{
+	return &numbered_inode_object;
+}
 
-static int root_lookup(struct dentry *d, const char *rest, struct inode **ret)
+static const struct inode_ops queue_ops = {
+	.open = mqueue_open_file,
+	.destroy = queue_destroy,
+	.object = queue_object,
+};
+
+struct mqueue *mqueue_find(struct superblock *sb, const char *name)
 {
 	struct mqueue *q;
 
-	TAILQ_FOREACH(q, &mqueue_fs(d->sb)->queues, in_fs) {
-		if (q->name && !strcmp(q->name, d->name)) {
-			*ret = inode_get(&q->inode);
-			return 0;
-		}
+	TAILQ_FOREACH(q, &mqueue_fs(sb)->queues, in_fs) {
+		if (q->name && !strcmp(q->name, name))
+			return q;
 	}
-	return -ENOENT;
+	return NULL;
+}
+
+static int root_lookup(struct dentry *d, const char *rest, struct inode **ret)
+{
+	struct mqueue *q = mqueue_find(d->sb, d->name);
+
+	if (!q)
+		return -ENOENT;
+	*ret = inode_get(&q->inode);
+	return 0;
 }
 
 static uint64_t cost_of(int64_t count, int64_t size)
@@ -78,12 +81,26 @@ static int check_limits(const struct mqueue_fs *fs, const struct abi_mq_attr *at
 	if (queues >= MQ_MAX_QUEUES && !privileged)
 		return -ENOSPC;
 	if (attr->maxmsg <= 0 ||
-	    attr->maxmsg > (privileged ? HARD_MAX_MESSAGES : MQ_MAX_MESSAGES) ||
+	    attr->maxmsg > (privileged ? MQ_HARD_MAX_MESSAGES : MQ_MAX_MESSAGES) ||
 	    attr->msgsize <= 0 ||
-	    attr->msgsize > (privileged ? HARD_MAX_MESSAGE_SIZE : MQ_MAX_MESSAGE_SIZE))
+	    attr->msgsize > (privileged ? MQ_HARD_MAX_MESSAGE_SIZE : MQ_MAX_MESSAGE_SIZE))
 		return -EINVAL;
 	return used + cost_of(attr->maxmsg, attr->msgsize) > caller_limit(RLIMIT_MSGQUEUE) ? -EMFILE
 											   : 0;
+}
+
+struct mqueue *mqueue_add(struct superblock *sb, const char *name, const struct inode_spec *spec)
+{
+	SCOPED(heap) struct mqueue *q = NEW(struct mqueue);
+
+	if (!q || !(q->name = heap_string(name)))
+		return NULL;
+	inode_init(&q->inode, sb, &queue_ops, spec);
+	q->inode.attr.size = QUEUE_FILE_SIZE;
+	q->position = FIRST_POSITION + mqueue_fs(sb)->created++;
+	TAILQ_INIT(&q->messages);
+	TAILQ_INSERT_TAIL(&mqueue_fs(sb)->queues, q, in_fs);
+	return MOVE(q);
 }
 
 static int root_create(struct dentry *d, const struct inode_spec *spec, struct inode **ret)
@@ -95,23 +112,18 @@ static int root_create(struct dentry *d, const struct inode_spec *spec, struct i
 	if (!S_ISREG(spec->mode))
 		return -EPERM;
 	TRY(check_limits(fs, attr));
-	SCOPED(heap) struct mqueue *q = NEW(struct mqueue);
+	struct mqueue *q = mqueue_add(d->sb, d->name, spec);
 
-	if (!q || !(q->name = heap_string(d->name)))
+	if (!q)
 		return -ENOMEM;
-	inode_init(&q->inode, d->sb, &queue_ops, spec);
-	q->inode.attr.size = QUEUE_FILE_SIZE;
-	q->position = FIRST_POSITION + fs->created++;
 	q->creator = caller_cred()->uid;
 	q->max_count = attr->maxmsg;
 	q->max_size = attr->msgsize;
-	TAILQ_INIT(&q->messages);
-	TAILQ_INSERT_TAIL(&fs->queues, q, in_fs);
-	*ret = inode_get(&MOVE(q)->inode);
+	*ret = inode_get(&q->inode);
 	return 0;
 }
 
-static void unname(struct mqueue *q)
+void mqueue_unname(struct mqueue *q)
 {
 	heap_free(MOVE(q->name));
 	q->inode.attr.nlink = 0;
@@ -120,7 +132,7 @@ static void unname(struct mqueue *q)
 
 static int root_remove(struct dentry *d)
 {
-	unname(mqueue_of(d->inode));
+	mqueue_unname(mqueue_of(d->inode));
 	return 0;
 }
 
@@ -140,7 +152,11 @@ static int root_readdir(struct file *f, struct dir_cursor *c)
 
 static int root_open(struct file *f)
 {
-	static const struct file_ops ops = { .seek = file_seek_generic, .readdir = root_readdir };
+	static const struct file_ops ops = {
+		.seek = file_seek_generic,
+		.readdir = root_readdir,
+		.object = &opened_file_object,
+	};
 
 	f->ops = &ops;
 	return 0;
@@ -159,11 +175,11 @@ static void mqueue_shutdown(struct superblock *sb)
 
 	TAILQ_FOREACH_SAFE(q, &mqueue_fs(sb)->queues, in_fs, next) {
 		if (q->name)
-			unname(q);
+			mqueue_unname(q);
 	}
 }
 
-static int make_mount(struct mount **ret)
+int mqueue_fs_create(struct superblock **ret)
 {
 	static const struct superblock_ops ops = { .shutdown = mqueue_shutdown };
 	struct mqueue_fs *fs = NEW(struct mqueue_fs);
@@ -180,7 +196,8 @@ static int make_mount(struct mount **ret)
 	inode_init(root, sb, &root_ops,
 		   &(struct inode_spec){ .mode = S_IFDIR | S_ISVTX | ACCESSPERMS });
 	TRY(superblock_set_root(sb, root));
-	return mount_of(sb->root, "mqueue", 0, ret);
+	*ret = MOVE(sb);
+	return 0;
 }
 
 static void part_destroy(struct ns_part *part)
@@ -191,18 +208,24 @@ static void part_destroy(struct ns_part *part)
 	heap_free(own);
 }
 
-/* Borrowed from the namespace. */
-static int root_of(struct namespace *ns, struct path *ret)
+int mqueue_set_root(struct namespace *ns, struct superblock *sb)
 {
-	if (!ns->parts[NS_PART_MQUEUE]) {
-		SCOPED(heap) struct mqueue_part *made = NEW(struct mqueue_part);
+	SCOPED(heap) struct mqueue_part *made = NEW(struct mqueue_part);
 
-		if (!made)
-			return -ENOMEM;
-		TRY(make_mount(&made->mount));
-		made->part.destroy = part_destroy;
-		ns->parts[NS_PART_MQUEUE] = &MOVE(made)->part;
-	}
+	TRY(made ? mount_of(sb->root, "mqueue", 0, &made->mount) : -ENOMEM);
+	made->part.destroy = part_destroy;
+	if (ns->parts[NS_PART_MQUEUE])
+		part_destroy(ns->parts[NS_PART_MQUEUE]);
+	ns->parts[NS_PART_MQUEUE] = &MOVE(made)->part;
+	return 0;
+}
+
+int mqueue_root(struct namespace *ns, struct path *ret)
+{
+	SCOPED(superblock) struct superblock *made = NULL;
+
+	if (!ns->parts[NS_PART_MQUEUE])
+		TRY(mqueue_fs_create(&made) ?: mqueue_set_root(ns, made));
 	struct mount *m = CONTAINER_OF(ns->parts[NS_PART_MQUEUE], struct mqueue_part, part)->mount;
 
 	*ret = (struct path){ m, m->root };
@@ -216,7 +239,7 @@ static int mqueue_mount(const struct fs_request *request, struct superblock **re
 
 	if (!cred_ns_capable(request->cred, ns->owner, CAP_SYS_ADMIN))
 		return -EPERM;
-	TRY(root_of(ns, &root));
+	TRY(mqueue_root(ns, &root));
 	*ret = superblock_activate(root.mount->sb);
 	return 0;
 }
@@ -226,6 +249,7 @@ const struct fs_type mqueue_type = {
 	.magic = MQUEUE_FS_MAGIC,
 	.flags = FS_USER_NS,
 	.create = mqueue_mount,
+	.object = &mqueue_fs_object,
 };
 
 static int check_name(const char *name)
@@ -273,7 +297,7 @@ int mqueue_open(struct task *t, const char *name, unsigned flags, mode_t mode,
 	struct path root;
 
 	TRY(check_name(name));
-	TRY(root_of(t->ns->ipc, &root));
+	TRY(mqueue_root(t->ns->ipc, &root));
 	HOLD(&root.dentry->inode->lock);
 	TRY(dentry_lookup(root.dentry, name, "", &found));
 	if (found->inode)
@@ -289,6 +313,6 @@ int mqueue_unlink(struct task *t, const char *name)
 	struct path root;
 
 	TRY(check_name(name));
-	TRY(root_of(t->ns->ipc, &root));
+	TRY(mqueue_root(t->ns->ipc, &root));
 	return vfs_unlink(&(struct pathname){ t->cred, t->fs, name, &root });
 }

@@ -3,6 +3,12 @@
 
 #include "sentry/kernel/ipc/mqueue.h"
 
+/* With CAP_SYS_RESOURCE. */
+enum {
+	MQ_HARD_MAX_MESSAGES = 65536,
+	MQ_HARD_MAX_MESSAGE_SIZE = 16 * 1024 * 1024,
+};
+
 struct mqueue {
 	struct inode inode;
 	TAILQ_ENTRY(mqueue) in_fs;
@@ -29,3 +35,28 @@ int mqueue_open_file(struct file *f);
 
 /* Frees its messages and its notice. */
 void mqueue_clear(struct mqueue *q);
+
+struct mqueue_fs {
+	struct superblock sb;
+	TAILQ_HEAD(, mqueue) queues; /* by position; unlinked ones too */
+	int64_t created;
+	const struct abi_mq_attr *wanted; /* by the mq_open() that holds the root's mutex */
+};
+
+static inline struct mqueue_fs *mqueue_fs(const struct superblock *sb)
+{
+	return CONTAINER_OF(sb, struct mqueue_fs, sb);
+}
+
+void mqueue_enqueue(struct mqueue *q, struct mq_message *m);
+
+/* The first two give one that the file system holds, or NULL. A new one has no limits yet. */
+struct mqueue *mqueue_find(struct superblock *sb, const char *name);
+MUST_USE struct mqueue *mqueue_add(struct superblock *sb, const char *name,
+				   const struct inode_spec *spec);
+void mqueue_unname(struct mqueue *q);
+
+/* One that no namespace has yet; a namespace's, borrowed; and making the first the second. */
+MUST_USE int mqueue_fs_create(struct superblock **ret);
+MUST_USE int mqueue_root(struct namespace *ns, struct path *ret);
+MUST_USE int mqueue_set_root(struct namespace *ns, struct superblock *sb);

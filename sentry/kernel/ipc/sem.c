@@ -10,18 +10,6 @@ enum {
 	MUST_WAIT = 1
 };
 
-/* What tasks that share CLONE_SYSVSEM owe to each set when the last of them exits. */
-struct sem_undo_list {
-	struct ref ref;
-	LIST_HEAD(, sem_undo) undos;
-};
-
-struct sem_undo {
-	LIST_ENTRY(sem_undo) in_list, in_set;
-	struct sem_set *set;
-	int16_t adjustments[];
-};
-
 /* One call of semop(). */
 struct sem_wait {
 	TAILQ_ENTRY(sem_wait) link;
@@ -189,12 +177,11 @@ static int make_undo_list(struct task *t)
 	return 0;
 }
 
-static int find_undo(struct task *t, struct sem_set *set, struct sem_undo **ret)
+int sem_undo_find(struct sem_undo_list *list, struct sem_set *set, struct sem_undo **ret)
 {
 	struct sem_undo *undo;
 
-	TRY(make_undo_list(t));
-	LIST_FOREACH(undo, &t->sem_undo->undos, in_list) {
+	LIST_FOREACH(undo, &list->undos, in_list) {
 		if (undo->set == set) {
 			*ret = undo;
 			return 0;
@@ -204,7 +191,7 @@ static int find_undo(struct task *t, struct sem_set *set, struct sem_undo **ret)
 	if (!undo)
 		return -ENOMEM;
 	undo->set = set;
-	LIST_INSERT_HEAD(&t->sem_undo->undos, undo, in_list);
+	LIST_INSERT_HEAD(&list->undos, undo, in_list);
 	LIST_INSERT_HEAD(&set->undos, undo, in_set);
 	*ret = undo;
 	return 0;
@@ -220,7 +207,7 @@ static int prepare(struct task *t, struct sem_set *set, struct sem_wait *w)
 		undoes |= w->ops[i].flags & SEM_UNDO;
 	}
 	TRY(ipc_check_access(t, &set->object, alters(w) ? IPC_MAY_WRITE : IPC_MAY_READ));
-	return undoes ? find_undo(t, set, &w->undo) : 0;
+	return undoes ? make_undo_list(t) ?: sem_undo_find(t->sem_undo, set, &w->undo) : 0;
 }
 
 int sem_operate(struct task *t, int id, const struct abi_sembuf *ops, size_t count,
@@ -293,15 +280,18 @@ static void apply_undo(struct sem_undo *undo, struct pid *pid)
 	serve_waits(set);
 }
 
-void sem_undo_exit(struct task *t)
+void sem_undo_put(struct sem_undo_list *list, struct pid *pid)
 {
-	struct sem_undo_list *list = MOVE(t->sem_undo);
-
 	if (!list || !ref_put(&list->ref))
 		return;
 	while (!LIST_EMPTY(&list->undos))
-		apply_undo(LIST_FIRST(&list->undos), t->process->pid);
+		apply_undo(LIST_FIRST(&list->undos), pid);
 	heap_free(list);
+}
+
+void sem_undo_exit(struct task *t)
+{
+	sem_undo_put(MOVE(t->sem_undo), t->process->pid);
 }
 
 void sem_show(struct task *t, struct writer *out)

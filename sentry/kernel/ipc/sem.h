@@ -27,6 +27,18 @@ struct sem_set {
 	} sems[];
 };
 
+/* What tasks that share CLONE_SYSVSEM owe to each set when the last of them exits. */
+struct sem_undo_list {
+	struct ref ref;
+	LIST_HEAD(, sem_undo) undos;
+};
+
+struct sem_undo {
+	LIST_ENTRY(sem_undo) in_list, in_set;
+	struct sem_set *set;
+	int16_t adjustments[];
+};
+
 extern const struct ipc_kind sem_kind;
 
 static inline struct sem_set *sem_set_of(struct ipc_object *o)
@@ -50,6 +62,12 @@ MUST_USE int sem_undo_share(struct task *parent, struct task *child);
 
 /* When a task exits, or unshares CLONE_SYSVSEM or CLONE_NEWIPC. Does not yield. */
 void sem_undo_exit(struct task *t);
+
+/* Borrowed: what the list owes to a set, which is nothing at first. */
+MUST_USE int sem_undo_find(struct sem_undo_list *list, struct sem_set *set, struct sem_undo **ret);
+
+/* With the last reference, pays what is owed in the name of `pid`. */
+void sem_undo_put(struct sem_undo_list *list, struct pid *pid);
 
 /* /proc/sysvipc/sem, as `t` sees it. */
 void sem_show(struct task *t, struct writer *out);
