@@ -238,4 +238,6 @@ TEST(landlock_holds_a_lost_gofer_to_the_lists)
 	ck_assert_int_eq(try_open("root/usr/tool", O_RDONLY), 0);
 	ck_assert_int_eq(try_open("root/drop/old", O_WRONLY), 0);
 	ck_assert_int_eq(try_open("project/new", O_RDWR | O_CREAT), 0);
+	/* LeakSanitizer would now find /proc closed to it. */
+	_exit(EXIT_SUCCESS);
 }
