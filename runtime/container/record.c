@@ -110,7 +110,10 @@ int record_remove(struct record_dir *dir)
 	bool ours = path && remove_files(dir->fd);
 
 	record_dir_close(dir);
-	return ours ? TRY_LIBC(rmdir(path), "remove %s", path) : 0;
+	/* A foreground `run` may be removing it at the same time. */
+	return !ours || rmdir(path) == 0 || errno == ENOENT
+		       ? 0
+		       : error_system(-errno, "remove %s", path);
 }
 
 int record_open_journal(const struct record_dir *dir)

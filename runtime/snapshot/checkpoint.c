@@ -184,6 +184,9 @@ int checkpoint_take(struct arena *a, struct found *found, const struct checkpoin
 	if (found->status != OCI_RUNNING && found->status != OCI_PAUSED)
 		return error_set(-ESRCH, "Container cannot be checkpointed in %s state",
 				 json_name_of(oci_status_names, found->status));
+	if (found->record.pod.id)
+		return error_set(-EOPNOTSUPP, "cannot save a container of a pod: it shares its "
+					      "network and IPC with others");
 	SCOPED(fd) int dir = TRY(open_folder(a, request->path));
 	struct draft d = { a, dir, !request->temporary, { SNAPSHOT_VERSION } };
 

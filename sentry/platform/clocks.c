@@ -19,7 +19,7 @@ int stub_tell_origin(struct stub *stub)
 	return 0;
 }
 
-/* A fork that is under way is told by context_clone(). */
+/* A fork of the template, or one that is under way, is told by context_clone(). */
 int platform_advance_clocks(int64_t duration)
 {
 	pid_t pid = 0;
@@ -27,7 +27,7 @@ int platform_advance_clocks(int64_t duration)
 	clocks_advance(duration);
 	for (struct stub *s; (s = stub_after(pid));) {
 		pid = s->pid;
-		TRY(stub_tell_origin(s));
+		TRY(s->is_first_template ? 0 : stub_tell_origin(s));
 	}
 	return 0;
 }

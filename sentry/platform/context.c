@@ -19,9 +19,11 @@ int context_clone(struct context *parent, enum clone_kind kind, struct context *
 	struct context *child;
 
 	TRY(platform->clone(parent, kind, &child));
-	if (kind == CLONE_KIND_FORK) {
+	if (kind == CLONE_KIND_FORK)
 		child->stub->space->clock_origin = origin;
-		IGNORE(stub_tell_origin(child->stub));
+	if (kind == CLONE_KIND_FORK && stub_tell_origin(child->stub) < 0) {
+		context_destroy(child);
+		return -EAGAIN;
 	}
 	child->regs = *context_regs(parent);
 	child->regs_loaded = true;

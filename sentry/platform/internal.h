@@ -36,7 +36,8 @@ struct stub {
 	unsigned
 		pins; /* host calls in flight that name its pid; it is not reaped before they end */
 	bool killed, dead, reaped, threaded;
-	bool sampled_dead; /* its times were read after it was killed */
+	bool is_first_template; /* runs no guest code, and the gofer opens none of its files */
+	bool sampled_dead;      /* its times were read after it was killed */
 	struct waitq gone, casualty;
 	struct usage usage;
 };

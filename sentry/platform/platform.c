@@ -14,6 +14,7 @@ static int start(const struct platform_ops *candidate)
 	if (!platform->available())
 		return -EOPNOTSUPP;
 	TRY(platform->start(&template));
+	template->stub->is_first_template = true;
 	stock_init(template);
 	return 0;
 }

@@ -96,6 +96,7 @@ static const struct node_ops uts_name_ops = { .store = store_uts_name };
 static const struct node random_rows[] = {
 	SHOW("boot_id", show_boot_id),
 	NUMBER("entropy_avail", 256),
+	SHOW("generation", show_generation, .ops = &generation_ops),
 	NUMBER("poolsize", 256),
 	SHOW("uuid", show_uuid),
 	{ 0 },

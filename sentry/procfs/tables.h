@@ -20,6 +20,9 @@ extern const struct node fd_rows[], fdinfo_rows[];
 show_fn show_jump, show_mounts, show_mountinfo;
 extern const struct node_ops cwd_ops, root_ops, exe_ops, mounts_ops;
 
+show_fn show_generation;
+extern const struct node_ops generation_ops;
+
 show_fn show_id_map, show_setgroups;
 extern const struct node_ops id_map_ops, setgroups_ops;
 
