@@ -33,11 +33,13 @@ def milliseconds(net: Internet, runtime: Runtime, port: int) -> float:
 
 
 def added(port: int, redoubt: Runtime) -> float:
+    """Best against best: the least of several differences would reward a slow turn of runc's."""
     with internet({"api.example.com": [OUTSIDE]}) as net:
         audit = {"file": str(net.folder / "audit.jsonl")}
         policy = net.policy(egress={"allow": ["api.example.com"]}, audit=audit)
-        governed = milliseconds(net, redoubt.with_flags("--policy", policy), port)
-        return governed - milliseconds(net, RUNC, port)
+        runtimes = redoubt.with_flags("--policy", policy), RUNC
+        turns = [[milliseconds(net, runtime, port) for runtime in runtimes] for _ in range(3)]
+        return min(ours for ours, _ in turns) - min(theirs for _, theirs in turns)
 
 
 ROWS = [
@@ -49,6 +51,7 @@ ROWS = [
         "ms",
         partial(added, port),
         ours_alone=True,
+        once=True,
     )
     for protocol, port in (("http", 80), ("https", 443))
 ]

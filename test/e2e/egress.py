@@ -302,9 +302,11 @@ def test_a_port_is_published_beside_a_rule(redoubt: Runtime) -> None:
     with internet() as net:
         flags = ("--allow", OUTSIDE, "--publish", "7000:7", "--rootfs", host.debian_root())
         script = python('expect("ok", echo, OUTSIDE)' + SERVER)
-        with background(*net.host_of(redoubt).argv, "do", *flags, "--", *script):
+        with background(*net.host_of(redoubt).argv, "do", *flags, "--", *script) as caller:
             net.inside.wait_for_listener(7000)
             net.inside(*python('expect("ok", echo, "127.0.0.1", 7000)')).ok()
+            caller.terminate()
+            caller.wait(host.TIME_LIMIT)
 
 
 def test_a_pinned_resolver_replaces_the_workloads(redoubt: Runtime) -> None:

@@ -76,6 +76,7 @@ def tls_context() -> ssl.SSLContext:
 def serve_streams(port: int, serve: Callable[[socket.socket], None]) -> None:
     def serve_one(connection: socket.socket) -> None:
         with connection, suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             serve(connection)
 
     def accept() -> None:
