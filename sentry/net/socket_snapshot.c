@@ -261,6 +261,9 @@ static const struct field socket_fields[] = {
 
 void socket_save_common(struct saver *s, const struct socket *socket)
 {
+	/* Its file may be held only by messages that nobody can receive. */
+	if (socket->file && !socket_is_foreign(s, socket))
+		save_also(s, &socket_file_object, socket->file);
 	save_fields(s, socket, socket_fields);
 	if (socket_is_hosted(socket))
 		save_host_options(s, socket);

@@ -20,6 +20,8 @@ int notes_add(struct note **notes, const void *key, void *value, void (*release)
 {
 	struct note *note = NEW(struct note);
 
+	if (!note && release)
+		release(value);
 	if (!note)
 		return -ENOMEM;
 	*note = (struct note){ *notes, key, value, release };

@@ -18,9 +18,7 @@ OBJECT_REFERENCES(user_ns)
 
 int creds_limit(struct loader *l, const struct cred *most)
 {
-	TRY(loader_set_note(l, &cred_object, (void *)most, cred_release));
-	cred_get(most);
-	return 0;
+	return loader_set_note(l, &cred_object, (void *)cred_get(most), cred_release);
 }
 
 const struct cred *loader_cred(const struct loader *l)

@@ -15,6 +15,8 @@ OBJECT_TYPE(dentry_object) = { .name = "dentry", .get = dentry_hold, .put = dent
 /* The cache may not have heard yet that the host has taken the name away. */
 static bool leads_to_file(struct dentry *d)
 {
+	if (d->cached && !d->inode->name)
+		d->inode->name = d;
 	for (; d->parent; d = d->parent) {
 		SCOPED(dentry) struct dentry *now = NULL;
 
@@ -145,10 +147,44 @@ static bool is_private_copy(const struct inode *inode)
 	return inode->sb->type->magic == TMPFS_MAGIC && !inode->sb->given_at && !inode->attr.nlink;
 }
 
+struct name_search {
+	struct dir_cursor cursor;
+	uint64_t ino;
+	char name[NAME_MAX + 1];
+};
+
+static bool try_name(struct dir_cursor *c, const char *name, uint64_t ino, unsigned type,
+		     int64_t next)
+{
+	struct name_search *search = CONTAINER_OF(c, struct name_search, cursor);
+
+	if (ino == search->ino)
+		snprintf(search->name, sizeof(search->name), "%s", name);
+	return !*search->name;
+}
+
+/* A host file that has a name still, though not this one, most often has it next door. */
+static int find_other_name(struct dentry *d, struct dentry **ret)
+{
+	struct name_search search = { { 2, try_name }, d->inode->attr.ino };
+	SCOPED(mount) struct mount *m = NULL;
+	SCOPED(file) struct file *dir = NULL;
+
+	TRY(mount_internal(d->parent->sb, &m));
+	TRY(file_alloc(&(struct path){ m, d->parent }, O_RDONLY, cred_root(), &dir));
+	TRY(file_open_uncounted(dir));
+	TRY(dir->ops->readdir(dir, &search.cursor));
+	return *search.name ? dentry_lookup(d->parent, search.name, "", ret) : 0;
+}
+
 static int deleted_save(struct saver *s, void *object)
 {
 	struct dentry *d = object;
+	SCOPED(dentry) struct dentry *other = NULL;
 
+	if ((d->sb->type->flags & FS_HOST_FILES) && !inode_is_dir(d->inode) && !d->inode->name &&
+	    dentry_refresh(d) == 0 && d->inode->attr.nlink)
+		IGNORE(find_other_name(d, &other));
 	entry_save_head(s, d);
 	save_inode(s, d->inode);
 	return 0;

@@ -10,6 +10,7 @@
 #include <linux/limits.h>
 
 #define WORTH_SHARING KIB(256)
+#define OVERHEAD_SHARE 256 /* of a file's blocks, what a disk may use to keep track of them */
 #define SEAL_BITS                                                                                  \
 	(F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE |          \
 	 F_SEAL_EXEC)
@@ -51,7 +52,8 @@ int tmpfs_load_contents(struct loader *l, struct inode *inode)
 	TRY_AS(contents_restore(n, bytes), "restore the files of %s",
 	       inode->sb->given_at ?: "the throwaway layer or a tmpfs");
 	n->contents.seals = seals;
-	if (pages > saved_bytes_pages(bytes) && pages * PAGE_SIZE >= (uint64_t)inode->attr.size)
+	if (pages - pages / OVERHEAD_SHARE > saved_bytes_pages(bytes) &&
+	    pages * PAGE_SIZE >= (uint64_t)inode->attr.size)
 		IGNORE(contents_allocate(n, 0, (int64_t)(pages * PAGE_SIZE)));
 	return 0;
 }
@@ -164,10 +166,18 @@ static void copy_xattrs(struct saver *s, struct dentry *d, char *names)
 	save_string(s, "");
 }
 
+/* Letting go of a deleted file's dentry would end the watches on it. */
+static void quiet_path_drop(struct path *path)
+{
+	if (path->dentry)
+		inode_put(MOVE(path->dentry->inode));
+	path_drop(path);
+}
+
 static int copied_save(struct saver *s, void *object)
 {
 	SCOPED(heap) char *buffer = heap_alloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
-	SCOPED(path) struct path path = { 0 };
+	SCOPED(quiet_path) struct path path = { 0 };
 	struct inode *inode = object;
 
 	TRY(buffer ? path_pseudo(inode, "", &path) : -ENOMEM);
