@@ -199,6 +199,27 @@ def test_an_image_of_many_layers() -> None:
     check_equal(box.ctr("run", "--rm", *run_flags(box), image, unique("task"), "sh", "-c", script).ok(), "60\n59")
 
 
+def test_checkpoint_and_restore() -> None:
+    """Only the sandbox's memory has the note, and only the first process can answer."""
+    box, copy, saved = shared_containerd(), unique("task"), unique("localhost/saved")
+    script = "trap 'echo $note >/dev/shm/answer' USR1; note=$(cat /proc/sys/kernel/random/uuid)"
+    script += "; echo $note >/dev/shm/note; while :; do sleep .1; done"
+    read = 'until [ -s "$0" ]; do sleep .1; done; cat "$0"'
+    with events_in(box) as events, task(box, ["--runtime", RUNTIME_TYPE], "sh", "-c", script) as name:
+        note = execute(box, name, "sh", "-c", read, "/dev/shm/note").ok()
+        box.ctr("container", "checkpoint", "--rw", "--task", name, saved).ok()
+        events.until(name, "checkpointed")
+        check_equal(status_of(box, name), "RUNNING")
+    try:
+        box.ctr("container", "restore", "--rw", "--live", copy, saved).ok()
+        box.ctr("task", "kill", "--signal", "USR1", copy).ok()
+        check_equal(execute(box, copy, "sh", "-c", read, "/dev/shm/answer").ok(), note)
+    finally:
+        box.ctr("task", "delete", "--force", copy)
+        box.ctr("container", "delete", copy)
+    wait_until_none(box, [name, copy])
+
+
 def generic_options(body: str) -> bytes:
     return ttrpc.encode({1: "runtimeoptions.v1.Options", 2: ttrpc.encode({3: body})})
 
