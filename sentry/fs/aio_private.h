@@ -9,7 +9,6 @@ struct aio {
 	struct ref ref;
 	struct mappable mappable;
 	const struct mm *owner; /* only ever compared: a fork has the mapping but not the context */
-	const struct task *restored_for; /* whose that will be, while it is being loaded */
 	struct store_file *backing;
 	struct budget *budget; /* set once the ring is charged to it */
 	size_t size;

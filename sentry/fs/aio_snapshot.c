@@ -5,13 +5,14 @@
 #include "sentry/kernel/objects.h"
 #include "sentry/kernel/task.h"
 
-static const struct task *owner_of(const struct saver *s, const struct aio *aio)
+/* The owner may be gone, and is then only an address. */
+static const struct mm *owner_of(const struct saver *s, const struct aio *aio)
 {
 	const struct task *t;
 
 	TAILQ_FOREACH(t, &saver_container(s)->tasks, in_container)
 		if (t->mm && t->mm == aio->owner && !aio->ended)
-			return t;
+			return t->mm;
 	return NULL;
 }
 
@@ -23,7 +24,7 @@ static int aio_save(struct saver *s, void *object)
 	save_bytes(s, aio->ring, aio->size);
 	save_uint(s, aio->tail);
 	save_body(s);
-	save_ref(s, &task_object, owner_of(s, aio));
+	save_ref(s, &mm_object, owner_of(s, aio));
 	TAILQ_FOREACH(r, &aio->polls, link) {
 		save_file(s, r->polled);
 		save_file(s, r->eventfd);
@@ -69,7 +70,7 @@ static int aio_fill(struct loader *l, void *object)
 {
 	struct aio *aio = CONTAINER_OF(object, struct aio, mappable);
 
-	aio->restored_for = load_optional(l, &task_object);
+	aio->owner = load_optional(l, &mm_object);
 	for (struct file *polled; (polled = load_optional(l, &file_object));)
 		TRY(load_poll(l, aio, polled));
 	return 0;
@@ -79,10 +80,8 @@ static int aio_fill(struct loader *l, void *object)
 static int aio_finish(struct loader *l, void *object)
 {
 	struct aio *aio = CONTAINER_OF(object, struct aio, mappable);
-	const struct task *owner = MOVE(aio->restored_for);
 	struct aio_request *r;
 
-	aio->owner = owner ? owner->mm : NULL;
 	TAILQ_FOREACH(r, &aio->polls, link)
 		timer_arm(&r->check, 0);
 	return 0;

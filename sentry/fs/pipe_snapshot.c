@@ -32,7 +32,7 @@ static int contents_save(struct saver *s, void *inode)
 
 	save_inode(s, inode);
 	save_body(s);
-	save_uint(s, p->slots);
+	save_int(s, (int64_t)p->slots);
 	byteq_save(s, &p->bytes);
 	return 0;
 }

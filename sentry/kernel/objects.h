@@ -9,6 +9,7 @@
 #include "sentry/snapshot/object.h"
 
 extern const struct object_type task_object, process_object, pid_object;
+extern const struct object_type mm_object;      /* only one that a task has can be saved */
 extern const struct object_type session_object; /* by its `struct session`; its terminal is not */
 
 /* The container's own namespaces come back as those that the restorer's config has made. */

@@ -9,7 +9,7 @@
 #define TIME_FIELD(type, member) FIELD_IN(type, member, 0, FOREVER / 4)
 #define SIGNAL_FIELD(type, member) FIELD_IN(type, member, 0, SIGNAL_MAX)
 
-extern const struct object_type container_object, mm_object, seccomp_object, ptrace_object;
+extern const struct object_type container_object, seccomp_object, ptrace_object;
 extern const struct object_type sighand_object;
 
 static inline const struct restore_terms *loader_terms(const struct loader *l)

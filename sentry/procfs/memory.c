@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "sentry/kernel/copy.h"
+#include "sentry/kernel/objects.h"
 #include "sentry/mm/mm.h"
 #include "sentry/procfs/inode.h"
 #include "sentry/procfs/objects.h"
@@ -121,24 +122,20 @@ static struct mm *present_mm(const struct file *f)
 /* One whose address space has gone comes back with none: it does not get to the next. */
 static void mem_save(struct saver *s, const struct file *f)
 {
-	save_uint(s, f->data && f->data == present_mm(f));
+	save_ref(s, &mm_object, f->data == present_mm(f) ? f->data : NULL);
 }
 
 static int mem_reopen(struct loader *l, struct file *f)
 {
-	f->ops = &mem_file_ops;
-	f->renewed = load_bool(l);
-	return 0;
-}
+	struct mm *mm = load_optional(l, &mm_object);
 
-static void mem_finish(struct file *f)
-{
-	f->data = f->renewed && present_mm(f) ? mm_get(present_mm(f)) : NULL;
+	f->ops = &mem_file_ops;
+	f->data = mm ? mm_get(mm) : NULL;
+	return 0;
 }
 
 const struct node_ops mem_ops = {
 	.open = mem_open,
 	.reopen = mem_reopen,
 	.save = mem_save,
-	.finish = mem_finish,
 };

@@ -65,6 +65,7 @@ size_t ldisc_transmittable(const struct ldisc *ld);
 
 /* The program's side. A canonical read gives one line at most, and 0 for the EOF character. */
 MUST_USE ssize_t ldisc_read(struct ldisc *ld, void *dst, size_t len);
+bool ldisc_unread(struct ldisc *ld, const uint8_t *bytes, size_t len); /* if raw, and it has room */
 MUST_USE ssize_t ldisc_write(struct ldisc *ld, const void *bytes, size_t len);
 bool ldisc_can_read(const struct ldisc *ld); /* as poll sees it */
 bool ldisc_can_write(const struct ldisc *ld);

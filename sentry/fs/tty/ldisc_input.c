@@ -407,6 +407,16 @@ ssize_t ldisc_read(struct ldisc *ld, void *dst, size_t len)
 	return done;
 }
 
+bool ldisc_unread(struct ldisc *ld, const uint8_t *bytes, size_t len)
+{
+	if (ldisc_canonical(ld) || ld->head - ld->tail + len >= LDISC_INPUT_SIZE)
+		return false;
+	while (len)
+		ld->input[--ld->tail % LDISC_INPUT_SIZE] = bytes[--len];
+	ld->line_start = ld->tail;
+	return true;
+}
+
 bool ldisc_can_read(const struct ldisc *ld)
 {
 	const uint8_t *cc = ld->termios.cc;

@@ -3,6 +3,7 @@
 
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/fs/tty/objects.h"
+#include "sentry/kernel/container.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
@@ -122,6 +123,19 @@ static long take_input(struct file *f, void *argument)
 	return io_advance(dst, len);
 }
 
+/* Coming to rest must not cut a read short, as a signal does; so its bytes go back. */
+static bool starts_over(struct file *f, struct io *dst, size_t done)
+{
+	const struct task *t = task_current();
+
+	if (!t || !t->container->rest_requests ||
+	    !ldisc_unread(&tty_of(f)->ldisc, dst->at - done, done))
+		return false;
+	dst->at -= done;
+	dst->left += done;
+	return true;
+}
+
 /* With VMIN set, VTIME is the longest pause between bytes, and does not run before the first. */
 static ssize_t read_minimum(struct file *f, struct io *dst, size_t minimum, int64_t pause)
 {
@@ -131,6 +145,8 @@ static ssize_t read_minimum(struct file *f, struct io *dst, size_t minimum, int6
 	while (done < minimum && dst->left) {
 		long len = file_wait(f, POLLIN, deadline, take_input, dst);
 
+		if (len == -ERESTARTSYS && starts_over(f, dst, done))
+			return len;
 		if (len <= 0)
 			return done ? (ssize_t)done : len;
 		done += len;
