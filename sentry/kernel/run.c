@@ -12,7 +12,12 @@
 #include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
+#include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
+
+#define RESTART_PATIENCE NS_PER_SEC
+#define NAP_PATIENCE (20 * NS_PER_MS)
+#define RESTART_POLL (50 * NS_PER_US)
 
 enum {
 	FUTEX_TIMEOUT_ARG = 3
@@ -180,6 +185,29 @@ static void resume_host_wait(struct task *t)
 	t->call_was_nap = false;
 }
 
+static bool is_yet_to_wait(const struct task *t, int64_t since_release)
+{
+	if (!t->restarting || !t->sleeper || t->sleeper->asleep || t->killed)
+		return false;
+	/* Nothing tells us if a wait on a host futex has ended at once. */
+	if (t->in_guest)
+		return since_release < NAP_PATIENCE && !context_napping(t->context);
+	return since_release < RESTART_PATIENCE;
+}
+
+/* So that a restored task finds those waiting that were, when it wakes or counts them. */
+static void let_others_wait(const struct container *c, int64_t released)
+{
+	for (const struct task *t = TAILQ_FIRST(&c->tasks); t;) {
+		if (!is_yet_to_wait(t, clock_monotonic() - released))
+			t = TAILQ_NEXT(t, in_container);
+		else if (sleep_killable(deadline_after(RESTART_POLL)) == -EINTR)
+			return;
+		else
+			t = TAILQ_FIRST(&c->tasks);
+	}
+}
+
 void task_carry_on(struct task *t, struct ptrace *tie)
 {
 	long result;
@@ -188,11 +216,15 @@ void task_carry_on(struct task *t, struct ptrace *tie)
 		set_result(t, result);
 	t->attention = true;
 	bool again = attend_after_call(t);
+	int64_t released = clock_monotonic();
 
 	if (again && t->call_was_nap)
 		call_rewind(context_regs(t->context));
 	else if (again)
 		serve_call(t);
+	t->restarting = again && t->call_was_nap;
+	if (!t->restarting)
+		let_others_wait(t->container, released);
 	t->call_was_nap = t->regs_replaced = false;
 	t->restart = (struct restart){ 0 };
 }

@@ -65,15 +65,22 @@ static int check_exits(const struct container *c)
 	return 0;
 }
 
-/* A task's own thread takes its CPU time when it comes to rest, unless a tracer has it. */
-static void read_tracee_times(struct container *c)
+/*
+ * What cannot be asked without yielding. A task's own thread takes its CPU time when it comes to
+ * rest, unless a tracer has it; and a copy, being lazy, may never be as large as the original was.
+ */
+static void note_usage(struct container *c)
 {
+	struct usage usage;
+
 	for (pid_t nr = 1; pid_next(c->pid_ns, nr); nr++) {
 		nr = pid_nr(pid_next(c->pid_ns, nr), c->pid_ns);
 		SCOPED(task) struct task *t = task_find(c->pid_ns, nr);
 
 		if (t && ptrace_is_stopped(t))
 			t->cpu_time_at_rest = task_cpu_time(t);
+		if (t && t == t->process->leader)
+			process_own_usage(t->process, &usage);
 	}
 }
 
@@ -81,7 +88,7 @@ static int settle(struct container *c, int64_t deadline)
 {
 	for (struct task *t; (t = next_in_vdso(c));)
 		TRY(let_run_briefly(t, deadline));
-	read_tracee_times(c);
+	note_usage(c);
 	return 0;
 }
 

@@ -204,6 +204,7 @@ static int load_belongings(struct loader *l, struct task *t)
 static int load_running(struct loader *l, struct task *t)
 {
 	load_fields(l, t, running_fields);
+	t->restarting = t->call_interrupted;
 	TRY(load_belongings(l, t));
 	TRY(tie_vfork(l, t, load_optional(l, &task_object)));
 	struct seccomp *filters = load_filters(l);

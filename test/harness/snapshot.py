@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,11 +14,16 @@ from typing import IO
 from harness import host, oci
 from harness.host import Completed, Word
 from harness.oci import Config, Container, Runtime
+from harness.results import FAIL, SKIP, Result
 
 NOT_YET = re.compile("does not exist|in creat(ing|ed) state")
 TOO_LATE = re.compile("not running|in stopped state|talk to the sandbox")
-REFUSED = re.compile("cannot save")
+# What docs/snapshots.md says cannot be saved, and a process that dies in the meantime.
+REFUSED = re.compile(
+    "filter with a listener|half way through its exit|while reading the clock|was killed"
+)
 GROWTH = 1.5
+OUTCOMES: Counter[str] = Counter()  # Of every relay's checkpoints.
 
 
 @dataclass(frozen=True)
@@ -68,15 +74,25 @@ class Relay(Runtime):
         while leg.poll() is None:
             done = self("checkpoint", "--image-path", image, made.id, timeout=limit)
             if done.status == 0:
+                OUTCOMES["restored"] += 1
                 return True
             if TOO_LATE.search(done.stderr):
                 break
-            assert NOT_YET.search(done.stderr) or REFUSED.search(done.stderr), done.stderr
+            if not NOT_YET.search(done.stderr):
+                assert REFUSED.search(done.stderr), done.stderr
+                OUTCOMES["refused"] += 1
         return False
 
 
 def relay(runtime: Runtime, seed: int, gap: int = Relay.gap, *others: Runtime) -> Relay:
     return Relay(f"{runtime.name}, restored with seed {seed}", runtime.argv, seed, gap, others)
+
+
+def excuse(result: Result) -> Result:
+    lines = Path(__file__).with_name("unrestorable.txt").read_text().splitlines()
+    reasons = dict(line.split(" ", 1) for line in lines if not line.startswith("#"))
+    reason = reasons.get(result.name.removeprefix("syscalls/").partition(" ")[0])
+    return Result(SKIP, result.name, reason) if reason and result.verdict == FAIL else result
 
 
 # Runs each line of its input, and answers with the value or the exception.

@@ -61,7 +61,11 @@ PLACES = {"tmpfs": on_tmpfs, "host": on_host_mount, "layer": on_layer}
 
 
 def run_syscall_tests(tests: Selection, runtime: Runtime, place: str) -> list[Result]:
-    return read_results(tests.name, f"{runtime.name}, {place}", PLACES[place](tests, runtime))
+    where = f"{runtime.name}, {place}"
+    try:
+        return read_results(tests.name, where, PLACES[place](tests, runtime))
+    except AssertionError as error:
+        return [Result(FAIL, f"{tests.name} [{where}]", str(error))]
 
 
 def syscall_jobs(tests: Selection, runtimes: list[Runtime], places: list[str]) -> Iterator[Job]:
