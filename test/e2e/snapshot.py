@@ -1,5 +1,6 @@
 """`checkpoint` and `restore`: what comes back, what is fresh, and what the restorer decides."""
 
+import json
 import os
 import shutil
 
@@ -211,3 +212,21 @@ def test_threads_that_read_the_clock_or_compute_carry_on(redoubt: Runtime) -> No
         done = restoring.run(oci.make_config(["/opt/t/clocks"], [oci.bind(folder, "/opt/t")]))
     check_equal(done.ok(), 40 * "." + "0")
     assert len(restoring.restores) >= 5
+
+
+def test_the_restorers_policy_applies(redoubt: Runtime) -> None:
+    denied = ["/tmp/closed", "/etc/services"]
+    with host.scratch() as folder:
+        policy = {"version": 1, "files": {"deny": denied}, "syscalls": {"deny": ["getppid"]}}
+        (folder / "policy.json").write_text(json.dumps(policy))
+        governed = redoubt.with_flags("--policy", str(folder / "policy.json"))
+        with saved(redoubt, "import os", "open('/tmp/closed', 'w').close()") as image:
+            with interpreter(governed, None, image) as copy:
+                for path in denied:
+                    check_contains(copy(f"open('{path}')"), "PermissionError(13")
+                check_equal(copy("os.getppid()"), "-1")
+        for path in denied:
+            with saved(redoubt, "open('/tmp/closed', 'w').close()", f"f = open('{path}')") as image:
+                with governed.bundle(interpreter_config()) as made:
+                    done = governed("restore", "--image-path", image, "-b", made.bundle, made.id)
+            check_contains(done.stderr, "permission denied")
