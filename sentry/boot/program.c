@@ -69,13 +69,16 @@ static int add_console(struct program *program, const struct fs_context *fs,
 	return mount_bind(&file->path, &alias, false, 0);
 }
 
-static int add_files(struct request *request, size_t first, const struct cred *owner,
+static int add_files(const struct program *program, size_t first, const struct cred *owner,
 		     struct fdtable *files)
 {
+	struct request *request = program->request;
+
 	for (size_t i = 1 + first; i < request->fd_count; i++) {
 		SCOPED(file) struct file *file = NULL;
+		int number = program->container->task_count ? HOST_FILE_OF_EXEC : (int)i - 1;
 
-		TRY(host_file_create(fd_move(&request->fds[i]), (int)i - 1, owner->uid, owner->gid,
+		TRY(host_file_create(fd_move(&request->fds[i]), number, owner->uid, owner->gid,
 				     &file));
 		TRY(fd_add(files, file, false, FD_MAX));
 	}
@@ -264,7 +267,7 @@ int program_launch(struct program *program, struct process **ret)
 	if (process->terminal)
 		TRY_AS(add_console(program, fs, cred, files),
 		       "process.terminal: make one in /dev/pts");
-	TRY_AS(add_files(program->request, process->terminal ? STDERR_FILENO + 1 : 0, cred, files),
+	TRY_AS(add_files(program, process->terminal ? STDERR_FILENO + 1 : 0, cred, files),
 	       "take over the standard streams");
 	tap_stdin(files);
 	program->blame = BLAME_CWD;

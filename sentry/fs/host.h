@@ -9,6 +9,8 @@
 
 #include "sentry/vfs/file.h"
 
+#define HOST_FILE_OF_EXEC INT_MAX /* as a `number`: it is not the container's own */
+
 /*
  * Takes over `fd`, which is adopted already, whether it succeeds or not. The file belongs to `uid`
  * and `gid`, so that they can open it again as /dev/stdout. Does not yield.

@@ -4,6 +4,9 @@
 
 #include <linux/magic.h>
 
+#include "sentry/vfs/cred_object.h"
+#include "sentry/vfs/given.h"
+
 enum {
 	PSEUDO_NAME_MAX = 512
 };
@@ -100,7 +103,7 @@ static int named_save(struct saver *s, void *object)
 	struct dentry *d = object;
 
 	entry_save_head(s, d);
-	save_uint(s, d->inode->attr.mode & S_IFMT);
+	save_uint(s, d->inode->attr.mode);
 	save_uint(s, d->inode->attr.rdev);
 	return 0;
 }
@@ -117,6 +120,19 @@ static int name_changed(struct dentry *d, int error, const char *how)
 			 strcmp(at, "/") ? at : "", text, how);
 }
 
+/* A socket or a FIFO is only a name, which a fresh volume lacks. The restorer makes it. */
+static int make_again(struct loader *l, struct dentry *negative, mode_t mode)
+{
+	const struct cred *cred = loader_cred(l);
+	const struct inode_spec spec = { mode & (S_IFMT | ACCESSPERMS), cred->fsuid, cred->fsgid };
+	struct path dir = { given_model(l, negative, 0), negative->parent };
+
+	if (!dir.mount)
+		return -ENOENT;
+	HOLD(&dir.dentry->inode->lock);
+	return entry_create(&dir, negative, cred, &spec, NULL);
+}
+
 static int named_create(struct loader *l, void **ret)
 {
 	SCOPED(dentry) struct dentry *d = NULL;
@@ -124,11 +140,13 @@ static int named_create(struct loader *l, void **ret)
 	const char *name;
 
 	TRY(entry_load_head(l, &parent, &name));
-	mode_t type = (mode_t)load_uint(l, S_IFMT);
+	mode_t mode = (mode_t)load_uint(l, S_IFMT | MODE_PERMISSIONS), type = mode & S_IFMT;
 	dev_t rdev = load_uint(l, UINT64_MAX);
 
 	TRY(load_status(l));
 	TRY_AS(dentry_lookup(parent, name, "", &d), "look for %s", name);
+	if (!d->inode && (S_ISSOCK(mode) || S_ISFIFO(mode)))
+		IGNORE(make_again(l, d, mode));
 	if (!d->inode)
 		return name_changed(d, -ENOENT, "is missing");
 	if ((S_ISCHR(type) || S_ISBLK(type)) && d->inode->ops->make_device)

@@ -1,19 +1,77 @@
 """What a restore does with files, mounts, terminals and sockets, and what it refuses."""
 
 import os
+import random
+import re
 from pathlib import Path
 
 from harness import host, oci
-from harness.checks import check_contains, check_equal
+from harness.checks import check_contains, check_equal, wait_until
 from harness.network import INSIDE, network
 from harness.oci import Config, Runtime
 from harness.policy import write_policy
 from harness.snapshot import checkpoint, interpreter, interpreter_config, saved
+from harness.snapshot_format import Snapshot
 from harness.terminal import on_terminal
 
 REDOUBT = oci.redoubt_on("trap")
 IMPORTS = "import ctypes, fcntl, mmap, os, select, socket; libc = ctypes.CDLL(None)"
 DATA = "/opt/data"
+MEMORY_FILES = [
+    IMPORTS,
+    "os.makedirs('a/b'); os.symlink('b', 'a/link'); os.unlink('/dev/full')",
+    "big = os.open('a/b/big', os.O_RDWR | os.O_CREAT); os.pwrite(big, b'x' * 2**20, 2**30)",
+    "open('small', 'w').write('small'); os.link('small', 'a/other')",
+    "os.setxattr('small', 'user.key', b'value'); before = os.stat('small')",
+    "gone = os.open('gone', os.O_RDWR | os.O_CREAT); os.write(gone, b'kept'); os.unlink('gone')",
+    "sealed = os.memfd_create('sealed', os.MFD_ALLOW_SEALING); os.write(sealed, b'abc')",
+    "fcntl.fcntl(sealed, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW)",
+    "shared = mmap.mmap(sealed, 3); anonymous = mmap.mmap(-1, 4096); anonymous[0] = 7",
+    "private = mmap.mmap(big, 2**20, mmap.MAP_PRIVATE, mmap.PROT_READ, offset=2**30)",
+]
+QUEUES = [
+    IMPORTS,
+    "r, w = os.pipe(); os.write(w, b'piped'); a, b = socket.socketpair()",
+    "socket.send_fds(a, [b'x'], [r]); os.close(r)",
+    "listener = socket.create_server(('127.0.0.1', 80))",
+    "client = socket.create_connection(('127.0.0.1', 80)); client.send(b'early')",
+    "master, slave = os.openpty(); os.write(master, b'typed\\nhalf')",
+    "seen, unseen = os.eventfd(1), os.eventfd(0); edges = select.epoll()",
+    "for fd in seen, unseen: edges.register(fd, select.EPOLLIN | select.EPOLLET)",
+    "edges.poll(); os.eventfd_write(unseen, 1)",
+    "queue = libc.msgget(5, 0o1600); libc.msgsnd(queue, bytes([1] * 8) + b'sysv', 4, 0)",
+    "named = libc.mq_open(b'/named', 0o102, 0o600, None); libc.mq_send(named, b'posix', 5, 0)",
+    "room = ctypes.create_string_buffer(8192)",
+]
+MOUNTS = [
+    IMPORTS,
+    "os.mkdir('one'); os.mkdir('two'); assert not libc.mount(b'x', b'one', b'tmpfs', 0, None)",
+    "assert not libc.mount(None, b'one', None, 1 << 20, None)",  # MS_SHARED
+    "assert not libc.mount(b'one', b'two', None, 4096, None)",  # MS_BIND
+    "os.mkdir('one/in'); before = open('/proc/self/mountinfo').read()",
+]
+# Uses every descriptor and file, whatever it has turned into.
+USE_ALL = """
+import contextlib, fcntl, os, select, shutil, socket
+for fd in range(3, 64):
+    for use in (
+        lambda: os.set_blocking(fd, False),
+        lambda: select.select([fd], [fd], [fd], 0),
+        lambda: open(f"/proc/self/fdinfo/{fd}").read(),
+        lambda: os.write(fd, b"12345678"),
+        lambda: os.read(fd, 4096),
+        lambda: socket.socket(fileno=os.dup(fd)).accept(),
+        lambda: os.close(fd),
+    ):
+        with contextlib.suppress(Exception):
+            use()
+shutil.rmtree("/tmp", ignore_errors=True)
+os._exit(0)
+"""
+OF_PROCESSES = rb"container|task|process|mm|pid.*|.*cred|.*_ns|ns_set|namespace|file_mapping"
+CRASH = re.compile("Sanitizer|runtime error|internal error|talk to the sandbox", re.IGNORECASE)
+DAMAGES = 60
+TIMED_OUT = -1
 
 
 def with_data(folder: Path, mode: str = "rw") -> Config:
@@ -34,23 +92,12 @@ def check_refused(image: Path, config: Config, reason: str, runtime: Runtime = R
 
 
 def test_files_in_memory_come_back_and_each_copy_has_its_own() -> None:
-    setup = [
-        IMPORTS,
-        "os.makedirs('a/b'); os.symlink('b', 'a/link'); os.unlink('/dev/full')",
-        "big = os.open('a/b/big', os.O_RDWR | os.O_CREAT); os.pwrite(big, b'x' * 2**20, 2**30)",
-        "open('small', 'w').write('small'); os.link('small', 'a/other')",
-        "os.setxattr('small', 'user.key', b'value'); before = os.stat('small')",
-        "gone = os.open('gone', os.O_RDWR | os.O_CREAT); os.write(gone, b'kept'); os.unlink('gone')",
-        "sealed = os.memfd_create('sealed', os.MFD_ALLOW_SEALING); os.write(sealed, b'abc')",
-        "fcntl.fcntl(sealed, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW)",
-        "shared = mmap.mmap(sealed, 3); anonymous = mmap.mmap(-1, 4096); anonymous[0] = 7",
-        "private = mmap.mmap(big, 2**20, mmap.MAP_PRIVATE, mmap.PROT_READ, offset=2**30)",
-    ]
-    with saved(REDOUBT, *setup) as image:
+    with saved(REDOUBT, *MEMORY_FILES) as image:
         with interpreter(REDOUBT, None, image) as one, interpreter(REDOUBT, None, image) as two:
             check_equal(one("os.stat('a/other') == before, before.st_nlink"), "(True, 2)")
             check_equal(one("os.getxattr('a/other', 'user.key')"), "b'value'")
-            check_equal(one("os.path.exists('/dev/full'), os.listdir('a/link')"), "(False, ['big'])")
+            check_equal(one("os.path.exists('/dev/full')"), "False")
+            check_equal(one("os.listdir('a/link')"), "['big']")
             check_equal(one("os.lseek(big, 0, os.SEEK_DATA), private[-1]"), f"({2**30}, 120)")
             check_equal(one("os.readlink(f'/proc/self/fd/{gone}')"), "'/tmp/gone (deleted)'")
             check_contains(one("os.write(sealed, b'd')"), "PermissionError")
@@ -69,9 +116,11 @@ def test_host_files_are_found_again_under_the_restorers_mount() -> None:
     setup = [
         IMPORTS,
         f"os.chdir('{DATA}'); log = os.open('log', os.O_WRONLY | os.O_CREAT); os.write(log, b'1')",
-        "gone = os.open('gone', os.O_RDWR | os.O_CREAT); os.write(gone, b'kept'); os.unlink('gone')",
+        "gone = os.open('gone', os.O_RDWR | os.O_CREAT); os.write(gone, b'kept')",
+        "os.unlink('gone')",
         "unnamed = os.open('.', os.O_RDWR | os.O_TMPFILE); os.write(unnamed, b'later')",
         "fcntl.flock(log, fcntl.LOCK_EX)",
+        "server = socket.socket(socket.AF_UNIX); server.bind('socket'); server.listen()",
         "heard = libc.inotify_init(); libc.inotify_add_watch(heard, b'.', 0x100)",
     ]
     with host.scratch() as first, host.scratch() as second:
@@ -81,7 +130,7 @@ def test_host_files_are_found_again_under_the_restorers_mount() -> None:
             check_refused(image, with_data(second, "ro"), "read-only file system")
             check_refused(image, interpreter_config(), DATA)
             with interpreter(REDOUBT, with_data(second), image) as copy:
-                copy.do("os.write(log, b'2')")
+                copy.do("os.write(log, b'2')", "socket.socket(socket.AF_UNIX).connect('socket')")
                 check_equal(copy("os.pread(gone, 9, 0), os.fstat(gone).st_nlink"), "(b'kept', 0)")
                 locking = "fcntl.flock(os.open('log', 0), fcntl.LOCK_SH | fcntl.LOCK_NB)"
                 check_contains(copy(locking), "BlockingIOError")
@@ -111,14 +160,7 @@ def test_the_restorers_masks_and_mounts_apply() -> None:
 
 
 def test_the_guests_own_mounts_need_the_right_to_make_them() -> None:
-    setup = [
-        IMPORTS,
-        "os.mkdir('one'); os.mkdir('two'); assert not libc.mount(b'x', b'one', b'tmpfs', 0, None)",
-        "assert not libc.mount(None, b'one', None, 1 << 20, None)",  # MS_SHARED
-        "assert not libc.mount(b'one', b'two', None, 4096, None)",  # MS_BIND
-        "os.mkdir('one/in'); before = open('/proc/self/mountinfo').read()",
-    ]
-    with saved(REDOUBT, *setup, config=administering(interpreter_config())) as image:
+    with saved(REDOUBT, *MOUNTS, config=administering(interpreter_config())) as image:
         check_refused(image, interpreter_config(), "CAP_SYS_ADMIN")
         with interpreter(REDOUBT, administering(interpreter_config()), image) as copy:
             check_equal(copy("open('/proc/self/mountinfo').read() == before"), "True")
@@ -140,27 +182,15 @@ def test_a_namespace_of_a_user_cannot_shed_the_restorers_limits() -> None:
 
 
 def test_queues_of_every_kind_keep_what_is_in_them() -> None:
-    setup = [
-        IMPORTS,
-        "r, w = os.pipe(); os.write(w, b'piped'); a, b = socket.socketpair()",
-        "socket.send_fds(a, [b'x'], [r]); os.close(r)",
-        "listener = socket.create_server(('127.0.0.1', 80))",
-        "client = socket.create_connection(('127.0.0.1', 80)); client.send(b'early')",
-        "master, slave = os.openpty(); os.write(master, b'typed\\nhalf')",
-        "seen, unseen = os.eventfd(1), os.eventfd(0); edges = select.epoll()",
-        "for fd in seen, unseen: edges.register(fd, select.EPOLLIN | select.EPOLLET)",
-        "edges.poll(); os.eventfd_write(unseen, 1)",
-        "queue = libc.msgget(5, 0o1600); libc.msgsnd(queue, bytes([1] * 8) + b'sysv', 4, 0)",
-        "named = libc.mq_open(b'/named', 0o102, 0o600, None); libc.mq_send(named, b'posix', 5, 0)",
-        "room = ctypes.create_string_buffer(8192)",
-    ]
-    with saved(REDOUBT, *setup) as image, interpreter(REDOUBT, None, image) as copy:
+    with saved(REDOUBT, *QUEUES) as image, interpreter(REDOUBT, None, image) as copy:
         check_equal(copy("os.read(socket.recv_fds(b, 1, 1)[1][0], 9)"), "b'piped'")
         check_equal(copy("listener.accept()[0].recv(9)"), "b'early'")
         copy.do("os.write(master, b' done\\n')")
-        check_equal(copy("os.read(slave, 99), os.read(slave, 99)"), "(b'typed\\n', b'half done\\n')")
+        for line in b"typed\n", b"half done\n":
+            check_equal(copy("os.read(slave, 99)"), repr(line))
         check_equal(copy("[fd for fd, _ in edges.poll(0)] == [unseen]"), "True")
-        check_equal(copy("libc.msgrcv(libc.msgget(5, 0), room, 9, 0, 0), room[8:12]"), "(4, b'sysv')")
+        check_equal(copy("libc.msgrcv(libc.msgget(5, 0), room, 9, 0, 0)"), "4")
+        check_equal(copy("room[8:12]"), "b'sysv'")
         check_equal(copy("libc.mq_receive(named, room, 8192, None), room[:5]"), "(5, b'posix')")
         check_equal(copy("os.listdir('/dev/mqueue')"), "['named']")
 
@@ -187,6 +217,19 @@ def test_listeners_listen_again_and_connections_are_reset() -> None:
             checkpoint(REDOUBT, alone, image).ok()
         with interpreter(REDOUBT, inside.join(interpreter_config()), image):
             inside.wait_for_listener(80)
+
+
+def test_a_process_of_exec_does_not_get_the_containers_streams() -> None:
+    script = "touch ready; until [ -e go ]; do sleep .05; done; echo noise; cat >got && touch done"
+    with host.scratch() as image, interpreter(REDOUBT) as original:
+        REDOUBT("exec", "--detach", original.container.id, "sh", "-c", script).ok()
+        original.do("import os")
+        wait_until(lambda: original("os.path.exists('ready')") == "True", "it runs")
+        checkpoint(REDOUBT, original, image).ok()
+        with interpreter(REDOUBT, None, image) as copy:
+            check_equal(copy("open('go', 'w').close()"), "None")
+            wait_until(lambda: copy("os.path.exists('done')") == "True", "its input has ended")
+            check_equal(copy("open('got').read()"), "''")
 
 
 def test_a_shell_goes_on_at_the_restorers_terminal() -> None:
@@ -220,3 +263,36 @@ def test_the_restorers_file_rules_apply() -> None:
         for name in f"{DATA}/key", "/tmp/key":
             with saved(REDOUBT, f"f = open('{name}', 'a+')", config=with_data(folder)) as image:
                 check_refused(image, with_data(folder), "permission denied", strict)
+
+
+def damage(snapshot: Snapshot, chance: random.Random) -> str:
+    kinds = sorted({r.type for r in snapshot.records if not re.fullmatch(OF_PROCESSES, r.type)})
+    kind = chance.choice(kinds)
+    record = chance.choice([r for r in snapshot.records if r.type == kind])
+    data = bytearray(record.head + record.body)
+    at = chance.randrange(min(len(data), chance.choice((40, len(data)))))
+    data[at] = chance.choice((0, 1, 2, data[at] ^ 1, (data[at] + 2) % 256, chance.randrange(256)))
+    record.head, record.body = bytes(data[: len(record.head)]), bytes(data[len(record.head) :])
+    snapshot.write()
+    return f"byte {at} of {kind.decode()} is {data[at]}"
+
+
+def test_no_damaged_record_crashes_the_sentry() -> None:
+    config, chance, refusals = administering(interpreter_config()), random.Random(1), 0
+    setup = [*MEMORY_FILES, *QUEUES, *MOUNTS, "status = open('/proc/self/status', 'rb', 0)"]
+    setup += ["heard = libc.inotify_init(); libc.inotify_add_watch(heard, b'a', 0xfff)"]
+    setup += ["fcntl.lockf(big, fcntl.LOCK_EX); udp = socket.socket(type=socket.SOCK_DGRAM)"]
+    setup += ["udp.bind(('', 53)); udp.sendto(b'x', ('127.0.0.1', 53)); listing = os.scandir()"]
+    with saved(REDOUBT, *setup, config=config) as image:
+        whole = Snapshot(image)
+        for _ in range(DAMAGES):
+            whole.write()
+            what = damage(Snapshot(image), chance)
+            # A guest whose input has become a pipe of its own waits for ever.
+            with REDOUBT.bundle(config) as made:
+                restore = ["restore", "--image-path", str(image), "-b", str(made.bundle), made.id]
+                done = REDOUBT(*restore, stdin=f"exec({USE_ALL!r})\n", timeout=5)
+            assert done.status in (0, 1, TIMED_OUT), f"{what}: {done}"
+            assert not CRASH.search(done.stderr), f"{what}: {done}"
+            refusals += "restore failed" in done.stderr
+    assert refusals, "no damage was noticed"
