@@ -75,3 +75,8 @@ struct access_identity access_identity_of(const struct statx *st, access_place p
 	return (struct access_identity){ st->stx_ino,       birth.tv_sec,      birth.tv_nsec,
 					 st->stx_dev_major, st->stx_dev_minor, place };
 }
+
+int access_identity_compare(const void *one, const void *other)
+{
+	return memcmp(one, other, offsetof(struct access_identity, place));
+}

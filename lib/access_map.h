@@ -86,3 +86,6 @@ uint32_t access_entry_refusal(const struct access_map *map, access_place place, 
 bool access_alike(const struct access_map *map, access_place one, access_place other);
 
 struct access_identity access_identity_of(const struct statx *st, access_place place);
+
+/* The order in which the gofer is given them. The place does not count. */
+int access_identity_compare(const void *one, const void *other);

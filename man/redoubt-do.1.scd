@@ -110,8 +110,13 @@ a terminal. It never has the caller's.
 	oom_killed, usage and denials. Not with *--detach*.
 
 *--policy* _file_
-	Hold the sandbox to this policy; see *redoubt-policy*(5). Other flags add to
-	its allow lists, and never beat its denials.
+	Hold the sandbox to this policy; see *redoubt-policy*(5). *--allow*, *--secret*
+	and the three flags below add to its allow lists, and never beat its denials.
+	Showing a path allows nothing in it.
+
+*--allow-read*, *--allow-write*, *--allow-exec* _path_
+	Add an absolute path of the guest's to the policy's files.read, files.write or
+	files.exec, if it has that list. May be repeated.
 
 *--name* _id_
 	Let *exec*, *cp*, *kill* and every other command that takes an id use the

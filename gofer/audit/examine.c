@@ -5,7 +5,8 @@
  * A hash is remembered only if any later change must move that time. So the time has to be older
  * than the clock's step, and the file not on a tmpfs, where a store through a mapping leaves it
  * alone. Elsewhere the first store through a mapping moves it, and a program that is being executed
- * has no writable mapping left.
+ * has no writable mapping left in its own sandbox. Other sandboxes are told a hash only for a file
+ * on a local disk that has long been written back, after which any mapping moves the time again.
  */
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -18,29 +19,19 @@
 
 #define PROGRAM_MAX GIB(2)
 #define FINE_STEP (50 * NS_PER_MS)
+#define WRITTEN_BACK (300 * NS_PER_SECOND)
 #define COARSE_STEP (2 * NS_PER_SECOND) /* of a file system that keeps whole seconds */
 
 enum {
 	CHUNK = 64 << 10,
-	REMEMBERED = 509,
-};
-
-struct version {
-	uint64_t device, inode, size;
-	int64_t modified, changed;
 };
 
 struct subject {
 	int fd;
-	struct version version;
+	struct file_version version;
 	bool written; /* since the sandbox began, for all that we can tell */
-	bool settled;
+	bool settled, old;
 };
-
-static struct remembered {
-	struct version version;
-	char sha256[HEX_DIGEST_SIZE];
-} remembered[REMEMBERED];
 
 static int64_t began;
 static uint8_t chunk[CHUNK];
@@ -63,6 +54,12 @@ void examine_begin(void)
 	began = file_clock();
 }
 
+static bool is_local(const struct statfs *fs)
+{
+	return fs->f_type == EXT4_SUPER_MAGIC || fs->f_type == XFS_SUPER_MAGIC ||
+	       fs->f_type == BTRFS_SUPER_MAGIC || fs->f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 static int subject_of(int fd, struct subject *ret)
 {
 	struct statfs fs;
@@ -80,6 +77,7 @@ static int subject_of(int fd, struct subject *ret)
 		.written = !st.st_nlink || changed + doubt >= began ||
 			   (in_memory && !(fs.f_flags & ST_RDONLY)),
 		.settled = !in_memory && changed + doubt + FINE_STEP < file_clock(),
+		.old = is_local(&fs) && changed + WRITTEN_BACK < file_clock(),
 	};
 	return 0;
 }
@@ -106,17 +104,11 @@ static int hash_afresh(const struct subject *s, char ret[HEX_DIGEST_SIZE])
 
 static int hash_program(const struct subject *s, char ret[HEX_DIGEST_SIZE])
 {
-	struct remembered *r = &remembered[(s->version.inode ^ s->version.device) % REMEMBERED];
-
-	if (*r->sha256 && !memcmp(&r->version, &s->version, sizeof(s->version))) {
-		memcpy(ret, r->sha256, HEX_DIGEST_SIZE);
+	if (known_find(&s->version, ret))
 		return 0;
-	}
 	TRY(hash_afresh(s, ret));
-	if (s->settled) {
-		r->version = s->version;
-		memcpy(r->sha256, ret, HEX_DIGEST_SIZE);
-	}
+	if (s->settled)
+		known_add(&s->version, ret, s->old);
 	return 0;
 }
 

@@ -15,6 +15,7 @@ enum {
 	HEAD_MAX = 2048, /* the sandbox's id is a file's name */
 	TAIL_MAX = 64,
 	KEPT_ROOM = 8192,
+	BLOCK = 4096,
 	NS_PER_US = 1000,
 };
 
@@ -56,18 +57,31 @@ int write_whole(int fd, const void *bytes, size_t len)
 	return 0;
 }
 
-/* Where room cannot be allocated, the write itself tells. */
+/* Where room cannot be allocated, the write itself tells. A log that was cut has lost its room. */
+static int make_room_in(size_t log, size_t len)
+{
+	static struct {
+		off_t end, room_ends;
+	} seen[RECORDER_MAX_LOGS];
+	int fd = recorder->logs[log].file;
+	off_t end = lseek(fd, 0, SEEK_END);
+	off_t room_ends = (end + (off_t)len + KEPT_ROOM + BLOCK - 1) / BLOCK * BLOCK;
+
+	if (end < 0)
+		return 0;
+	if ((end < seen[log].end || room_ends > seen[log].room_ends) &&
+	    fallocate(fd, FALLOC_FL_KEEP_SIZE, end, room_ends - end) < 0 &&
+	    (errno == ENOSPC || errno == EDQUOT))
+		return -errno;
+	seen[log].end = end;
+	seen[log].room_ends = room_ends;
+	return 0;
+}
+
 static int make_room(size_t len)
 {
-	for (size_t i = 0; i < recorder->log_count; i++) {
-		int fd = recorder->logs[i].file;
-		off_t end = lseek(fd, 0, SEEK_END);
-
-		if (end >= 0 &&
-		    fallocate(fd, FALLOC_FL_KEEP_SIZE, end, (off_t)len + KEPT_ROOM) < 0 &&
-		    (errno == ENOSPC || errno == EDQUOT))
-			return -errno;
-	}
+	for (size_t i = 0; i < recorder->log_count; i++)
+		TRY(make_room_in(i, len));
 	return 0;
 }
 

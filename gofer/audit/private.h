@@ -81,6 +81,15 @@ MUST_USE int copy_finish(struct copy *c, struct evidence *ret);
 void copy_drop(struct copy *c);
 void hex_digest(struct sha256_ctx *hash, char ret[HEX_DIGEST_SIZE]);
 
+/* known.c: the hashes of files, for as long as those stay the same. */
+struct file_version {
+	uint64_t device, inode, size;
+	int64_t modified, changed;
+};
+
+bool known_find(const struct file_version *v, char ret[HEX_DIGEST_SIZE]);
+void known_add(const struct file_version *v, const char *sha256, bool for_others);
+
 /* examine.c. The second finds nothing in a script that the guest did not write. */
 void examine_begin(void);
 MUST_USE int examine_program(int fd, struct evidence *ret);

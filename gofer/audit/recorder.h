@@ -27,6 +27,7 @@ struct recorder_config {
 	int channels[AUDIT_SOURCES];
 	struct audit_tally *tally; /* watches for the runtime's channel */
 	int listener;              /* for later commands of the runtime's, or -1 */
+	int hashes;                /* the file that recorders share them in, or -1 */
 };
 
 /* Writes the first line. The configuration lasts as long as the process. */

@@ -44,17 +44,31 @@ static struct node child_of(const struct node *dir, const char *name)
 	return child;
 }
 
+static size_t first_not_before(const struct access_identity *id)
+{
+	size_t low = 0, high = identity_count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (access_identity_compare(&identities[middle], id) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 /* Of several, that which denies most. */
 static void recognise(struct node *draft, const struct statx *st)
 {
 	struct access_identity id = access_identity_of(st, 0);
 
-	for (const struct access_identity *known = identities; known < identities + identity_count;
-	     known++) {
-		if (known->inode != id.inode || known->major != id.major ||
-		    known->minor != id.minor || known->birth_sec != id.birth_sec ||
-		    known->birth_nsec != id.birth_nsec)
-			continue;
+	for (size_t i = first_not_before(&id); i < identity_count; i++) {
+		const struct access_identity *known = &identities[i];
+
+		if (access_identity_compare(known, &id))
+			break;
 		if (known->place != draft->place &&
 		    (!draft->alias || access_node_at(map, known->place)->denied_by[ACCESS_READ]))
 			draft->alias = known->place;

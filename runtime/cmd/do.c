@@ -28,7 +28,7 @@ enum {
 static struct shown_paths shown;
 static string_list env, published;
 static const char *rootfs, *cwd, *user, *disk, *policy;
-static string_list allowed, secrets;
+static string_list allowed, allowed_paths[ACCESS_KINDS], secrets;
 static struct do_limits limits;
 static const char *audit_file, *report_file;
 static struct report report;
@@ -61,6 +61,12 @@ static const struct flag flags[] = {
 	{ "pids", 0, FLAG_TEXT, &limits.pids, "N", "limit its processes and threads" },
 	{ "disk", 0, FLAG_TEXT, &disk, "SIZE", "limit what its private layers hold (2g)" },
 	{ "policy", 0, FLAG_TEXT, &policy, "FILE", "hold it to this policy" },
+	{ "allow-read", 0, FLAG_LIST, &allowed_paths[ACCESS_READ], "PATH",
+	  "add a guest's path to the policy's files.read" },
+	{ "allow-write", 0, FLAG_LIST, &allowed_paths[ACCESS_WRITE], "PATH",
+	  "add one to its files.write" },
+	{ "allow-exec", 0, FLAG_LIST, &allowed_paths[ACCESS_EXEC], "PATH",
+	  "add one to its files.exec" },
 	{ "timeout", 0, FLAG_TEXT, &life.timeout, "TIME",
 	  "end it after this long, as in 30s, and exit with 124" },
 	{ "audit", 0, FLAG_TEXT, &audit_file, "FILE", "append what it does to this log" },
@@ -155,6 +161,7 @@ static int describe(const struct invocation *call, struct sandbox_request *ret)
 		TRY(network_publish(a, *text, ret));
 	FOR_EACH(text, allowed)
 		TRY(governed_allow(a, *text, ret));
+	TRY(policy_allow_paths(a, allowed_paths, &ret->policies));
 	FOR_EACH(text, secrets)
 		TRY(secrets_add_flag(a, *text, ret));
 	TRY(audit_file ? add_audit_log(a, ret) : 0);
@@ -194,9 +201,11 @@ static int run_do(const struct invocation *call)
 	TRY(report_open(call->arena, &report, report_file));
 	int result = run_described(call, &s);
 
-	report.denials = s.auditing.config.tally;
+	report.denials = do_denials(&s);
 	report.last_word = s.last_word;
-	do_hint_denials(call->arena, report.denials);
+	/* Without a policy, a command that got by without the network is left in peace. */
+	if (result || s.auditing.config.tally)
+		do_hint_denials(call->arena, report.denials, policy ? call->options->policy : NULL);
 	TRY(report_reclaim(&report));
 	return report_write(&report, result < 0 ? EXIT_OUR_FAILURE : result) ?: result;
 }

@@ -31,6 +31,10 @@ int do_blame_limits(const struct do_limits *limits, int error);
  */
 MUST_USE int do_run(struct sandbox *s, const struct do_life *life, struct sandbox_request *request);
 
-void do_hint_denials(struct arena *a, const struct audit_tally *tally); /* may be NULL */
+/* A sandbox that has no recorder has at most one: the last try to reach the network. Or NULL. */
+const struct audit_tally *do_denials(const struct sandbox *s);
+
+/* `tally` may be NULL. `fixed` is the file of a policy that no flag adds to, or NULL. */
+void do_hint_denials(struct arena *a, const struct audit_tally *tally, const char *fixed);
 
 extern const struct command attach_command, wait_command;

@@ -1,5 +1,6 @@
 /* What `do` tells the person of each denial, and of the flag that would have allowed it. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "runtime/cmd/do.h"
 
@@ -9,6 +10,23 @@ enum {
 	HINTS_MAX = 8,
 	ESCAPED_MAX = 4 * AUDIT_TALLY_TEXT,
 };
+
+const struct audit_tally *do_denials(const struct sandbox *s)
+{
+	char *line = strchr(s->last_word.text, '\n');
+
+	if (s->auditing.config.tally || s->last_word.kind != CONTROL_EXITED || !line)
+		return s->auditing.config.tally;
+	struct audit_tally *tally = arena_array(s->arena, 1, sizeof(*tally));
+	struct audit_denial *d = tally->denials;
+
+	tally->total = d->count = tally->count = 1;
+	d->port = (uint16_t)strtoul(line, &line, 10);
+	d->kind = d->port ? AUDIT_CONNECT : AUDIT_LOOKUP;
+	(void)snprintf(d->subject, sizeof(d->subject), "%s", line + strspn(line, " "));
+	(void)snprintf(d->rule, sizeof(d->rule), "egress.allow (empty by default)");
+	return tally;
+}
 
 static const char *printable(struct arena *a, const char *text)
 {
@@ -64,20 +82,28 @@ static const char *flag_hint(struct arena *a, const char *flag, const char *valu
 	return arena_printf(a, "%s %s would allow it", flag, plain ? target_of(a, d) : value_name);
 }
 
-static const char *remedy_of(struct arena *a, const struct audit_denial *d)
+static bool is_from(struct arena *a, const char *rule, const char *origin)
 {
+	return strstr(rule, arena_printf(a, "(%s:", origin)) ||
+	       strstr(rule, arena_printf(a, "(%s)", origin));
+}
+
+static const char *remedy_of(struct arena *a, const struct audit_denial *d, const char *fixed)
+{
+	if (fixed && is_from(a, d->rule, fixed))
+		return "no flag allows it";
 	if (begins(d->rule, "egress.allow"))
 		return flag_hint(a, "--allow", "HOST:PORT", d);
 	if (begins(d->rule, "files.read"))
-		return flag_hint(a, "--ro", "PATH", d);
+		return flag_hint(a, "--allow-read", "PATH", d);
 	if (begins(d->rule, "files.write"))
-		return flag_hint(a, "--rw", "PATH", d);
+		return flag_hint(a, "--allow-write", "PATH", d);
 	if (begins(d->rule, "files.exec"))
-		return "no flag allows it: add it to that list";
+		return flag_hint(a, "--allow-exec", "PATH", d);
 	return "no flag allows it";
 }
 
-void do_hint_denials(struct arena *a, const struct audit_tally *tally)
+void do_hint_denials(struct arena *a, const struct audit_tally *tally, const char *fixed)
 {
 	uint64_t told = 0;
 
@@ -85,7 +111,7 @@ void do_hint_denials(struct arena *a, const struct audit_tally *tally)
 		const struct audit_denial *d = &tally->denials[i];
 
 		(void)fprintf(stderr, "redoubt: denied %s, by %s; %s\n", deed_of(a, d),
-			      printable(a, d->rule), remedy_of(a, d));
+			      printable(a, d->rule), remedy_of(a, d, fixed));
 		told += d->count;
 	}
 	if (tally && tally->total > told)

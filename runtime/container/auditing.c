@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "gofer/audit/client.h"
 #include "lib/fd.h"
@@ -16,12 +17,13 @@
 #include "runtime/files.h"
 
 #define SOCKET_NAME "redoubt.audit"
+#define HASHES_NAME "@hashes" /* which is no container's id */
 
 extern const struct sock_fprog recorder_filter;
 
 static void auditing_init(struct auditing *au, const char *id)
 {
-	*au = (struct auditing){ AUDIT_DENIALS, { id, id, .listener = -1 } };
+	*au = (struct auditing){ AUDIT_DENIALS, { id, id, .listener = -1, .hashes = -1 } };
 	for (int source = 0; source < AUDIT_SOURCES; source++)
 		au->channels[source] = au->config.channels[source] = -1;
 }
@@ -37,6 +39,20 @@ static int map_tally(int fd, struct audit_tally **ret)
 	return 0;
 }
 
+/* No guest is shown the state folder. Without the file, programs are just hashed afresh. */
+static int open_hashes(struct arena *a, const char *root)
+{
+	const int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+	struct stat st;
+
+	mkdir(root, 0700);
+	SCOPED(fd) int fd = open(arena_printf(a, "%s/" HASHES_NAME, root), flags, 0600);
+	bool ours = fstat(fd, &st) == 0 && st.st_mode == (S_IFREG | 0600) &&
+		    st.st_uid == geteuid() && st.st_nlink == 1;
+
+	return ours ? fd_move(&fd) : -1;
+}
+
 int auditing_open(struct arena *a, const struct sandbox_request *request, const struct plan *plan,
 		  struct auditing *ret)
 {
@@ -44,6 +60,8 @@ int auditing_open(struct arena *a, const struct sandbox_request *request, const 
 		return 0;
 	auditing_init(ret, request->id);
 	TRY(logs_open(a, request, plan, ret));
+	if (ret->config.log_count)
+		ret->config.hashes = open_hashes(a, request->options->root);
 	for (int source = 0; source < AUDIT_SOURCES; source++) {
 		int pair[2];
 
@@ -62,6 +80,7 @@ static void close_recorders_ends(struct recorder_config *config)
 	while (config->log_count)
 		close(config->logs[--config->log_count].file);
 	close(fd_move(&config->listener));
+	close(fd_move(&config->hashes));
 }
 
 void auditing_let_go(struct auditing *au)
@@ -112,8 +131,9 @@ static void settle(void)
 static int become_recorder(struct auditing *au, int sentry, int report)
 {
 	const struct recorder_config *config = &au->config;
-	int kept[3 + AUDIT_SOURCES + 2 * RECORDER_MAX_LOGS] = { sentry, report, config->listener };
-	size_t count = 3;
+	int kept[4 + AUDIT_SOURCES + 2 * RECORDER_MAX_LOGS] = { sentry, report, config->listener,
+								config->hashes };
+	size_t count = 4;
 
 	settle();
 	TRY(open_code_folders(au));

@@ -125,7 +125,7 @@ static void write_usage(struct writer *w, const struct report *r)
 
 	writer_text(w, "\"usage\":{");
 	write_seconds(w, "wall_seconds", (uint64_t)(r->ended - r->began));
-	if (r->last_word.kind == CONTROL_EXITED && *text) {
+	if (r->last_word.kind == CONTROL_EXITED && *text && *text != '\n') {
 		writer_text(w, ",");
 		write_seconds(w, "user_seconds", strtoull(text, &text, 10));
 		writer_text(w, ",");

@@ -1,6 +1,7 @@
 #include "runtime/policy/choose.h"
 
 #include "runtime/container/resolver.h"
+#include "runtime/files.h"
 #include "runtime/policy/operator.h"
 #include "runtime/policy/parse.h"
 
@@ -26,6 +27,15 @@ static int check_only_narrows(const struct policy *named)
 			 named->origin, named->egress.extra_ca ? "extra_ca" : "resolvers");
 }
 
+/* The engine, not the pod's author, chooses that program, and nobody can put another in its place.
+ */
+static bool runs_pause(struct arena *a, const struct sandbox_request *request)
+{
+	return request->pod.id && request->config.root.readonly &&
+	       is_cri_bundle(a, request->bundle) &&
+	       !engine_copies_annotations(&request->config.annotations);
+}
+
 int policy_choose(struct arena *a, struct sandbox_request *request)
 {
 	const struct runtime_options *options = request->options;
@@ -41,7 +51,7 @@ int policy_choose(struct arena *a, struct sandbox_request *request)
 					 "annotation " ANNOTATION_POLICY);
 	TRY(push(a, named, stack));
 	resolver_protect_files(a, request);
-	if (request->pod.id && is_cri_bundle(a, request->bundle)) {
+	if (runs_pause(a, request)) {
 		FOR_EACH(policy, *stack)
 			policy->pause_program = request->config.process.args.at[0];
 	}
@@ -54,6 +64,35 @@ int policy_choose_own(struct arena *a, const char *path, struct sandbox_request 
 		return error_set(-EPERM, "--require-named-policy: name one with do --policy");
 	TRY(push(a, request->options->policy, &request->policies));
 	return push(a, path, &request->policies);
+}
+
+static int allow_path(struct arena *a, const char *path, size_t kind, policy_stack *stack)
+{
+	static const char *const flags[] = { "--allow-read", "--allow-write", "--allow-exec" };
+
+	if (!stack->count)
+		return error_set(-EINVAL,
+				 "%s adds to a policy, and there is none; to show a host path, use "
+				 "--ro or --rw",
+				 flags[kind]);
+	if (*path != '/')
+		return error_set(-EINVAL, "%s: \"%s\" is not an absolute path in the guest",
+				 flags[kind], path);
+	struct policy_list *list = &policy_for_flags(a, stack)->files[kind];
+
+	/* Without the list, all is allowed already. */
+	if (list->present)
+		policy_list_add(a, list, path_clean(a, "/", path), flags[kind]);
+	return 0;
+}
+
+int policy_allow_paths(struct arena *a, const string_list paths[ACCESS_KINDS], policy_stack *stack)
+{
+	for (size_t kind = 0; kind < ACCESS_KINDS; kind++) {
+		FOR_EACH(path, paths[kind])
+			TRY(allow_path(a, *path, kind, stack));
+	}
+	return 0;
 }
 
 static int check_agrees(const json_map *pod, const json_map *member, const char *key)

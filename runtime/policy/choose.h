@@ -15,3 +15,7 @@ MUST_USE int policy_choose_own(struct arena *a, const char *path, struct sandbox
 
 /* For a later container of a pod: those that the pod started with. It may name no other. */
 MUST_USE int policy_inherit(const struct oci_record *pod, struct sandbox_request *request);
+
+/* For the flags of `do`, which add to the lists of the last policy. */
+MUST_USE int policy_allow_paths(struct arena *a, const string_list paths[ACCESS_KINDS],
+				policy_stack *stack);

@@ -27,8 +27,7 @@ int annotation_of(const json_map *annotations, const char *key, const char **ret
 	return 0;
 }
 
-/* podman, CRI-O and nerdctl each leave a mark that no image can take away. */
-static bool engine_copies_annotations(const json_map *annotations)
+bool engine_copies_annotations(const json_map *annotations)
 {
 	FOR_EACH(pair, *annotations) {
 		if (!strcmp(pair->key, "io.container.manager") ||

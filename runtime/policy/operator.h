@@ -24,6 +24,9 @@ struct operator_shelf {
 /* Whether containerd's CRI plugin has made the bundle, which no annotation can pretend. */
 bool is_cri_bundle(struct arena *a, const char *bundle);
 
+/* podman, CRI-O and nerdctl each leave a mark that no image can take away. */
+bool engine_copies_annotations(const json_map *annotations);
+
 /* NULL if it is absent; an error if it is given twice. */
 MUST_USE int annotation_of(const json_map *annotations, const char *key, const char **ret);
 

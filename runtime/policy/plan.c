@@ -1,9 +1,13 @@
 #include "runtime/policy/plan.h"
 
+#include <sys/mount.h>
+
 #include "lib/log.h"
+#include "lib/sort.h"
 #include "runtime/container/host_root.h"
 #include "runtime/files.h"
 #include "runtime/policy/access_tree.h"
+#include "runtime/policy/links.h"
 #include "runtime/policy/views.h"
 
 struct host_file {
@@ -14,8 +18,8 @@ struct planner {
 	struct arena *arena;
 	view_list views;
 	access_entries entries;
-	LIST_OF(struct host_file) denied;
-	struct access_entry current; /* with the rule's own path */
+	LIST_OF(struct host_file) denied; /* and the folders on their way */
+	struct access_entry current;      /* with the rule's own path */
 };
 
 static void add(struct planner *p, const char *path)
@@ -84,7 +88,12 @@ static void add_denial(struct planner *p, const string_list *spellings)
 
 	FOR_EACH(path, *spellings)
 		add(p, as_configured(p, *path));
-	deny_everywhere(p, view_holding(&p->views, real), real);
+	const struct view *holder = view_holding(&p->views, real);
+	const view_list covered = { p->views.at, (size_t)(holder - p->views.at) };
+
+	deny_everywhere(p, holder, real);
+	if (holder->copies)
+		deny_everywhere(p, view_holding(&covered, real), real);
 	FOR_EACH(view, p->views) {
 		if (path_within(view->at, real) || path_within(view->destination, p->current.path))
 			deny_everywhere(p, view, view->at);
@@ -141,6 +150,32 @@ static void allow_pause(struct planner *p, const struct policy *policy)
 	}
 }
 
+/* A write to another name of a file reaches the host only through a mount that passes it on. */
+static bool writes_reach_host(const struct plan *plan)
+{
+	FOR_EACH(mount, plan->boot.mounts) {
+		if (mount->backing.kind == CONTROL_MOUNT_EXPORT &&
+		    !(mount->backing.flags & MS_RDONLY))
+			return true;
+	}
+	return false;
+}
+
+static void identify_inside(struct planner *p, struct plan *plan)
+{
+	enum access_kind kind = writes_reach_host(plan) ? ACCESS_WRITE : ACCESS_READ;
+
+	FOR_EACH(file, p->denied) {
+		access_place place = access_place_of(plan->boot.access, file->path);
+		const struct host_file *first = p->denied.at;
+
+		while (strcmp(first->host, file->host) != 0 || strcmp(first->path, file->path) != 0)
+			first++;
+		if (first == file && access_node_at(plan->boot.access, place)->denied_by[kind])
+			links_identify(p->arena, file->host, place, plan);
+	}
+}
+
 static void identify(struct planner *p, struct plan *plan)
 {
 	FOR_EACH(file, p->denied) {
@@ -172,6 +207,9 @@ static int plan_files(struct arena *a, const policy_stack *stack, struct plan *p
 	TRY(access_map_build(a, stack, &p.entries, &map));
 	plan->boot.access = map;
 	identify(&p, plan);
+	identify_inside(&p, plan);
+	sort(plan->identities.at, plan->identities.count, sizeof(*plan->identities.at),
+	     access_identity_compare);
 	return 0;
 }
 

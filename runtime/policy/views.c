@@ -138,7 +138,8 @@ view_list views_of(struct arena *a, const struct plan *plan)
 	for (size_t i = 0; i < plan->boot.mounts.count; i++) {
 		const char *source = i ? plan->host_mounts.at[i].source : plan->rootfs ?: "/";
 		struct view view = { plan->boot.mounts.at[i].destination, "/",
-				     .system_only = !i && !plan->rootfs };
+				     .system_only = !i && !plan->rootfs,
+				     .copies = plan->boot.mounts.at[i].backing.copy_up };
 
 		if (i) {
 			string_list spellings = view_spellings(a, &views, view.destination);

@@ -16,6 +16,7 @@ struct view {
 	const char *at;               /* where the links on the way there lead */
 	const char *host[HOST_NAMES]; /* NULL for a file system of the Sentry's */
 	bool system_only;             /* the root of `do`, which shows little of the host's */
+	bool copies;                  /* a tmpfs that starts with what it covers */
 };
 
 typedef LIST_OF(struct view) view_list;

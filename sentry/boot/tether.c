@@ -7,6 +7,7 @@
 #include "sentry/host/fd.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/kernel/tree.h"
+#include "sentry/net/unreached.h"
 
 static void on_cut(struct host_watch *watch, uint32_t events)
 {
@@ -51,11 +52,16 @@ void tether_drop(struct tether *t)
 	t->open = false;
 }
 
-static void write_usage(struct control_message *message, const struct usage *used)
+static void write_last_words(struct control_message *message, const struct process *p,
+			     bool measured)
 {
 	struct writer w = writer_of(message->text, sizeof(message->text));
+	const struct usage *used = measured && p->tree ? &p->tree->usage : NULL;
 
-	writer_printf(&w, "%ld %ld %lu", used->user_time, used->system_time, used->peak_resident);
+	if (used)
+		writer_printf(&w, "%ld %ld %lu", used->user_time, used->system_time,
+			      used->peak_resident);
+	unreached_write(&w, p->container);
 	writer_finish(&w);
 }
 
@@ -76,9 +82,9 @@ struct control_message tether_finish(struct tether *t, struct process *process, 
 	if (process)
 		tree_await(process);
 	tether_drop(t);
-	if (process)
-		record_exit(process, message.value);
-	if (process && process->tree && t->measured)
-		write_usage(&message, &process->tree->usage);
+	if (!process)
+		return message;
+	record_exit(process, message.value);
+	write_last_words(&message, process, t->measured);
 	return message;
 }

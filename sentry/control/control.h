@@ -59,6 +59,7 @@ enum control_kind {
 	/*
 	 * For the connection's process, before it runs. It may come with a watchdog's socket. If
 	 * `value`, the text of EXITED is its tree's user and system nanoseconds and peak bytes.
+	 * With or without that, a newline and `PORT HOST` may follow: see net/unreached.h.
 	 */
 	CONTROL_TETHER,
 	/*

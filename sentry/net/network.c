@@ -17,7 +17,10 @@ static const struct network_settings default_settings = {
 
 static void network_destroy(struct ns_part *part)
 {
-	heap_free(CONTAINER_OF(part, struct network, part));
+	struct network *net = CONTAINER_OF(part, struct network, part);
+
+	heap_free(net->unreached);
+	heap_free(net);
 }
 
 int network_of(const struct container *c, struct namespace *ns, struct network **ret)

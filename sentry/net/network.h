@@ -59,6 +59,9 @@ struct network {
 	struct broker_channel *broker;   /* or NULL */
 	struct broker_channel *governor; /* under a policy; `broker` is the same, or NULL */
 	SLIST_HEAD(, published_port) published;
+
+	char *unreached; /* a heap block, or NULL; see unreached.h */
+	uint16_t unreached_port;
 };
 
 /* Borrowed from `ns`. The interface is up in a container's own namespace, and down in others. */

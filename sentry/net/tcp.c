@@ -3,6 +3,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/net/dialled.h"
 #include "sentry/net/published.h"
+#include "sentry/net/unreached.h"
 #include "sentry/vfs/landlock.h"
 
 /* What Linux starts with, and what it tunes a connection's send buffer to on this interface. */
@@ -177,7 +178,11 @@ static int call(struct tcp_socket *s, const struct address *address)
 	struct endpoint from, to;
 
 	TRY(endpoint_parse(address, inet->socket.family, &to));
-	TRY(inet_route(inet, &to, &from.address));
+	int result = inet_route(inet, &to, &from.address);
+
+	if (result == -ENETUNREACH)
+		unreached_connection(net, &to);
+	TRY(result);
 	if (inet_need_port(inet, to.port) < 0)
 		return -EADDRNOTAVAIL;
 	from.port = inet->local.port;

@@ -14,6 +14,7 @@
 #include "sentry/net/option.h"
 #include "sentry/net/outlet.h"
 #include "sentry/net/udp.h"
+#include "sentry/net/unreached.h"
 #include "sentry/sync/heap.h"
 
 enum {
@@ -188,6 +189,7 @@ static int transmit_outside(struct udp_socket *s, struct packet *p)
 		heap_free(p);
 		return result;
 	}
+	unreached_datagram(s->inet.socket.net, p);
 	refuse(s, p);
 	return 0;
 }

@@ -33,7 +33,7 @@ int vfs_access(const struct path *path, const struct cred *cred, unsigned may)
 
 int path_check_writable(const struct path *path)
 {
-	return mount_check_writable(path->mount) ?: policy_check(path, MAY_WRITE);
+	return policy_check(path, MAY_WRITE) ?: mount_check_writable(path->mount);
 }
 
 int vfs_getattr(const struct path *path, struct attr *ret)

@@ -37,8 +37,8 @@ int entry_create(const struct path *dir, struct dentry *negative, const struct c
 {
 	bool device = S_ISBLK(spec->mode) || (S_ISCHR(spec->mode) && spec->rdev);
 
-	TRY(mount_check_writable(dir->mount));
 	TRY(policy_check_make(dir->mount, negative, spec->mode, spec->rdev));
+	TRY(mount_check_writable(dir->mount));
 	TRY(landlock_check_make(cred, dir, spec->mode));
 	TRY(may_add_to(dir->dentry, cred));
 	if (device && !cred_capable(cred, CAP_MKNOD))
@@ -125,6 +125,12 @@ static int may_link(struct dentry *existing, const struct cred *cred)
 	return dentry_permission(existing, cred, MAY_READ | MAY_WRITE) < 0 ? -EPERM : 0;
 }
 
+/* Rules on files are asked first, so that a denial is told. Whoever asks them checks again. */
+static int check_writable_early(struct mount *m)
+{
+	return m->sb->policy ? 0 : mount_check_writable(m);
+}
+
 int vfs_link(const struct path *existing, const struct pathname *name)
 {
 	WALK(w);
@@ -134,10 +140,11 @@ int vfs_link(const struct path *existing, const struct pathname *name)
 	TRY(walk_to_new(&w, name));
 	HOLD(&path_inode(&w.at)->lock);
 	TRY(lookup_new(&w, S_IFREG, &d));
-	TRY(mount_check_writable(w.at.mount));
+	TRY(check_writable_early(w.at.mount));
 	if (existing->mount != w.at.mount)
 		return -EXDEV;
 	TRY(policy_check_link(w.at.mount, existing->dentry, d));
+	TRY(mount_check_writable(w.at.mount));
 	TRY(may_link(existing->dentry, name->cred));
 	TRY(landlock_check_move(name->cred, w.at.mount, existing->dentry, d, LANDLOCK_MOVE_LINK));
 	TRY(may_add_to(w.at.dentry, name->cred));
@@ -186,6 +193,7 @@ static int remove_entry(struct walk *w, bool as_dir)
 	if (!as_dir && w->trailing_slash)
 		return inode_is_dir(d->inode) ? -EISDIR : -ENOTDIR;
 	TRY(policy_check_remove(w->at.mount, d));
+	TRY(mount_check_writable(w->at.mount));
 	TRY(landlock_check(w->cred, &w->at, as_dir ? LANDLOCK_REMOVE_DIR : LANDLOCK_REMOVE_FILE));
 	TRY(may_remove(w->at.dentry, d, w->cred, as_dir));
 	if (dentry_is_mountpoint_in(d, w->at.mount->ns) || d->inode == path_inode(&w->at))
@@ -199,7 +207,7 @@ static int remove_entry(struct walk *w, bool as_dir)
 
 static int remove_last(struct walk *w, bool as_dir)
 {
-	TRY(mount_check_writable(w->at.mount));
+	TRY(check_writable_early(w->at.mount));
 	HOLD(&path_inode(&w->at)->lock);
 	TRY(remove_entry(w, as_dir));
 	notify_entry(path_inode(&w->at), w->last, IN_DELETE, as_dir, 0);
@@ -312,6 +320,7 @@ static int rename_entries(const struct rename *r)
 
 	TRY(check_rename_names(r));
 	TRY(policy_check_rename(r->source->at.mount, r->from, r->to));
+	TRY(mount_check_writable(r->source->at.mount));
 	TRY(landlock_check_move(r->source->cred, r->source->at.mount, r->from, r->to,
 				exchange ? LANDLOCK_MOVE_EXCHANGE : LANDLOCK_MOVE_RENAME));
 	if (r->from->inode == r->to->inode)
@@ -362,7 +371,7 @@ int vfs_rename(const struct pathname *from, const struct pathname *to, unsigned 
 		return -EBUSY;
 	if (target.kind != LAST_NAME)
 		return flags & RENAME_NOREPLACE ? -EEXIST : -EBUSY;
-	TRY(mount_check_writable(source.at.mount));
+	TRY(check_writable_early(source.at.mount));
 	if (path_inode(&source.at) != path_inode(&target.at))
 		return rename_across(&source, &target, flags);
 	HOLD(&path_inode(&source.at)->lock);

@@ -38,6 +38,7 @@ static int check_open(const struct path *path, const struct cred *cred, unsigned
 	struct inode *inode = path_inode(path);
 
 	TRY(check_type(path, may));
+	TRY(policy_check(path, may));
 	if ((may & MAY_WRITE) && inode_is_regular(inode) &&
 	    (inode->sb->read_only || (flags & O_TRUNC)))
 		TRY(mount_check_writable(path->mount));
@@ -64,7 +65,6 @@ static int open_confined(const struct path *path, const struct cred *cred, unsig
 
 	if (denied & landlock_needed(path_inode(path), flags))
 		return -EACCES;
-	TRY(policy_check(path, rights_needed(flags)));
 	TRY(file_open(path, flags, cred, ret));
 	(*ret)->landlock_denied = denied & LANDLOCK_AFTER_OPEN;
 	return 0;
@@ -134,6 +134,7 @@ static int open_creating(const struct pathname *name, unsigned lookup, unsigned 
 		outcome = TRY(create_last(&w, name, flags, mode));
 	while (outcome == WALK_AGAIN);
 	if (outcome == WALK_CREATED) {
+		TRY(policy_check(&w.at, rights_needed(flags)));
 		TRY(open_confined(&w.at, name->cred, flags & ~O_TRUNC, ret));
 		(*ret)->created = true;
 		return 0;
@@ -150,8 +151,7 @@ static int open_unnamed(const struct pathname *name, const struct path *dir, uns
 {
 	SCOPED(dentry) struct dentry *d = NULL;
 
-	TRY(mount_check_writable(dir->mount));
-	TRY(policy_check(dir, MAY_WRITE));
+	TRY(path_check_writable(dir));
 	TRY(dentry_permission(dir->dentry, name->cred, MAY_WRITE | MAY_EXEC));
 	struct inode_spec spec = inode_spec_in(path_inode(dir), name, S_IFREG | mode);
 
@@ -159,7 +159,10 @@ static int open_unnamed(const struct pathname *name, const struct path *dir, uns
 	spec.open_flags = flags;
 	TRY(dentry_tmpfile(dir->dentry, &spec, &d));
 	d->inode->linkable = !(flags & O_EXCL);
-	return open_confined(&(struct path){ dir->mount, d }, name->cred, flags & ~O_TRUNC, ret);
+	const struct path made = { dir->mount, d };
+
+	TRY(policy_check(&made, rights_needed(flags)));
+	return open_confined(&made, name->cred, flags & ~O_TRUNC, ret);
 }
 
 int open_check_flags(unsigned flags)
@@ -202,7 +205,6 @@ int vfs_open_exec(const struct pathname *name, unsigned flags, struct file **ret
 
 	TRY(vfs_lookup(name, flags, &path));
 	TRY(check_open(&path, name->cred, O_RDONLY, MAY_EXEC));
-	TRY(policy_check(&path, MAY_EXEC));
 	TRY(landlock_check(name->cred, &path, LANDLOCK_EXECUTE));
 	TRY(open_confined(&path, name->cred, O_RDONLY, &f));
 	TRY(file_deny_write(f));

@@ -5,6 +5,7 @@ from functools import partial
 from bench.row import Cost, Timed
 from bench.rows_programs import time_program
 from harness import host
+from harness.audit import read_log
 from harness.oci import Runtime
 from harness.policy import write_policy
 
@@ -21,13 +22,15 @@ def time_governed(runtime: Runtime) -> Cost:
     with host.scratch() as folder:
         audit = {"file": f"{folder}/audit.jsonl", "capture_code": True}
         path = write_policy(folder / "p.json", files=FILES, syscalls={"deny": ["ptrace"]}, audit=audit)
-        return time_program("compile", runtime.with_flags("--policy", str(path)))
+        cost = time_program("compile", runtime.with_flags("--policy", str(path)))
+        assert any(line["path"].endswith("/cc1") for line in read_log(folder / "audit.jsonl", "exec"))
+        return cost
 
 
 ROWS = [
     Timed(
         "policy",
-        "the compile row with rules on files and calls, an audit log and captured code",
+        "the compile row with rules on files and calls, an audit log and captured code; hashes are kept between runs",
         1.1,
         time_governed,
         beside=("no policy", partial(time_program, "compile")),

@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from e2e.named import detached, state
+from e2e.named import detached, own_root, state
 from harness import host, oci, pod
 from harness.audit import read_log, write_policy
-from harness.checks import check_contains, check_equal, wait_until
+from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.internet import OTHER, internet
 from harness.network import OUTSIDE
 from harness.oci import Runtime
@@ -195,8 +195,8 @@ def test_denials_are_told_without_a_log(redoubt: Runtime) -> None:
         script = r"exec 2>/tmp/e; touch /opt; mkdir /new $'/\e[2J;x'; chroot / true; chroot / true"
         done = redoubt("do", "--policy", policy, "--report", folder / "r", "bash", "-c", script)
         check_contains(done.stderr, "redoubt: denied write of /new, by files.write")
-        check_contains(done.stderr, "--rw /new would allow it\n")
-        check_contains(done.stderr, "--rw PATH would allow it\n")
+        check_contains(done.stderr, "--allow-write /new would allow it\n")
+        check_contains(done.stderr, "--allow-write PATH would allow it\n")
         check_contains(done.stderr, 'denied the system call chroot, by syscalls.deny "chroot"')
         assert "\x1b" not in done.stderr
         last = json.loads((folder / "r").read_text())["denials"][-1]
@@ -280,3 +280,75 @@ def test_it_needs_no_root(redoubt: Runtime) -> None:
         policy = write_policy(user.home, audit={"file": str(log), "capture_code": True})
         user.redoubt("do", "--policy", policy, "sh", "-c", "echo : mine >/tmp/s; sh /tmp/s").ok()
         check_equal((captured(log), read_log(log)[-1]["event"]), ({b": mine\n"}, "stop"))
+
+
+def test_a_long_input_is_cut_and_a_huge_program_is_not_run(redoubt: Runtime) -> None:
+    with capturing() as (policy, log):
+        script = "wc -c; cp /usr/bin/true /tmp/p; truncate -s 2049M /tmp/p; /tmp/p"
+        flags = ("--policy", policy, "--disk", "4g")
+        done = redoubt("do", *flags, "sh", "-c", script, stdin="x" * (33 << 20))
+        check_equal((done.status, done.stdout), (126, f"{33 << 20}\n"))
+        (line,) = read_log(log, "input")
+        check_equal((line["size"], line["truncated"]), (33 << 20, True))
+        assert captured(log) == {b"x" * (32 << 20)}
+        check_contains(read_log(log, "exec")[-1]["rule"], "File too large")
+
+
+def test_input_that_is_spliced_is_kept(redoubt: Runtime) -> None:
+    code = """import os
+r, w = os.pipe()
+os.splice(0, w, 100)
+os.splice(0, 1, 100)
+os.write(1, os.read(r, 100))"""
+    with capturing() as (policy, log):
+        redoubt("do", "--policy", policy, "python3", "-c", code, stdin="s" * 150).ok()
+        check_equal(captured(log), {b"s" * 150})
+
+
+def test_a_flood_is_slowed_and_buries_nothing(redoubt: Runtime) -> None:
+    script = "for ((n = 0; n < 4500; n++)); do [ -e /usr/games/$n ]; done; /usr/bin/true hidden"
+    with host.scratch() as folder:
+        policy = write_policy(folder, files={"deny": ["/usr/games"]})
+        flags = ("--policy", policy, "--audit", folder / "log", "--rootfs", host.debian_root())
+        began = time.monotonic()
+        redoubt("do", *flags, "bash", "-c", script).ok()
+        assert time.monotonic() - began > 1.4, "1,500 lines beyond the burst take 1.5 s"
+        paths = [line["path"] for line in read_log(folder / "log", "file")]
+        check_equal(paths, [f"/usr/games/{n}" for n in range(4500)])
+        check_equal(read_log(folder / "log", "exec")[-1]["args"][-1], "hidden")
+
+
+def test_a_hash_is_kept_for_later_sandboxes_unless_it_is_damaged(redoubt: Runtime) -> None:
+    program = Path("/usr/bin/bash")
+    wanted = sha256(program.read_bytes())
+
+    def was_read(runtime: Runtime, log: Path) -> bool:
+        runtime("do", "--detach", "--name", "box", "--audit", log, program).ok()
+        record = json.loads(Path(runtime.argv[-1], "box/redoubt.json").read_text())
+        read = int(Path(f"/proc/{record['recorder']['pid']}/io").read_text().split()[1])
+        runtime("delete", "--force", "box").ok()
+        check_equal(read_log(log, "exec")[-1]["sha256"], wanted)
+        return read >= program.stat().st_size
+
+    kind = host.run(["stat", "--file-system", "--format=%T", program]).ok().strip()
+    if kind not in ("ext2/ext3", "xfs", "btrfs", "overlayfs") or time.time() < program.stat().st_ctime + 310:
+        raise Skip(f"{program} is new, or not on a local disk")
+    with host.scratch() as folder, own_root(redoubt) as runtime:
+        check_equal([was_read(runtime, folder / "log") for _ in range(2)], [True, False])
+        hashes = Path(runtime.argv[-1], "@hashes")
+        hashes.write_bytes(hashes.read_bytes().replace(wanted.encode(), b"0" * 64))
+        assert was_read(runtime, folder / "log")
+
+
+def test_without_a_policy_a_failed_command_is_told_of_the_network(redoubt: Runtime) -> None:
+    with host.scratch() as folder, internet() as net:
+        do = partial(net.host_of(redoubt), "do", "--report", folder / "r")
+        for script, target in (
+            ("getent hosts api.example.com", "api.example.com"),
+            (f": </dev/tcp/{OUTSIDE}/8080", f"{OUTSIDE}:8080"),
+        ):
+            check_contains(do("bash", "-c", script).stderr, f"; --allow {target} would allow it\n")
+            (denial,) = json.loads((folder / "r").read_text())["denials"]
+            check_equal(denial["target"], target.split(":")[0])
+            do("--allow", target, "bash", "-c", script).ok()
+            check_equal(do("bash", "-c", f"({script}) 2>/dev/null; true").stderr, "")

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from e2e.named import detached, own_root, state
 from harness import host, oci
 from harness.audit import read_log, write_policy
 from harness.checks import check_contains, check_equal, wait_until
-from harness.oci import Runtime
+from harness.oci import REDOUBT, Runtime
 from harness.user import ordinary_user
 
 RUNAWAYS = "setsid sleep 601 & (sleep 602 &); trap '' TERM HUP; echo; sleep 603"
@@ -95,6 +96,20 @@ def test_the_death_of_the_caller_ends_the_whole_tree(redoubt: Runtime) -> None:
             wait_until(lambda: len(sleepers(runtime)) == 4, "all sleep")
             caller.kill()
         wait_until(lambda: sleepers(runtime) == ["600"], "the tree has gone")
+
+
+def test_a_timeout_in_a_paused_sandbox_waits_for_resume() -> None:
+    with host.scratch() as folder, detached(REDOUBT, "--audit", folder / "log", "sleep", "600") as runtime:
+        argv = [*runtime.argv, "exec", "--ignore-paused", "--timeout", "100ms", "box", "sleep", "601"]
+        runtime("pause", "box").ok()
+        with subprocess.Popen(argv) as caller:
+            try:
+                wait_until(lambda: b'"timeout"' in (folder / "log").read_bytes(), "its time is up")
+                time.sleep(5.5)  # By now one that was not paused would have been killed.
+                check_equal((state(runtime, "status"), caller.poll()), ("paused", None))
+            finally:
+                runtime("resume", "box")
+        check_equal((caller.returncode, sleepers(runtime)), (124, ["600"]))
 
 
 def test_a_sentry_that_does_not_answer_is_killed(redoubt: Runtime) -> None:

@@ -23,7 +23,7 @@ def own_root(redoubt: Runtime) -> Iterator[Runtime]:
         finally:
             for name in runtime("list", "-q").ok().split():
                 runtime("delete", "--force", name).ok()
-        check_equal(list(folder.iterdir()), [])
+        check_equal([path.name for path in folder.iterdir() if path.name != "@hashes"], [])
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 """A policy's rules on files and calls, and the ways that must not get round them."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
+from e2e.named import detached
 from harness import host, oci
+from harness.audit import read_log
 from harness.checks import check_contains, check_equal
 from harness.host import Word
 from harness.oci import Runtime
@@ -18,7 +21,7 @@ RULES = {
     "write": [TOP, "/tmp", "/dev/shm"],
     "exec": ["/usr", f"{TOP}/bin"],
     "deny": [*(f"{TOP}/{name}" for name in DENIED), "/proc/cpuinfo"],
-    "deny_write": [f"{TOP}/Makefile", f"{TOP}/.github/workflows"],
+    "deny_write": [f"{TOP}/Makefile", f"{TOP}/.github/workflows", f"{TOP}/bin/held"],
 }
 FILES = (".env", "keys/key", "conf/token", "real/secret", "Makefile", "main.c")
 WAYS_ROUND = (Path(__file__).parent / "guests/ways_round.py").read_text()
@@ -31,6 +34,8 @@ def make_project(folder: Path) -> Path:
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(f"{name}\n")
     (project / "alias").symlink_to("real/secret")
+    (project / "bin").mkdir()
+    shutil.copy("/bin/cat", project / "bin/held")
     return project
 
 
@@ -98,6 +103,87 @@ def test_a_denial_covers_other_mounts_and_hard_links(redoubt: Runtime) -> None:
         refused = ("/all/project/.env", "/one", "/sub/key", "/all/sub/key", f"{TOP}/linked")
         commands = (*(f"cat {path}" for path in refused), "mv /all/project /all/moved")
         check_equal(outcomes(bound, flags, *commands, "cat /all/project/main.c"), "nnnnnny")
+
+
+def test_a_denial_covers_the_hosts_links_to_files_inside_a_folder(redoubt: Runtime) -> None:
+    files = {"deny": ["/p/keys"], "deny_write": ["/p/real"]}
+    commands = ("cat /p/key", "echo >/p/key", "cat /p/secret", "echo >/p/secret", "echo >>/p/same.c")
+    for flag in ("--rw", "--cow"):
+        with host.scratch() as folder:
+            project, log = make_project(folder), folder / "log"
+            for name, other in (("keys/key", "key"), ("real/secret", "secret"), ("main.c", "same.c")):
+                os.link(project / name, project / other)
+            policy = write_policy(folder / "p.json", files=files, audit={"file": str(log)})
+            got = outcomes(redoubt, ("--policy", policy, flag, f"{project}:/p"), *commands)
+            # In a private layer the write parts the two names.
+            check_equal(got, "nnyny" if flag == "--rw" else "nnyyy")
+            check_equal((project / "real/secret").read_text(), "real/secret\n")
+            check_contains(read_log(log, "file")[0]["rule"], 'files.deny "/p/keys"')
+
+
+def test_a_rule_is_asked_before_a_read_only_mount(redoubt: Runtime) -> None:
+    changes = (": >{}", "rm -f {}", "mv {} moved", "ln {} linked", "chmod 0 {}", "truncate -s0 {}")
+    with host.scratch() as folder:
+        project, log = make_project(folder), folder / "log"
+        policy = write_policy(folder / "p.json", files=RULES, audit={"file": str(log)})
+        flags = ("--policy", policy, "--ro", f"{project}:{TOP}", "--cwd", TOP)
+        check_equal(outcomes(redoubt, flags, *(c.format("Makefile") for c in changes)), "nnnnnn")
+        check_equal([line["path"] for line in read_log(log, "file")], [f"{TOP}/Makefile"] * 6)
+        unruled = outcomes(redoubt, flags, *(c.format("main.c") for c in changes), "mkdir new")
+        check_equal(unruled.count("Read-only file system"), 7)
+
+
+def test_a_tmpfs_that_copies_what_it_covers_leaves_out_what_is_denied(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        root = folder / "root"
+        make_project(root)
+        shutil.copy(host.debian_root() / "bin/busybox", root / "sh")
+        os.link(root / "project/keys/key", root / "project/linked")
+        files = {"deny": ["/project/.env", "/project/keys"], "deny_write": ["/project/Makefile"]}
+        script = """cd /project; for name in .env keys/key linked Makefile main.c
+            do read text <$name && echo $text; done; true >Makefile || true >.env || echo held"""
+        tmpfs = {"destination": "/project", "type": "tmpfs", "options": ["tmpcopyup"]}
+        runtime = redoubt.with_flags("--policy", str(write_policy(folder / "p.json", files=files)))
+        result = runtime.run(oci.make_config(["/sh", "-c", script], [tmpfs], root=root))
+        check_equal(result.ok().split(), ["Makefile", "main.c", "held"])
+
+
+def test_cp_is_held_to_the_rules_and_diff_works_under_them(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        project = make_project(folder)
+        policy = write_policy(folder / "p.json", files=RULES)
+        with detached(redoubt, "--policy", policy, "--cow", f"{project}:{TOP}", "cat") as runtime:
+            for source, target in (
+                (f"box:{TOP}/.env", folder / "out"),
+                (f"box:{TOP}/keys/key", folder / "out"),
+                (policy, f"box:{TOP}/Makefile"),
+                (policy, "box:/opt/new"),
+            ):
+                check_contains(runtime("cp", source, target).stderr.lower(), "permission denied")
+            assert not (folder / "out").exists()
+            runtime("cp", policy, f"box:{TOP}/conf/new").ok()
+            runtime("cp", f"box:{TOP}/conf/new", folder / "out").ok()
+            check_equal((folder / "out").read_text(), policy.read_text())
+            changes = [line for line in runtime("diff", "box").ok().splitlines() if "conf/" in line]
+            check_equal(changes, [f"A {TOP}/conf/new"])
+
+
+def test_the_flag_that_do_names_allows_it(redoubt: Runtime) -> None:
+    files = {"read": ["/usr", "/etc", "/tmp"], "write": ["/tmp"], "exec": ["/usr"], "deny": ["/p/.env"]}
+    with host.scratch() as folder:
+        shown, policy = f"--rw={make_project(folder)}:/p", write_policy(folder / "p.json", files=files)
+        script = ("sh", "-c", "cat /p/main.c; true >/p/new; cp /bin/true /tmp/t 2>/dev/null; /tmp/t")
+        done = redoubt("do", "--policy", policy, shown, *script)
+        hinted = re.findall(r"; (--allow-\S+) (/p/\S+|/tmp/t) would allow it", done.stderr)
+        check_equal([flag for flag, _ in hinted], ["--allow-read", "--allow-write", "--allow-exec"])
+        flags = ("--policy", policy, shown, *map("=".join, hinted))
+        check_equal(redoubt("do", *flags, *script).ok(), "main.c\n")
+        assert (folder / "project/new").exists()
+        check_equal(outcomes(redoubt, (*flags, "--allow-read=/p/.env"), "cat /p/.env"), "n")
+        own = write_policy(folder / "own.json")
+        done = redoubt("--policy", policy, "do", *flags, "--policy", own, *script)
+        check_equal((done.status, "would allow it" in done.stderr), (126, False))
+    check_contains(redoubt("do", "--allow-read=/", "true").stderr, "adds to a policy")
 
 
 def test_the_guest_cannot_change_its_policys_file(redoubt: Runtime) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import host
 from harness.audit import read_log
 from harness.checks import check_contains, check_equal, wait_until
-from harness.docker import start_daemon
+from harness.docker import Docker, start_daemon
 from harness.internet import OTHER, Internet, internet
 from harness.network import background
 from harness.oci import Runtime
@@ -75,6 +75,17 @@ def test_each_step_of_a_chain_is_stopped_by_its_own_rule(redoubt: Runtime) -> No
         check_equal((folder / "log.code" / digest).read_text(), PAYLOAD)
 
 
+def check_time_limits(docker: Docker, policy: Path) -> None:
+    write_policy(policy, limits={"exec_timeout": "200ms"})
+    with docker.detached([], "sleep", "infinity") as name:
+        check_equal(docker("exec", name, "sh", "-c", "setsid sleep 601 & sleep 602").status, 124)
+        check_equal(docker.inspect(name, ".State.Status"), "running")
+    write_policy(policy, limits={"ttl": "2s"})
+    # The time counts from the creation, so on a busy host it may be up before the start.
+    result = docker.run([], "sleep", "infinity")
+    assert result.status == 137 or (result.status == 125 and "start" in result.stderr), result
+
+
 def test_do_and_docker_are_governed_alike(redoubt: Runtime) -> None:
     with host.scratch() as folder:
         policy = write_policy(folder / "p.json", **GUARDED, audit={"file": f"{folder}/{{id}}.log"})
@@ -90,5 +101,6 @@ def test_do_and_docker_are_governed_alike(redoubt: Runtime) -> None:
         for log in logs:
             wait_until(lambda: read_log(log, "stop"), "the log is complete")
             check_equal(denying_keys(log) - {"egress.allow"}, PROBE_DENIALS)
+        check_time_limits(docker, policy)
         policy.unlink()
         check_contains(docker.run([], "true").stderr, "open the policy")

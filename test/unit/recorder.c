@@ -1,5 +1,6 @@
 /* The recorder, served by hand, with a channel on which the test plays each speaker. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -8,7 +9,7 @@
 #include "gofer/audit/private.h"
 #include "test/unit/harness.h"
 
-static struct recorder_config config = { "pod", "pod", .log_count = 1 };
+static struct recorder_config config = { "pod", "pod", .log_count = 1, .hashes = -1 };
 static struct channel channel = { .container = "own" };
 static int speaker;
 
@@ -96,4 +97,33 @@ TEST(a_flood_uses_up_the_allowance)
 	for (uint32_t port = 1; port <= 4000; port++)
 		ck_assert_int_eq(tell(&(struct audit_event){ AUDIT_CONNECT, .port = port }), 0);
 	ck_assert_int_ge(channel.spent_until - began, 4 * NS_PER_SECOND);
+}
+
+/* The bytes go nowhere, so that the test needs no room for them. */
+static void begin_copy(struct copy *c)
+{
+	int nowhere = open("/dev/null", O_WRONLY);
+
+	ck_assert_int_eq(copy_add(c, "", 0), 0);
+	ck_assert_int_ge(dup2(nowhere, c->files[0]), 0);
+	close(nowhere);
+}
+
+TEST(the_copies_of_a_sandbox_are_bounded)
+{
+	static char bytes[MIB(32)];
+	char folder[] = "/tmp/redoubt-test-XXXXXX";
+	struct copy copies[32] = { 0 };
+
+	speak_as(AUDIT_BY_SENTRY);
+	config.logs[0].code = open(mkdtemp(folder), O_PATH);
+	for (size_t i = 0; i < ARRAY_SIZE(copies); i++) {
+		begin_copy(&copies[i]);
+		ck_assert_int_eq(copy_add(&copies[i], bytes, sizeof(bytes)), i < 31 ? 0 : -EDQUOT);
+	}
+	copy_drop(&copies[0]);
+	ck_assert_int_eq(copy_add(&copies[31], bytes, sizeof(bytes)), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(copies); i++)
+		copy_drop(&copies[i]);
+	ck_assert_int_eq(rmdir(folder), 0);
 }

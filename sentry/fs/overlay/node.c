@@ -69,6 +69,7 @@ int overlay_view(struct overlay *fs, struct dentry *lower, struct inode **ret)
 	else if (!(n = new_node(fs, &(struct inode_spec){ 0 })))
 		return -ENOMEM;
 	n->lower = dentry_get(lower);
+	n->inode.alias = lower->inode->alias;
 	if (!former)
 		RB_INSERT(overlay_views, &fs->views, n);
 	follow_layers(n);

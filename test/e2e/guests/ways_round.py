@@ -143,11 +143,20 @@ def by_running() -> None:
         os.set_inheritable(reader := os.open(f"/proc/self/fd/{fd}", os.O_RDONLY), True)
         os.close(fd)
         check_cannot_run(f"/proc/self/fd/{reader}")
-    os.mkdir("bin")
     expect(errno.EXDEV, os.link, "tool", "bin/tool")
     shutil.move("tool", "bin/tool")
     for action in (run, load, make_executable_later):
         allowed(action, "bin/tool")
+
+
+def by_a_programs_own_file(top: str) -> None:
+    """A process's exe leads to the file under the rules of the place that it was run from."""
+    with subprocess.Popen([f"{top}/bin/held"], stdin=subprocess.PIPE) as held:
+        name = os.open(f"/proc/{held.pid}/exe", os.O_PATH)
+        denied(os.chmod, f"/proc/{held.pid}/exe", 0o777)
+        denied(call, "linkat", AT_FDCWD, f"/proc/{held.pid}/exe", AT_FDCWD, "bin/again", 0x400)
+    denied(write, f"/proc/self/fd/{name}")
+    allowed(read, f"/proc/self/fd/{name}")
 
 
 def by_mounting(top: str) -> None:
@@ -176,6 +185,7 @@ def main(top: str) -> None:
     by_names()
     by_proc(top)
     by_running()
+    by_a_programs_own_file(top)
     by_mounting(top)
     print("done")
 
