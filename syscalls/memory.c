@@ -21,17 +21,17 @@ SYSCALL(mmap)
 		TRY(file_in(t, ARG_INT(4), &file));
 		call.file = &file->mappable;
 	}
-	return mm_map(MM_CALLER(t), &call);
+	return mm_map(MM_LAST_CALLER(t), &call);
 }
 
 SYSCALL(munmap)
 {
-	return mm_unmap(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1));
+	return mm_unmap(MM_LAST_CALLER(t), ARG_ULONG(0), ARG_ULONG(1));
 }
 
 SYSCALL(mprotect)
 {
-	return mm_protect(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), ARG_ULONG(2));
+	return mm_protect(MM_LAST_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), ARG_ULONG(2));
 }
 
 SYSCALL(mremap)
@@ -42,12 +42,12 @@ SYSCALL(mremap)
 
 SYSCALL(brk)
 {
-	return mm_brk(MM_CALLER(t), ARG_ULONG(0));
+	return mm_brk(MM_LAST_CALLER(t), ARG_ULONG(0));
 }
 
 SYSCALL(madvise)
 {
-	return mm_advise(MM_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), ARG_INT(2));
+	return mm_advise(MM_LAST_CALLER(t), ARG_ULONG(0), ARG_ULONG(1), ARG_INT(2));
 }
 
 SYSCALL(msync)

@@ -25,6 +25,15 @@ struct mm_caller memory_caller(const struct task *t)
 	};
 }
 
+/* A tracer looks at the result, and at the memory, before the guest runs again. */
+struct mm_caller memory_last_caller(const struct task *t)
+{
+	struct mm_caller caller = memory_caller(t);
+
+	caller.ends_call = !t->ptrace;
+	return caller;
+}
+
 bool memory_fault_grows_stack(struct task *t, uint64_t address)
 {
 	return mm_grow_stack(MM_CALLER(t), address) == 0;

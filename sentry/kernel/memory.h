@@ -12,6 +12,10 @@ struct mm_caller memory_caller(const struct task *t);
 /* The calling task, for mm/layout.h; good until the end of the block. */
 #define MM_CALLER(t) ((const struct mm_caller[]){ memory_caller(t) })
 
+/* The same, where the result goes straight back to the guest. */
+struct mm_caller memory_last_caller(const struct task *t);
+#define MM_LAST_CALLER(t) ((const struct mm_caller[]){ memory_last_caller(t) })
+
 /* After SEGV_MAPERR: whether a stack has grown over the address, so that the guest may go on. */
 bool memory_fault_grows_stack(struct task *t, uint64_t address);
 

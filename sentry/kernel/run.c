@@ -111,9 +111,11 @@ static void park(struct task *t)
 	task_unpark(t);
 }
 
-/* Leaves `attention` clear, unless the task is killed. */
+/* Leaves `attention` clear, unless the task is killed or its stub has yet to end a call. */
 static void attend(struct task *t)
 {
+	if (t->attention && !t->killed && context_has_parting_orders(t->context))
+		return context_interrupt(t->context);
 	while (t->attention && !t->killed) {
 		if (must_park(t)) {
 			park(t);
@@ -258,6 +260,8 @@ static void handle_event(struct task *t, const struct event *event)
 	case EVENT_INTERRUPT:
 		t->attention = true;
 		return;
+	case EVENT_REFUSAL:
+		return set_result(t, mm_take_back(t->mm, event->error));
 	case EVENT_GONE:
 		return process_exit(t->process, SIGKILL);
 	}

@@ -37,8 +37,8 @@ static int discard(const struct mm_caller *caller, const struct mapping *m, stru
 		piece.range.end = part.end;
 		TRY(restored_discard(caller, &piece));
 	}
-	return order_one(caller,
-			 order_to_advise(part, advice == MADV_FREE ? advice : MADV_DONTNEED));
+	return order_advice(caller,
+			    order_to_advise(part, advice == MADV_FREE ? advice : MADV_DONTNEED));
 }
 
 static int set_flags(const struct mm_caller *caller, const struct mapping *m, struct grange part,
@@ -147,8 +147,9 @@ static int visit_mappings(const struct mm_caller *caller, struct grange range, i
 	HOLD(&caller->mm->layout);
 	for (struct grange rest = range; (v = list_next(caller->mm, rest.start, rest.end));) {
 		struct grange part = grange_common(v->is.range, rest);
+		struct mm_caller step = midway(caller, grange_length(part) < grange_length(range));
 
-		TRY(visit(caller, &v->is, part, argument));
+		TRY(visit(&step, &v->is, part, argument));
 		visited += grange_length(part);
 		rest.start = part.end;
 	}

@@ -54,6 +54,32 @@ static int queue_order(struct image *image, struct map_order order)
 	return 0;
 }
 
+/* The order, if it is still queued, that maps the part of a file just before that of `next`. */
+static struct map_order *order_before(struct image *image, const struct map_order *next)
+{
+	struct map_order *o = image->orders + image->count;
+
+	while (o != image->orders && (--o)->op == MEMORY_PROTECT)
+		continue;
+	return image->count && o->op == MEMORY_MAP && next->fd >= 0 && o->fd == next->fd &&
+			       o->start + o->length == next->start &&
+			       o->offset + o->length == next->offset
+		       ? o
+		       : NULL;
+}
+
+/* Segments that follow each other in the file and in memory pass the gate as one. */
+static int queue_mapping(struct image *image, struct map_order order)
+{
+	struct map_order *before = order_before(image, &order);
+
+	if (before) {
+		before->length += order.length;
+		order.op = MEMORY_PROTECT;
+	}
+	return queue_order(image, order);
+}
+
 static int add_mapping(struct image *image, const struct mapping *m, int fd)
 {
 	SCOPED(vma) struct vma *v = NULL;
@@ -64,7 +90,7 @@ static int add_mapping(struct image *image, const struct mapping *m, int fd)
 	TRY(list_split(mm, m->range));
 	list_remove(mm, m->range);
 	list_insert(mm, MOVE(v));
-	return queue_order(image, order_to_map(m, fd));
+	return queue_mapping(image, order_to_map(m, fd));
 }
 
 int image_map_stack(struct image *image, uint64_t used, bool executable)

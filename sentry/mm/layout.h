@@ -20,6 +20,12 @@ struct mm_caller {
 	struct context *context;
 	uint64_t address_limit, data_limit, stack_limit;
 	uint64_t lock_limit; /* unlimited with CAP_IPC_LOCK */
+	/*
+	 * The result is that of the guest's call, and nothing else is left to do: so the stub may
+	 * be given a parting order. For mm_map(), mm_unmap(), mm_protect(), mm_brk() and
+	 * mm_advise().
+	 */
+	bool ends_call;
 };
 
 struct mmap_call {
@@ -42,6 +48,9 @@ MUST_USE int mm_protect(const struct mm_caller *caller, uint64_t address, uint64
 MUST_USE int mm_advise(const struct mm_caller *caller, uint64_t address, uint64_t length,
 		       int advice);
 MUST_USE int mm_sync(const struct mm_caller *caller, uint64_t address, uint64_t length, int flags);
+
+/* After EVENT_REFUSAL: undoes the call, and gives its new result. Yields. */
+MUST_USE long mm_take_back(struct mm *mm, int error);
 
 /* remap_file_pages(): shows other pages of the same file in part of a shared mapping. */
 MUST_USE int mm_rearrange(const struct mm_caller *caller, uint64_t address, uint64_t length,

@@ -284,7 +284,7 @@ int change_range(const struct mm_caller *caller, struct grange range, struct cha
 		return 0;
 	TRY(list_split(caller->mm, affected));
 
-	int error = order ? order_one(caller, *order) : 0;
+	int error = order ? order_change(caller, order, 1) : 0;
 
 	if (!error)
 		apply_change(caller->mm, affected, change);

@@ -13,6 +13,13 @@
 #include "sentry/mm/tree.h"
 #include "sentry/sync/mutex.h"
 
+/* How things were before the last parting order. An empty range: it changed nothing here. */
+struct undo {
+	struct grange range;
+	struct mapping replaced; /* it holds no reference to its file */
+	uint64_t brk;
+};
+
 struct mm {
 	struct ref ref;
 	struct space *space;
@@ -29,6 +36,12 @@ struct mm {
 	struct mm_program program;
 	struct mm_executable executable;
 	struct restored restored;
+	struct undo undo;
+	struct {
+		const struct mappable *file; /* only compared */
+		int fd;
+		struct grange range;
+	} last_mapped;
 	struct mm_plan *plan; /* a heap block, from loading a snapshot until mm_revive() */
 };
 
@@ -103,6 +116,20 @@ MUST_USE int change_range(const struct mm_caller *caller, struct grange range, s
 MUST_USE int order_one(const struct mm_caller *caller, struct map_order order);
 struct map_order order_for(enum memory_op op, struct grange range);
 struct map_order order_to_map(const struct mapping *m, int fd);
+
+/* parting.c. The same, for orders about one range that may be the last of the caller's call. */
+MUST_USE int order_change(const struct mm_caller *caller, const struct map_order *orders,
+			  size_t count);
+MUST_USE int order_advice(const struct mm_caller *caller, struct map_order order);
+
+/* For a step that more may follow. */
+static inline struct mm_caller midway(const struct mm_caller *caller, bool more)
+{
+	struct mm_caller step = *caller;
+
+	step.ends_call &= !more;
+	return step;
+}
 
 /* Writable memory is readable on this processor, but not to the host's copies unless it says so. */
 int host_prot(int prot);

@@ -11,19 +11,59 @@
 	 MAP_EXECUTABLE | MAP_LOCKED | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK |   \
 	 MAP_HUGETLB | MAP_HUGE_2MB | MAP_HUGE_1GB)
 
-/* Maps `m`, from `fd` if it has a file, in place of whatever is there. */
-static int install(const struct mm_caller *caller, const struct mapping *m, int fd, bool resident)
+/*
+ * A loader maps a whole library, and then each segment over its own bytes. The host has such a
+ * mapping already, if it is the last that was made: a file's descriptor may change in the long run.
+ */
+static bool is_mapped_already(const struct mm *mm, const struct mapping *m, int fd)
 {
-	SCOPED(vma) struct vma *v = NULL;
+	const struct mapping *old = mm_find(mm, m->range.start);
+	struct grange last = mm->last_mapped.range;
+
+	return m->file && m->file == mm->last_mapped.file && fd == mm->last_mapped.fd &&
+	       m->range.start >= last.start && m->range.end <= last.end && old &&
+	       old->file == m->file && old->range.end >= m->range.end && !old->flags && !m->flags &&
+	       mapping_from(old, m->range.start).offset == m->offset &&
+	       !restored_touches(&mm->restored, m->range);
+}
+
+/* These orders need not pass the gate. */
+static int refresh(const struct mm_caller *caller, const struct mapping *m)
+{
+	struct map_order orders[] = { order_for(MEMORY_ADVISE, m->range),
+				      order_for(MEMORY_PROTECT, m->range) };
+
+	orders[0].flags = MADV_DONTNEED;
+	orders[1].prot = host_prot(m->prot);
+	return order_change(caller, orders, ARRAY_SIZE(orders));
+}
+
+static int order_mapping(const struct mm_caller *caller, const struct mapping *m, int fd,
+			 bool resident)
+{
+	struct mm *mm = caller->mm;
 	struct map_order order = order_to_map(m, fd);
 
 	if (resident || (m->flags & MAPPING_ANY_LOCK) == MAPPING_LOCKED)
 		order.flags |= MAP_POPULATE;
+	else if (is_mapped_already(mm, m, fd))
+		return refresh(caller, m);
+	TRY(order_change(caller, &order, 1));
+	if (m->file)
+		mm->last_mapped = (typeof(mm->last_mapped)){ m->file, fd, m->range };
+	return 0;
+}
+
+/* Maps `m`, from `fd` if it has a file, in place of whatever is there. */
+static int install(const struct mm_caller *caller, const struct mapping *m, int fd, bool resident)
+{
+	SCOPED(vma) struct vma *v = NULL;
+
 	TRY(vma_create(m, &v));
 	TRY(patches_evict(caller, m->range));
 	TRY(list_split(caller->mm, m->range));
 
-	int error = order_one(caller, order);
+	int error = order_mapping(caller, m, fd, resident);
 
 	if (error) {
 		list_merge(caller->mm, m->range);
@@ -203,9 +243,11 @@ static int unmap_runs(const struct mm_caller *caller, struct grange range)
 
 	while ((first = list_next(caller->mm, range.start, range.end))) {
 		struct grange run = run_from(caller->mm, first, range.end);
+		struct mm_caller step = midway(caller, run.end < range.end);
+		struct map_order order = order_for(MEMORY_UNMAP, run);
 
 		space_unpatch(caller->mm->space, run);
-		TRY(order_one(caller, order_for(MEMORY_UNMAP, run)));
+		TRY(order_change(&step, &order, 1));
 		list_remove(caller->mm, run);
 	}
 	return 0;

@@ -58,13 +58,14 @@ static int protect_range(const struct mm_caller *caller, struct grange range, ui
 {
 	int refusal = cut_to_allowed(caller, &range, prot);
 	struct map_order order = order_for(MEMORY_PROTECT, range);
+	struct mm_caller step = midway(caller, refusal);
 
 	if (range.start == range.end)
 		return refusal;
 	order.prot = host_prot(prot);
 	if (prot & PROT_WRITE)
 		space_unpatch(caller->mm->space, range);
-	TRY(change_range(caller, range, (struct change){ .new_prot = true, .prot = prot }, &order));
+	TRY(change_range(&step, range, (struct change){ .new_prot = true, .prot = prot }, &order));
 	return refusal;
 }
 

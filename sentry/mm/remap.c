@@ -166,6 +166,7 @@ long mm_remap(const struct mm_caller *caller, uint64_t address, uint64_t old_len
 	    page_range(address, old_length, &r.from) < 0)
 		return -EINVAL;
 	HOLD(&caller->mm->layout);
+	caller->mm->last_mapped.file = NULL; /* an older mapping may come to lie there */
 
 	const struct mapping *old = mm_find(caller->mm, address);
 

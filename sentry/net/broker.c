@@ -160,7 +160,7 @@ static void read_settings(struct network *net)
 /* A process that was started ahead of init may be using the broker, which then stays. */
 static bool in_use(const struct broker_channel *channel)
 {
-	return channel->busy.held || !LIST_EMPTY(&channel->busy.released.waiters);
+	return channel->busy.held || !TAILQ_EMPTY(&channel->busy.waiters);
 }
 
 int broker_settle(struct network *net)

@@ -48,12 +48,13 @@ void context_run(struct context *c, struct event *ret)
 {
 	c->driver = sleeper_current();
 	c->hot_site = 0;
-	if (c->interrupt_wanted || context_lost(c))
+	if ((c->interrupt_wanted && !c->parting_count) || context_lost(c))
 		*ret = (struct event){ .kind = c->stub->dead ? EVENT_GONE : EVENT_INTERRUPT };
 	else
 		platform->run(c, ret);
 	c->interrupt_wanted = false;
-	c->in_call = ret->kind == EVENT_SYSCALL;
+	c->parting_count = 0;
+	c->in_call = ret->kind == EVENT_SYSCALL || ret->kind == EVENT_REFUSAL;
 	if (c->regs_loaded && !c->in_call)
 		c->regs.orig_rax = UINT64_MAX;
 }

@@ -61,12 +61,15 @@ struct context {
 	uint64_t hot_site;
 	struct window window;
 	struct regs regs;
+	size_t parting_count;
+	struct sys_args parting[PARTING_ORDERS_MAX];
 };
 
 /* Except where noted, each is called as the function of platform.h with the like name is. */
 struct platform_ops {
 	const char *name;
 	const struct sock_fprog *sentry_filter;
+	bool takes_parting_orders; /* run() sends them */
 	bool (*available)(void);
 	/* Starts the template: a stub with an empty space, which is never run. */
 	int (*start)(struct context **template);

@@ -78,7 +78,7 @@ static int send_batch(struct context *c, const struct map_order *orders, size_t 
 	size_t len = 0;
 
 	*done = 0;
-	if (context_lost(c))
+	if (context_lost(c) || c->parting_count)
 		return -ESRCH;
 	for (int lent = -1; len < MIN(count, (size_t)ORDERS_MAX); len++) {
 		if (maps_file(&orders[len]) && orders[len].fd != lent) {
@@ -104,6 +104,30 @@ int context_order(struct context *c, const struct map_order *orders, size_t coun
 	if (done)
 		*done = total;
 	return error;
+}
+
+bool context_takes_parting_orders(const struct context *c)
+{
+	return platform->takes_parting_orders && c->in_call && !c->regs_loaded;
+}
+
+int context_order_on_parting(struct context *c, const struct map_order *orders, size_t count)
+{
+	BUG_ON(c->parting_count || count > PARTING_ORDERS_MAX);
+	if (context_lost(c))
+		return -ESRCH;
+	for (size_t i = 0; i < count; i++) {
+		if (maps_file(&orders[i]))
+			TRY(lend_file(c->stub, orders[i].fd));
+		c->parting[i] = host_call_for(&orders[i], c->stub->reserved_fd);
+	}
+	c->parting_count = count;
+	return 0;
+}
+
+bool context_has_parting_orders(const struct context *c)
+{
+	return c->parting_count;
 }
 
 int context_exchange(struct context *c, gptr word, uint32_t *expected, uint32_t desired)

@@ -56,6 +56,7 @@ enum event_kind {
 	EVENT_FAULT,
 	EVENT_INTERRUPT, /* context_interrupt() took effect, or the context was abandoned */
 	EVENT_GONE,      /* the stub is dead: the host killed it, or stub_kill() did */
+	EVENT_REFUSAL,   /* a parting order failed: the guest is still in its call */
 };
 
 struct fault {
@@ -73,6 +74,7 @@ struct event {
 	 */
 	bool cut_short;
 	struct fault fault;
+	int error; /* EVENT_REFUSAL */
 };
 
 enum clone_kind {
@@ -180,7 +182,6 @@ MUST_USE int context_spawn(struct stock *stock, struct context **ret);
 /* Moves the monotonic clocks forward, for every container. Yields. */
 MUST_USE int platform_advance_clocks(int64_t duration);
 
-
 /*
  * A context with the parent's registers and FPU, at rest until it is run. Yields. Its thread page
  * is zeroed. No memory order may be in flight in the space during a fork. Until the thread that
@@ -241,6 +242,20 @@ unsigned context_cpu(struct context *c);
  */
 MUST_USE int context_order(struct context *c, const struct map_order *orders, size_t count,
 			   size_t *done);
+
+/*
+ * Parting orders are the last thing that a call does. The stub carries them out at the start of the
+ * next context_run(), and reports only if one fails. Until then the context is good for nothing but
+ * context_set_result() and its end. At most one of them maps a file. None of these yields.
+ */
+enum {
+	PARTING_ORDERS_MAX = 2
+};
+
+bool context_takes_parting_orders(const struct context *c);
+MUST_USE int context_order_on_parting(struct context *c, const struct map_order *orders,
+				      size_t count);
+bool context_has_parting_orders(const struct context *c);
 
 /* An atomic compare-and-exchange on an aligned word. `*expected` gets the old value. Yields. */
 MUST_USE int context_exchange(struct context *c, gptr word, uint32_t *expected, uint32_t desired);

@@ -10,7 +10,7 @@
 /* All zeroes is unlocked. */
 struct mutex {
 	bool held;
-	struct waitq released;
+	TAILQ_HEAD(, mutex_waiter) waiters;
 };
 
 /* Yields; -EINTR if the caller was killed first. */

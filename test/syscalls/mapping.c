@@ -1,5 +1,6 @@
 /* mmap, munmap, mprotect, mremap, brk, madvise, msync, mseal and remap_file_pages. */
 #include <sys/resource.h>
+#include <sys/time.h>
 
 #include "test/syscalls/harness.h"
 
@@ -277,6 +278,68 @@ TEST(the_number_of_mappings_is_bounded)
 	CHECK(page > most - 200 && page < most);
 	OK(munmap(pages, 2 * most * PAGE));
 	map_pages(1);
+}
+
+/* Only the host knows what it can promise. */
+TEST(a_call_that_is_refused_memory_changes_nothing)
+{
+	const size_t size = GIB(16384);
+
+	if (*read_file("/proc/sys/vm/overcommit_memory") == '1')
+		SKIP("this machine promises any amount of memory");
+	char *reserved = OK(mmap(NULL, size, PROT_NONE, ANONYMOUS, -1, 0)), *end = sbrk(0);
+	void *any = mmap(NULL, size, READ_WRITE, ANONYMOUS, -1, 0);
+
+	if (any != MAP_FAILED)
+		SKIP("this machine promises any amount of memory");
+	CHECK_EQ(errno, ENOMEM);
+	FAILS(mprotect(reserved, size, READ_WRITE), ENOMEM);
+	CHECK(is_mapped(reserved));
+	FAILS(getcwd(reserved, PAGE) ? 0 : -1, EFAULT);
+	OK(munmap(reserved, size));
+	FAILS(mmap(reserved, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0), ENOMEM);
+	CHECK(!is_mapped(reserved));
+	CHECK_EQ(syscall(SYS_brk, end + size), (long)end);
+	CHECK_EQ(syscall(SYS_brk, 0), (long)end);
+	CHECK(!is_mapped(end + 2 * PAGE - (uintptr_t)end % PAGE));
+}
+
+TEST(mapping_a_file_over_itself_drops_what_was_written)
+{
+	int fd = lettered_file(3);
+	char *pages = OK(mmap(NULL, 3 * PAGE, READ_WRITE, MAP_PRIVATE, fd, 0));
+
+	pages[0] = pages[PAGE] = pages[2 * PAGE] = 'x';
+	OK(mmap(pages + PAGE, PAGE, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, PAGE));
+	OK(mmap(pages + 2 * PAGE, PAGE, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0));
+	CHECK(pages[0] == 'x' && pages[PAGE] == 'b' && pages[2 * PAGE] == 'a');
+	FAILS(pread(fd, pages + PAGE, 1, 0), EFAULT);
+}
+
+static volatile sig_atomic_t alarms;
+
+static void count_alarm(int signal)
+{
+	alarms++;
+}
+
+TEST(signals_do_not_disturb_changes_of_layout)
+{
+	const struct itimerval often = { { 0, 1000 }, { 0, 1000 } };
+	int fd = lettered_file(2);
+
+	signal(SIGALRM, count_alarm);
+	OK(setitimer(ITIMER_REAL, &often, NULL));
+	while (alarms < 100) {
+		char *pages = OK(mmap(NULL, 2 * PAGE, PROT_READ, MAP_PRIVATE, fd, 0));
+
+		OK(mprotect(pages, PAGE, READ_WRITE));
+		pages[0] = pages[PAGE];
+		OK(madvise(pages, PAGE, MADV_DONTNEED));
+		CHECK(pages[0] == 'a');
+		OK(munmap(pages, 2 * PAGE));
+	}
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
 }
 
 static void *churn(void *unused)

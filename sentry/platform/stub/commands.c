@@ -90,11 +90,12 @@ void obey(struct mailbox *box, bool after_call)
 		}
 		switch (command.kind) {
 		case COMMAND_RESUME:
-			resume(box, &command, after_call, applied);
 		case COMMAND_ORDERS:
 			while (done < command.order_count &&
 			       (result = carry_out(&orders[done])) >= 0)
 				done++;
+			if (command.kind == COMMAND_RESUME && result >= 0)
+				resume(box, &command, after_call, applied);
 			break;
 		case COMMAND_SAVE_FPU:
 			fpu_save(box);

@@ -51,7 +51,7 @@ struct report {
 } __attribute__((packed));
 
 enum command_kind {
-	COMMAND_RESUME,
+	COMMAND_RESUME, /* after its orders; if one fails, it is COMMAND_ORDERS */
 	COMMAND_ORDERS,
 	COMMAND_SAVE_FPU,
 	COMMAND_CLONE,

@@ -52,7 +52,7 @@ static pid_t order_clone(struct trap_context *parent, const struct clone_order *
 
 	memcpy(window_tail(&parent->context.window), order, sizeof(*order));
 	gate_grant(&permit);
-	int error = trap_command(parent, COMMAND_CLONE, 0, &report);
+	int error = trap_command(parent, COMMAND_CLONE, &report);
 
 	gate_revoke(&permit);
 	*cloned = permit.cloned;

@@ -108,6 +108,10 @@ static int judge(const struct seccomp_notif *held)
 			continue;
 		if (permit->cloned)
 			return -EINTR;
+		permit->repeated = permit->spent;
+		if (permit->spent)
+			break;
+		permit->spent = permit->parting;
 		permit->cloned = held->data.nr == SYS_clone;
 		return 0;
 	}

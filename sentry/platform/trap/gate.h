@@ -19,6 +19,8 @@ struct permit {
 	const struct sys_args *calls;
 	size_t count;
 	bool cloned; /* a clone passes once */
+	/* So does a parting order, since its permit lasts while guest code runs. */
+	bool parting, spent, repeated;
 };
 
 /* A new process that has yet to show its token. It then gets `permit`, if that is not NULL. */

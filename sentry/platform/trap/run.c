@@ -57,12 +57,9 @@ static int exchange(struct trap_context *t, struct command command, struct repor
 	return 0;
 }
 
-int trap_command(struct trap_context *t, enum command_kind kind, size_t order_count,
-		 struct report *ret)
+int trap_command(struct trap_context *t, enum command_kind kind, struct report *ret)
 {
-	TRY(exchange(t,
-		     (struct command){ .kind = (uint8_t)kind, .order_count = (uint8_t)order_count },
-		     ret));
+	TRY(exchange(t, (struct command){ .kind = (uint8_t)kind }, ret));
 	return ret->kind == REPORT_DONE ? 0 : -EIO;
 }
 
@@ -76,23 +73,41 @@ static bool needs_gate(const struct sys_args *calls, size_t count)
 	return false;
 }
 
+/* A parting order that a signal restarted at the gate has spent its permit, and is given again. */
+static int exchange_with_orders(struct trap_context *t, struct command command,
+				const struct sys_args *calls, size_t count, struct report *ret)
+{
+	struct context *c = &t->context;
+	bool gated = needs_gate(calls, count);
+	struct permit permit;
+	int error;
+
+	command.order_count = (uint8_t)count;
+	do {
+		permit = (struct permit){ .pid = c->stub->pid,
+					  .tid = c->tid,
+					  .calls = calls,
+					  .count = count,
+					  .parting = command.kind == COMMAND_RESUME };
+		memcpy(window_tail(&c->window), calls, count * sizeof(*calls));
+		if (gated)
+			gate_grant(&permit);
+		error = exchange(t, command, ret);
+		if (gated)
+			gate_revoke(&permit);
+	} while (!error && permit.repeated && ret->kind == REPORT_DONE);
+	return error;
+}
+
 static int64_t call(struct context *c, const struct sys_args *calls, size_t count, size_t *done)
 {
-	struct permit permit = {
-		.pid = c->stub->pid, .tid = c->tid, .calls = calls, .count = count
-	};
-	bool gated = needs_gate(calls, count);
+	const struct command command = { .kind = COMMAND_ORDERS };
 	struct report report;
 
 	*done = 0;
-	memcpy(window_tail(&c->window), calls, count * sizeof(*calls));
-	if (gated)
-		gate_grant(&permit);
-	int error = trap_command(trap_context(c), COMMAND_ORDERS, count, &report);
-
-	if (gated)
-		gate_revoke(&permit);
-	TRY(error);
+	TRY(exchange_with_orders(trap_context(c), command, calls, count, &report));
+	if (report.kind != REPORT_DONE)
+		return -EIO;
 	*done = MIN(report.arg[1], count);
 	return *done == count ? (int64_t)(report.arg[0] & INT64_MAX)
 			      : reported_error(report.arg[0]);
@@ -177,12 +192,14 @@ static int resume(struct trap_context *t, struct report *ret)
 	if (c->regs_loaded)
 		store_regs(t);
 	command.flags = c->regs_loaded ? COMMAND_LOAD_REGS : c->result_set ? COMMAND_SET_RESULT : 0;
-	if (c->interrupt_wanted) /* while store_regs() yielded */
+	if (c->interrupt_wanted) /* while store_regs() yielded, or before parting orders */
 		t->box->interrupt = true;
 	t->patch_generation = trap_space(c->stub->space)->patches.generation;
 	c->regs_loaded = c->result_set = false;
 	c->running = true;
-	int error = exchange(t, command, ret);
+	int error = c->parting_count
+			    ? exchange_with_orders(t, command, c->parting, c->parting_count, ret)
+			    : exchange(t, command, ret);
 
 	c->running = false;
 	if (c->interrupt_wanted)
@@ -198,6 +215,11 @@ static void run(struct context *c, struct event *ret)
 
 	if (resume(t, &report) < 0) {
 		*ret = (struct event){ .kind = c->stub->dead ? EVENT_GONE : EVENT_INTERRUPT };
+		return;
+	}
+	if (report.kind == REPORT_DONE && c->parting_count) {
+		*ret = (struct event){ .kind = EVENT_REFUSAL,
+				       .error = reported_error(report.arg[0]) };
 		return;
 	}
 	if (report.flags & REPORT_HOT_SITE)
@@ -244,7 +266,7 @@ static int get_fpu(struct context *c, struct fpu_state *ret)
 	struct report report;
 
 	if (!t->fpu_in_mailbox)
-		TRY(trap_command(t, COMMAND_SAVE_FPU, 0, &report));
+		TRY(trap_command(t, COMMAND_SAVE_FPU, &report));
 	t->fpu_in_mailbox = true;
 	memcpy(ret, &t->box->fpu, fpu_size());
 	memset(ret->bytes + fpu_size(), 0, sizeof(*ret) - fpu_size());
@@ -284,6 +306,7 @@ static void destroy(struct context *c)
 const struct platform_ops trap_platform = {
 	.name = "trap",
 	.sentry_filter = &sentry_filter,
+	.takes_parting_orders = true,
 	.available = trap_available,
 	.start = start,
 	.clone = trap_clone,

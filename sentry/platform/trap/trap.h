@@ -62,9 +62,8 @@ void trap_space_destroy(struct space *s);
 MUST_USE int trap_context_create(struct space *s, struct trap_context **ret);
 void trap_context_free(struct trap_context *t, struct space *s, bool reusable);
 
-/* run.c. Sends a command, whose orders are in the window, and gives the answer. Yields. */
-MUST_USE int trap_command(struct trap_context *t, enum command_kind kind, size_t order_count,
-			  struct report *ret);
+/* run.c. Sends a command, whose clone_order is in the window, and gives the answer. Yields. */
+MUST_USE int trap_command(struct trap_context *t, enum command_kind kind, struct report *ret);
 
 /* load.c */
 void load_add(struct trap_context *t);
