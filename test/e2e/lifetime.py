@@ -12,7 +12,7 @@ from e2e.named import detached, own_root, state
 from harness import host, oci
 from harness.audit import read_log, write_policy
 from harness.checks import check_contains, check_equal, wait_until
-from harness.oci import REDOUBT, Runtime
+from harness.oci import Runtime
 from harness.user import ordinary_user
 
 RUNAWAYS = "setsid sleep 601 & (sleep 602 &); trap '' TERM HUP; echo; sleep 603"
@@ -98,8 +98,8 @@ def test_the_death_of_the_caller_ends_the_whole_tree(redoubt: Runtime) -> None:
         wait_until(lambda: sleepers(runtime) == ["600"], "the tree has gone")
 
 
-def test_a_timeout_in_a_paused_sandbox_waits_for_resume() -> None:
-    with host.scratch() as folder, detached(REDOUBT, "--audit", folder / "log", "sleep", "600") as runtime:
+def test_a_timeout_in_a_paused_sandbox_waits_for_resume(redoubt: Runtime) -> None:
+    with host.scratch() as folder, detached(redoubt, "--audit", folder / "log", "sleep", "600") as runtime:
         argv = [*runtime.argv, "exec", "--ignore-paused", "--timeout", "100ms", "box", "sleep", "601"]
         runtime("pause", "box").ok()
         with subprocess.Popen(argv) as caller:
