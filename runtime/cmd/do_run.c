@@ -33,9 +33,10 @@ static int choose_names(struct arena *a, const struct do_life *life,
 	return TRY_IN(oci_id_check(request->id), "--name");
 }
 
-static int attend_sandbox(struct sandbox *s, struct sandbox_request *request, struct report *report,
-			  int *ending)
+static int attend_sandbox(struct sandbox *s, struct sandbox_request *request,
+			  const struct do_life *life, int *ending)
 {
+	struct report *report = life->report;
 	SCOPED(fd) int signals = TRY(attend_prepare(true));
 
 	TRY(guest_fds_inherit(0, &request->fds));
@@ -44,6 +45,8 @@ static int attend_sandbox(struct sandbox *s, struct sandbox_request *request, st
 	TRY(sandbox_create(s, request));
 	if (request->named)
 		*ending = TRY(ending_open(&s->dir));
+	if (request->named && !life->name)
+		ending_disown(*ending);
 	report_begin(s->arena, report, &s->record.cgroups);
 	int status = sandbox_start(s) ?: sandbox_attend(s, signals);
 
@@ -60,7 +63,7 @@ static int run_attached(struct sandbox *s, struct sandbox_request *request,
 			  policy_limits_of(&request->policies).exec_timeout_ms,
 			  &request->timeout_ms));
 	request->measured = life->report->path;
-	int result = sandbox_finish(s, attend_sandbox(s, request, life->report, &ending));
+	int result = sandbox_finish(s, attend_sandbox(s, request, life, &ending));
 
 	if (ending >= 0)
 		ending_write(ending, result < 0 ? EXIT_OUR_FAILURE : result);

@@ -4,6 +4,7 @@
 
 #include "lib/log.h"
 #include "runtime/cmd/cli.h"
+#include "runtime/container/ending.h"
 #include "runtime/container/record.h"
 
 enum {
@@ -81,6 +82,7 @@ static int run_list(const struct invocation *call)
 {
 	state_list states = { 0 };
 
+	ending_sweep_disowned(call->arena, call->options->root);
 	TRY(collect(call, &states));
 	if (quiet) {
 		FOR_EACH(state, states)

@@ -16,7 +16,8 @@
 #define DRAFT_NAME ENDING_NAME ".new"
 
 enum {
-	KEPT_SECONDS = 20 * 60
+	KEPT_SECONDS = 20 * 60,
+	DISOWNED_TIME = 1, /* of the file */
 };
 
 int ending_open(const struct record_dir *dir)
@@ -28,6 +29,11 @@ int ending_open(const struct record_dir *dir)
 	TRY_LIBC(flock(fd, LOCK_EX), "lock a file in %s", dir->path);
 	TRY_LIBC(renameat(dir->fd, DRAFT_NAME, dir->fd, ENDING_NAME), "write in %s", dir->path);
 	return fd_move(&fd);
+}
+
+void ending_disown(int ending)
+{
+	futimens(ending, (const struct timespec[]){ { DISOWNED_TIME }, { DISOWNED_TIME } });
 }
 
 void ending_write(int ending, int status)
@@ -75,7 +81,7 @@ static void sweep_one(struct arena *a, const char *root, const char *id, time_t 
 		log_debug("%s stays: %s", id, error_message());
 }
 
-void ending_sweep(struct arena *a, const char *root, const char *id)
+static void sweep(struct arena *a, const char *root, const char *id, time_t others_ended_by)
 {
 	DIR *dir = opendir(root);
 
@@ -83,6 +89,16 @@ void ending_sweep(struct arena *a, const char *root, const char *id)
 		return;
 	for (const struct dirent *entry; (entry = readdir(dir));)
 		sweep_one(a, root, entry->d_name,
-			  strcmp(entry->d_name, id) ? time(NULL) - KEPT_SECONDS : INT64_MAX);
+			  strcmp(entry->d_name, id) ? others_ended_by : INT64_MAX);
 	closedir(dir);
+}
+
+void ending_sweep(struct arena *a, const char *root, const char *id)
+{
+	sweep(a, root, id, time(NULL) - KEPT_SECONDS);
+}
+
+void ending_sweep_disowned(struct arena *a, const char *root)
+{
+	sweep(a, root, "", DISOWNED_TIME);
 }

@@ -9,6 +9,9 @@
 /* Returns the locked file. Closing it, or dying, tells those who wait. */
 MUST_USE int ending_open(const struct record_dir *dir);
 
+/* Nobody will ask how this one ended, so if its attendant is killed any sweep may take it. */
+void ending_disown(int ending);
+
 /* It only calls write(), so a filtered process may use it. */
 void ending_write(int ending, int status);
 
@@ -17,3 +20,6 @@ MUST_USE int ending_await(const struct record_dir *dir);
 
 /* Deletes the sandbox `id` if it has ended, and any other that ended long ago. */
 void ending_sweep(struct arena *a, const char *root, const char *id);
+
+/* Deletes only those that were disowned and have ended. */
+void ending_sweep_disowned(struct arena *a, const char *root);
