@@ -19,13 +19,15 @@ struct range {
 		{ .s6_addr = { [10] = 0xff, 0xff, a, b } }, MAPPED_BITS + (bits)                   \
 	}
 
-/* What is the host's own, or its link's. No name and no wider range opens these. */
+/* What is the host's own, its link's or a group's. No name and no wider range opens these. */
 static const struct range guarded[] = {
 	V4_RANGE(127, 0, 8),
 	V4_RANGE(0, 0, 8),
 	V4_RANGE(169, 254, 16),
 	{ { .s6_addr = { 0 } }, 127 },
 	{ { .s6_addr = { 0xfe, 0x80 } }, 10 },
+	V4_RANGE(224, 0, 4),
+	{ { .s6_addr = { 0xff } }, 8 },
 };
 
 /* IPv6 addresses that a gateway or a tunnel turns into the IPv4 address after the prefix. */
@@ -60,6 +62,12 @@ static const struct range *find_range(const struct range *ranges, size_t count,
 bool egress_is_loopback(const struct in6_addr *address)
 {
 	return FIND_RANGE(guarded, address) == &guarded[0] || IN6_IS_ADDR_LOOPBACK(address);
+}
+
+bool egress_is_unspecified(const struct in6_addr *address)
+{
+	return IN6_IS_ADDR_V4MAPPED(address) ? !address->s6_addr32[3]
+					     : IN6_IS_ADDR_UNSPECIFIED(address);
 }
 
 static bool covers_port(const struct egress_rule *rule, int port)

@@ -33,6 +33,7 @@ MUST_USE int egress_address_parse(const char *text, struct in6_addr *ret);
 const char *egress_address_text(const struct in6_addr *address, char ret[INET6_ADDRSTRLEN]);
 
 bool egress_is_loopback(const struct in6_addr *address);
+bool egress_is_unspecified(const struct in6_addr *address);
 
 /* Either of the first two may be NULL. */
 struct egress_target {
@@ -61,8 +62,8 @@ MUST_USE int egress_compile(struct arena *a, const policy_stack *stack, struct e
 
 struct egress_decision {
 	bool allowed;
-	bool needs_name; /* the address alone would not be allowed */
-	bool unnamed;    /* denied only because no rule names this loopback or link-local address */
+	bool needs_name;   /* the address alone would not be allowed */
+	bool unnamed;      /* denied only because no rule names this local or group address */
 	size_t free_bytes; /* of the name, that a wildcard leaves to the guest's choice */
 	const struct policy_rule *rule; /* the one that denies, or else the last that allows */
 };

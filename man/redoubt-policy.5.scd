@@ -55,7 +55,8 @@ Without it there is no egress. A destination is a name, a wildcard such as
 
 *resolvers*, *extra_ca*
 	Addresses of name servers to ask, and a PEM file of further authorities to
-	trust. A policy that a pod names may have neither.
+	trust. A pod's own name servers are never asked, so a cluster's names need
+	*resolvers*. A policy that a pod names may have neither.
 
 # SECRETS SECTION
 

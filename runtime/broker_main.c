@@ -28,6 +28,8 @@ static int read_config(int descriptor)
 	if (config.version != BROKER_CONFIG_VERSION)
 		return error_set(-EPROTO, "it is of another version than redoubt");
 	audit_attach((int)config.audit);
+	if (config.unlogged)
+		audit_denials_only();
 	log_configure(
 		(struct log_config){ (int)config.log_fd, config.log_format, config.log_level });
 	return 0;

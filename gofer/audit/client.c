@@ -8,6 +8,7 @@
 struct audit_speaker audit_speaker;
 
 static int own_channel = -1;
+static bool denials_only;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the message and of its answer */
 static char message[AUDIT_MAX_MESSAGE];
 
@@ -19,6 +20,11 @@ void audit_attach(int channel)
 int audit_channel(void)
 {
 	return own_channel;
+}
+
+void audit_denials_only(void)
+{
+	denials_only = true;
 }
 
 static int exchange(int channel, const struct writer *w, int fd)
@@ -38,7 +44,7 @@ int audit_record(const struct audit_event *event)
 {
 	struct writer w = writer_of(message, sizeof(message));
 
-	if (own_channel < 0)
+	if (own_channel < 0 || (denials_only && !event->rule))
 		return 0;
 	struct audit_event named = *event;
 

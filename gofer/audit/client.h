@@ -10,6 +10,9 @@
 void audit_attach(int channel);
 int audit_channel(void);
 
+/* Where no log is kept the recorder only counts denials, and nothing else need wait for it. */
+void audit_denials_only(void);
+
 /*
  * For the broker, which serves all of a pod with one thread: the container that its events name
  * unless they name one themselves. Whatever goes on later keeps a copy, and puts it back.

@@ -9,6 +9,7 @@ const struct json_field broker_config_fields[] = {
 	LIST(policies, JSON_OBJECT, .required = true, .fields = policy_fields),
 	FIELD(channel, JSON_U32),
 	FIELD(audit, JSON_U32),
+	FIELD(unlogged, JSON_BOOL),
 	FIELD(log_fd, JSON_I64),
 	FIELD(log_format, JSON_U32),
 	FIELD(log_level, JSON_U32),

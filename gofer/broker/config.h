@@ -19,6 +19,7 @@ struct broker_config {
 
 	uint32_t channel; /* to the Sentry */
 	uint32_t audit;   /* to the recorder */
+	bool unlogged;    /* which keeps no log */
 	int64_t log_fd;
 	uint32_t log_format, log_level;
 

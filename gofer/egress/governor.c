@@ -76,7 +76,7 @@ static int serve_checked_connect(struct broker_call *call)
 	TRY(destination_of(call, &to));
 	TRY(way_find(to, &way));
 	if (!may_be_direct(&way))
-		return -EREMOTE;
+		return relay_open(call, &way) ?: BROKER_DIALLED;
 	TRY(way_take(&way));
 	return connect_direct(call->socket, family, &way);
 }

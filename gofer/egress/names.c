@@ -6,7 +6,7 @@ enum {
 	ANSWERS_MAX = 16384
 };
 
-/* A group address, to which nothing can connect. */
+/* A group address, which no name opens. */
 static const struct in6_addr nowhere = { .s6_addr32 = { ~0U, ~0U, ~0U, ~0U } };
 
 static RB_HEAD(name_tree, name_entry) tree;

@@ -263,6 +263,18 @@ static struct relay *relay_new(const struct way *way, int guest)
 	return r;
 }
 
+int relay_open(struct broker_call *call, const struct way *way)
+{
+	TRY(way_take(way));
+
+	struct relay *r = relay_new(way, TRY(pair_open(call, SOCK_STREAM)));
+	int result = r ? start(r, way) : -ENOBUFS;
+
+	if (r && result < 0)
+		relay_free(r);
+	return result;
+}
+
 int serve_dial(struct broker_call *call)
 {
 	struct destination to;
@@ -271,12 +283,5 @@ int serve_dial(struct broker_call *call)
 	call->protocol = IPPROTO_TCP;
 	TRY(destination_of(call, &to));
 	TRY(way_find(to, &way));
-	TRY(way_take(&way));
-
-	struct relay *r = relay_new(&way, TRY(pair_open(call, SOCK_STREAM)));
-	int result = r ? start(r, &way) : -ENOBUFS;
-
-	if (r && result < 0)
-		relay_free(r);
-	return result;
+	return relay_open(call, &way);
 }

@@ -107,7 +107,9 @@ static int set_servers(struct arena *a, string_list servers)
 		else
 			memcpy(&nodes[i].addr.addr6, &address, sizeof(address));
 	}
-	return ares_set_servers(channel, nodes) ? error_set(-EINVAL, "set the resolvers") : 0;
+	return ares_set_servers(channel, servers.count ? nodes : NULL)
+		       ? error_set(-EINVAL, "set the resolvers")
+		       : 0;
 }
 
 int resolver_open(struct arena *a, string_list servers)

@@ -1,7 +1,8 @@
 /*
  * The passage to a server. It holds the guest's first bytes back until it knows what they are: a
  * ClientHello, whose name must pass; HTTP, which goes to an inspection; or some other protocol.
- * The server is heard meanwhile, since in some protocols it speaks first.
+ * The server is heard meanwhile, since in some protocols it speaks first. It may also ask for
+ * a second ClientHello, so what follows the first waits for its answer.
  */
 #include <stdlib.h>
 
@@ -16,6 +17,8 @@ enum {
 enum screen_state {
 	SCREEN_HOLDING,
 	SCREEN_WATCHING, /* bytes pass, but their first line could still turn out to be a request */
+	SCREEN_GREETED,  /* a hello has passed, and the server has not answered */
+	SCREEN_RETRYING, /* it has asked for another */
 	SCREEN_OPEN,
 };
 
@@ -25,6 +28,7 @@ struct screen {
 	enum screen_state state;
 	struct first_line line;
 	struct backlog held, to[SIDE_COUNT];
+	struct backlog answer;         /* a copy of how the server's answer to a hello starts */
 	bool ended[SIDE_COUNT];        /* by whom it is sent */
 	struct inspection *inspection; /* once there is one, everything is fed to it */
 	char server_name[EGRESS_NAME_SIZE];
@@ -38,11 +42,17 @@ static void refuse(struct screen *s, const char *why)
 	s->passage.cut = true;
 }
 
+static void release(struct screen *s, size_t len)
+{
+	s->passage.cut |=
+		backlog_add(&s->to[SIDE_SERVER], reader_of(backlog_view(&s->held).at, len)) < 0;
+	backlog_remove(&s->held, len);
+}
+
 static void pass(struct screen *s, enum screen_state state)
 {
 	s->state = state;
-	s->to[SIDE_SERVER] = s->held;
-	s->held = (struct backlog){ 0 };
+	release(s, backlog_view(&s->held).left);
 }
 
 static bool admits(void *way, const char *host, uint16_t port)
@@ -62,6 +72,7 @@ static void inspect(struct screen *s, bool tls)
 	s->inspection = inspection_open(&(struct inspected){ .name = tls ? s->server_name : NULL,
 							     s->way.to.port,
 							     tls,
+							     s->way.needs_name,
 							     &s->way,
 							     admits,
 							     leads_to });
@@ -82,16 +93,29 @@ static void deny_hello(struct screen *s)
 	s->passage.cut = true;
 }
 
-static void take_hello(struct screen *s)
+static void take_first_hello(struct screen *s, const char name[EGRESS_NAME_SIZE], size_t len)
 {
-	if (!way_admits(&s->way, s->server_name, s->way.to.port, true)) {
+	memcpy(s->server_name, name, sizeof(s->server_name));
+	if (inspection_opens(name, s->way.to.port)) {
+		inspect(s, true);
+		return;
+	}
+	s->state = SCREEN_GREETED;
+	release(s, len);
+}
+
+static void take_hello(struct screen *s, char name[EGRESS_NAME_SIZE], size_t len)
+{
+	if (!way_admits(&s->way, name, s->way.to.port, true)) {
 		deny_hello(s);
 		return;
 	}
-	if (!*s->server_name)
-		egress_address_text(&s->way.to.address, s->server_name);
-	if (inspection_opens(s->server_name, s->way.to.port))
-		inspect(s, true);
+	if (!*name)
+		egress_address_text(&s->way.to.address, name);
+	if (s->state == SCREEN_HOLDING)
+		take_first_hello(s, name, len);
+	else if (strcmp(name, s->server_name) != 0)
+		refuse(s, "a second TLS ClientHello names another server");
 	else
 		pass(s, SCREEN_OPEN);
 }
@@ -102,19 +126,43 @@ static void take_unreadable(struct screen *s, const char *why)
 	if (s->way.needs_name || governance.rules.denies_names)
 		refuse(s, why);
 	else
-		s->state = SCREEN_OPEN;
+		pass(s, SCREEN_OPEN);
 }
 
-static void judge_tls(struct screen *s, struct reader held)
+static void judge_tls(struct screen *s)
 {
-	int result = hello_server_name(held, s->server_name);
+	char name[EGRESS_NAME_SIZE];
 
-	if (result == 0)
-		take_hello(s);
-	else if (result != -EAGAIN || held.left > HELD_MAX)
+	if (s->state == SCREEN_RETRYING)
+		release(s, hello_prelude(backlog_view(&s->held)));
+
+	struct reader held = backlog_view(&s->held);
+	bool awaited = s->state == SCREEN_RETRYING && !hello_comes_next(held);
+	int len = awaited ? -EAGAIN : hello_server_name(held, name);
+
+	if (len > 0)
+		take_hello(s, name, (size_t)len);
+	else if (len != -EAGAIN || held.left > HELD_MAX || (held.left && s->ended[SIDE_GUEST]))
 		take_unreadable(s, "the TLS ClientHello is malformed");
-	if (s->state == SCREEN_OPEN && s->held.bytes)
+}
+
+static void hear_answer(struct screen *s, struct reader fresh)
+{
+	s->passage.cut |=
+		backlog_add(&s->answer,
+			    reader_of(fresh.at, MIN(fresh.left, (size_t)ANSWER_START_SIZE))) < 0;
+
+	int again = hello_is_asked_again(backlog_view(&s->answer));
+
+	if (again == -EAGAIN && fresh.left)
+		return;
+	backlog_clear(&s->answer);
+	if (!again) {
 		pass(s, SCREEN_OPEN);
+		return;
+	}
+	s->state = SCREEN_RETRYING;
+	judge_tls(s);
 }
 
 static void judge_text(struct screen *s, struct reader held)
@@ -137,10 +185,10 @@ static void hold(struct screen *s, struct reader fresh)
 
 	struct reader held = backlog_view(&s->held);
 
-	if (s->passage.cut)
+	if (s->passage.cut || s->state == SCREEN_GREETED)
 		return;
-	if (opening_is_tls(held))
-		judge_tls(s, held);
+	if (s->state == SCREEN_RETRYING || opening_is_tls(held))
+		judge_tls(s);
 	else
 		judge_text(s, held);
 }
@@ -155,6 +203,11 @@ static void watch(struct screen *s, struct reader fresh)
 		s->state = SCREEN_OPEN;
 }
 
+static bool is_holding(const struct screen *s)
+{
+	return s->state != SCREEN_OPEN && s->state != SCREEN_WATCHING;
+}
+
 static void screen_feed(struct passage *p, enum side from, struct reader bytes)
 {
 	struct screen *s = SCREEN_OF(p);
@@ -162,12 +215,13 @@ static void screen_feed(struct passage *p, enum side from, struct reader bytes)
 	s->ended[from] = !bytes.left;
 	if (s->inspection) {
 		inspection_feed(s->inspection, from, bytes.at, bytes.left);
-	} else if (from == SIDE_GUEST && s->state == SCREEN_HOLDING &&
-		   (bytes.left || s->held.bytes)) {
+	} else if (from == SIDE_GUEST && is_holding(s) && (bytes.left || s->held.bytes)) {
 		hold(s, bytes);
 	} else {
 		if (from == SIDE_GUEST && s->state == SCREEN_WATCHING)
 			watch(s, bytes);
+		if (from == SIDE_SERVER && s->state == SCREEN_GREETED)
+			hear_answer(s, bytes);
 		p->cut = p->cut || backlog_add(&s->to[side_opposite(from)], bytes) < 0;
 	}
 }
@@ -176,8 +230,11 @@ static bool screen_wants(const struct passage *p, enum side from)
 {
 	const struct screen *s = SCREEN_OF(p);
 
-	return s->inspection ? inspection_wants(s->inspection, from)
-			     : !s->to[side_opposite(from)].bytes;
+	if (s->inspection)
+		return inspection_wants(s->inspection, from);
+	if (from == SIDE_GUEST && s->state == SCREEN_GREETED && s->held.bytes)
+		return false;
+	return !s->to[side_opposite(from)].bytes;
 }
 
 static struct reader screen_pending(const struct passage *p, enum side to)
@@ -212,6 +269,7 @@ static void screen_close(struct passage *p)
 	if (s->inspection)
 		inspection_close(s->inspection);
 	backlog_clear(&s->held);
+	backlog_clear(&s->answer);
 	backlog_clear(&s->to[SIDE_GUEST]);
 	backlog_clear(&s->to[SIDE_SERVER]);
 	free(s);

@@ -89,16 +89,10 @@ static int record(const struct destination *to, const char *host, const char *ru
 	return rule ? -EACCES : result;
 }
 
-static bool is_any(const struct in6_addr *address)
-{
-	return IN6_IS_ADDR_V4MAPPED(address) ? !address->s6_addr32[3]
-					     : IN6_IS_ADDR_UNSPECIFIED(address);
-}
-
 /* Linux would choose by the socket's own address, which is the guest's to set. */
 static void make_definite(struct in6_addr *address)
 {
-	if (is_any(address))
+	if (egress_is_unspecified(address))
 		address->s6_addr32[3] = htonl(IN6_IS_ADDR_V4MAPPED(address) ? INADDR_LOOPBACK : 1);
 }
 
@@ -162,7 +156,7 @@ static int deny(const struct way *way, const struct egress_decision *decision)
 		return -ECONNREFUSED;
 	if (decision->unnamed)
 		return record(&way->to, NULL, rule_text(decision->rule),
-			      "no rule names this loopback or link-local address");
+			      "no rule names this loopback, link-local or multicast address");
 	return record(&way->to, way->name, rule_text(decision->rule), NULL);
 }
 

@@ -16,6 +16,7 @@ enum {
 	BROKER_MAX_CONTROL = 256,
 	BROKER_MAX_DATAGRAM = 65535,
 	BROKER_MAX_ANSWER = 16 << 20,
+	BROKER_DIALLED = 1,
 };
 
 enum broker_op {
@@ -33,7 +34,8 @@ enum broker_op {
 
 	/*
 	 * The rest is for a sandbox with a policy. There BROKER_SOCKET makes only TCP sockets, and
-	 * BROKER_CONNECT answers -EREMOTE for a destination that must be dialled.
+	 * BROKER_CONNECT may dial instead: it then answers BROKER_DIALLED, and gives what
+	 * BROKER_DIAL does.
 	 */
 	/* Gives a Unix stream: a `broker_dialled`, and then the bytes of a connection to `address`.
 	 */

@@ -153,7 +153,7 @@ static void emit_own_address(struct program *p)
 static int emit_layer(struct program *p, const struct egress_layer *layer)
 {
 	static const char *const never_by_name[] = { "127.0.0.0/8", "169.254.0.0/16", "::1",
-						     "fe80::/10" };
+						     "fe80::/10",   "224.0.0.0/4",    "ff00::/8" };
 	size_t start = p->code.count;
 
 	FOR_EACH(rule, layer->deny) {

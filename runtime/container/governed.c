@@ -74,6 +74,7 @@ int governed_prepare(const struct spawn *s, const struct broker *basics, struct 
 		.policies = request->policies,
 		.channel = (uint32_t)s->network[0],
 		.audit = (uint32_t)audit_channel(),
+		.unlogged = !s->auditing->config.log_count,
 		.log_fd = log.fd,
 		.log_format = log.format,
 		.log_level = log.level,

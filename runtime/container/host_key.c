@@ -14,11 +14,12 @@
 #include "runtime/files.h"
 
 #define KEY_NAME "host.key"
+#define WITHOUT_KEY "%s/" KEY_NAME ": %s; a restored guest will have to read its CA anew"
 
 static int fill(int fd)
 {
-	uint8_t key[HOST_KEY_SIZE];
-	long result = errno_result(getrandom(key, sizeof(key), 0));
+	uint8_t key[HOST_KEY_OFFSET + HOST_KEY_SIZE] = HOST_KEY_HEADING;
+	long result = errno_result(getrandom(key + HOST_KEY_OFFSET, HOST_KEY_SIZE, 0));
 
 	result = result < 0 ? result : write_all(fd, key, sizeof(key));
 	explicit_bzero(key, sizeof(key));
@@ -58,19 +59,40 @@ static int make_key(struct arena *a, int folder)
 	return result < 0 && errno != EEXIST ? -errno : 0;
 }
 
-static int open_lasting(struct arena *a, const char *path)
+/* Why the file cannot be used, or NULL. Only its heading is read. */
+static const char *fault_of(int key)
+{
+	char heading[HOST_KEY_OFFSET];
+	struct stat st;
+
+	if (fstat(key, &st) < 0 || st.st_uid != geteuid() || (st.st_mode & (S_IRWXG | S_IRWXO)))
+		return "it is not this user's alone";
+	if (pread(key, heading, sizeof(heading), 0) != sizeof(heading) ||
+	    memcmp(heading, HOST_KEY_HEADING, sizeof(heading)) != 0)
+		return "it is not a host key of version 1";
+	return st.st_size == HOST_KEY_OFFSET + HOST_KEY_SIZE ? NULL : "it is damaged";
+}
+
+static int open_or_make(struct arena *a, const char *path)
 {
 	const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 	SCOPED(fd) int folder = TRY(make_folders(a, path));
-	struct stat st;
 
 	TRY(faccessat(folder, KEY_NAME, F_OK, 0) == 0 ? 0 : make_key(a, folder));
-	SCOPED(fd) int fd = (int)TRY(errno_result(openat(folder, KEY_NAME, flags)));
+	return (int)errno_result(openat(folder, KEY_NAME, flags));
+}
 
-	TRY(errno_result(fstat(fd, &st)));
-	if (st.st_uid != geteuid() || (st.st_mode & (S_IRWXG | S_IRWXO)))
-		return -EPERM;
-	return st.st_size == HOST_KEY_SIZE ? fd_move(&fd) : -EBADMSG;
+/* Many users have no folder to write in. A file that is there but will not do is left as it is. */
+static int open_lasting(struct arena *a, const char *path)
+{
+	SCOPED(fd) int fd = open_or_make(a, path);
+	const char *fault = fd < 0 ? NULL : fault_of(fd);
+
+	if (fd < 0)
+		log_info(WITHOUT_KEY, path, strerrordesc_np(-fd));
+	if (fault)
+		log_warning(WITHOUT_KEY, path, fault);
+	return fd < 0 || fault ? -ENOENT : fd_move(&fd);
 }
 
 static int open_fleeting(void)
@@ -86,9 +108,6 @@ int host_key_open(struct arena *a, bool lasting)
 	const char *folder = lasting ? state_folder(a) : NULL;
 	SCOPED(fd) int fd = folder ? open_lasting(a, folder) : -ENOENT;
 
-	if (folder && fd < 0)
-		log_info("%s/" KEY_NAME ": %s; a restored guest will have to read its CA anew",
-			 folder, strerrordesc_np(-fd));
 	if (fd < 0)
 		fd = TRY_AS(open_fleeting(), "make a key for the sandbox's CA");
 	return TRY_LIBC(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "dup");

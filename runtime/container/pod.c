@@ -52,6 +52,13 @@ static const struct dialect *dialect_of(const json_map *annotations)
 	return NULL;
 }
 
+const char *pod_namespace(const json_map *annotations)
+{
+	const struct dialect *d = dialect_of(annotations);
+
+	return d ? annotation(annotations, d->namespace) : NULL;
+}
+
 static const char *path_in(struct arena *a, pid_t pid, uint32_t type)
 {
 	const char *name = type == CLONE_NEWNET ? "net" : json_name_of(oci_namespace_names, type);

@@ -23,6 +23,9 @@ struct pod_place {
 	const char *pid_peer;
 };
 
+/* The Kubernetes namespace that these annotations claim, or ""; NULL if they claim no pod. */
+const char *pod_namespace(const json_map *annotations);
+
 /* Fills in `request->pod`, or refuses what a pod cannot have. A member gets its pod's policies. */
 MUST_USE int pod_admit(struct arena *a, struct sandbox_request *request);
 

@@ -40,8 +40,13 @@ int network_connect(struct network *net, enum control_network kind, int fd)
 	return published_receive(net, fd);
 }
 
-static int exchange(int channel, const void *request, size_t len, int socket, int *given,
-		    union broker_address *answer)
+static bool brings_descriptor(const struct broker_request *request, int result)
+{
+	return request->op == BROKER_CONNECT ? result == BROKER_DIALLED : result >= 0;
+}
+
+static int exchange(int channel, const struct broker_request *request, size_t len, int socket,
+		    int *given, union broker_address *answer)
 {
 	struct broker_reply reply;
 	size_t count = given != NULL;
@@ -54,7 +59,8 @@ static int exchange(int channel, const void *request, size_t len, int socket, in
 	if (received != sizeof(reply))
 		return received == -ENFILE ? -ENFILE : -ENETDOWN;
 	*answer = reply.address;
-	return given && !count && reply.result >= 0 ? -ENETDOWN : reply.result;
+	return given && !count && brings_descriptor(request, reply.result) ? -ENETDOWN
+									   : reply.result;
 }
 
 /* For the audit log. */

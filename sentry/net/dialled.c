@@ -237,24 +237,37 @@ static const struct socket_ops dialled_ops = {
 	.all_options = true,
 };
 
-int dialled_connect(struct socket *s, const struct address *address)
+int dialled_adopt(struct socket *s, const struct address *address, int *stream)
 {
-	SCOPED(heap) struct dialled *d = NEW(struct dialled);
-	SCOPED(host_fd) int fd = -1;
 	struct endpoint to;
 
-	TRY(d ? endpoint_parse(address, s->family, &to) : -ENOMEM);
+	TRY(s->dialled ? -EALREADY : endpoint_parse(address, s->family, &to));
 
-	struct broker_request request = broker_request_to(BROKER_DIAL, &to, s->family);
-	int result = broker_call(s->net, &request, sizeof(request), -1, &fd);
+	struct dialled *d = NEW(struct dialled);
 
-	TRY(s->dialled ? -EALREADY : result);
-	*d = (struct dialled){ s, s->ops, { fd, WATCHED | EPOLLET, on_ready, .on_demand = true } };
-	fd = -1;
+	if (!d)
+		return -ENOMEM;
+	*d = (struct dialled){ s,
+			       s->ops,
+			       { *stream, WATCHED | EPOLLET, on_ready, .on_demand = true } };
+	*stream = -1;
 	endpoint_show(&to, s->family, &d->peer);
-	s->dialled = MOVE(d);
+	s->dialled = d;
 	s->ops = &dialled_ops;
 	s->shutdown = 0;
 	socket_wake(s, ALL_EVENTS);
 	return (int)watch_if_busy(s, -EAGAIN);
+}
+
+int dialled_connect(struct socket *s, const struct address *address)
+{
+	SCOPED(host_fd) int stream = -1;
+	struct endpoint to;
+
+	TRY(endpoint_parse(address, s->family, &to));
+
+	struct broker_request request = broker_request_to(BROKER_DIAL, &to, s->family);
+
+	TRY(broker_call(s->net, &request, sizeof(request), -1, &stream));
+	return dialled_adopt(s, address, &stream);
 }

@@ -10,5 +10,8 @@
 /* As the `connect` op, for a socket that is not connected. Yields. */
 MUST_USE int dialled_connect(struct socket *s, const struct address *address);
 
+/* The rest of that, once the broker has dialled. Takes over `*stream` unless it fails. */
+MUST_USE int dialled_adopt(struct socket *s, const struct address *address, int *stream);
+
 /* Those that it had before. */
 const struct socket_ops *dialled_own_ops(const struct socket *s);

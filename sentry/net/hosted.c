@@ -125,10 +125,12 @@ static int hosted_bind(struct socket *s, struct task *t, const struct address *a
 static int hosted_connect(struct socket *s, struct task *t, const struct address *address,
 			  bool nonblock)
 {
-	int result = ask(s, request_for(BROKER_CONNECT, address));
+	struct broker_request request = request_for(BROKER_CONNECT, address);
+	SCOPED(host_fd) int stream = -1;
+	int result = broker_call(s->net, &request, sizeof(request), fd_of(s), &stream);
 
-	if (result == -EREMOTE)
-		return dialled_connect(s, address);
+	if (result == BROKER_DIALLED)
+		return dialled_adopt(s, address, &stream);
 	if (result == -EINPROGRESS || (result == -EALREADY && !nonblock))
 		return watch(s) ?: -EAGAIN;
 	return result == -EAGAIN ? -EADDRNOTAVAIL : result;

@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import host
+from e2e.named import detached, own_root
+from harness import host, oci
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.host import Completed
 from harness.internet import OTHER, Internet, internet
@@ -109,6 +111,7 @@ for port in 80, 8080:
     expect("cut", ask, kept, request("evil.example.net"))
     for start in "\\r\\n", "get / http/1.1\\r\\nHost: evil.example.net\\r\\n\\r\\n":
         expect("cut", ask, create_connection((API, port)), start + request("evil.example.net"))
+    expect("cut", ask, create_connection((API, port)), request(API).replace("GET /", f"CONNECT {API}:80"))
 slow = create_connection((API, 8080))
 slow.sendall(b"X"), echo(API)
 expect("cut", ask, slow, request("evil.example.net"))
@@ -116,6 +119,22 @@ for port in 443, 8443:
     expect(API, tls, API, API, port)
     expect("cut", tls, API, "evil.example.net", port)
     expect("cut", tls, API, None, port)
+def hello(name):
+    out = ssl.MemoryBIO()
+    outcome(ssl._create_unverified_context().wrap_bio(ssl.MemoryBIO(), out, False, name).do_handshake)
+    return out.read()
+def last_byte(*pieces):
+    connection, heard = create_connection((API, 8443)), b""
+    for piece in pieces:
+        connection.sendall(piece)
+        heard += connection.recv(4096)
+    while isinstance(more := outcome(connection.recv, 4096), bytes) and more:
+        heard += more
+    return heard[-1]
+ACCESS_DENIED, second = 49, b"\\x14\\3\\3\\0\\1\\1" + hello("evil.example.net")
+expect(ACCESS_DENIED, last_byte, hello(API), second)
+expect(ACCESS_DENIED, last_byte, hello(API) + second)
+expect("cut", last_byte, b"\\x16\\0\\0" + hello("evil.example.net")[3:])
 expect("a.example.org", tls, "a.example.org", "a.example.org")
 expect("no name", echo, "admin.example.org")
 expect("cut", tls, "a.example.org", "admin.example.org")
@@ -317,11 +336,87 @@ def test_a_pinned_resolver_replaces_the_workloads(redoubt: Runtime) -> None:
         net.in_container(redoubt, egress, *script).ok()
 
 
+POWERLESS = """
+expect("EACCES", echo, API)
+expect(OUTSIDE, dig, INSIDE, query(API)), expect("ok", echo, OUTSIDE)
+expect(3, dig, INSIDE, query("short"))
+"""
+
+
+def check_files_are_powerless(redoubt: Runtime, net: Internet, config: oci.Config) -> None:
+    policy = net.policy(egress={"allow": ["api.example.com", "short", "db"]})
+    (net.folder / "resolv.conf").write_text(f"nameserver {OUTSIDE}\n")
+    runtime = net.host_of(redoubt, net.outside).with_flags("--policy", policy)
+    runtime.run(net.inside.join(config)).ok()
+
+
+def misleading_files(folder: Path) -> list[Path]:
+    folder.mkdir(parents=True)
+    (folder / "hosts").write_text(f"{OTHER} api.example.com\n")
+    (folder / "resolv.conf").write_text(f"nameserver {INSIDE}\nsearch example.org\n")
+    return list(folder.iterdir())
+
+
+def test_a_pod_does_not_choose_where_names_lead(redoubt: Runtime) -> None:
+    with internet() as net:
+        files = [oci.bind(f, f"/etc/{f.name}") for f in misleading_files(net.folder / "pod")]
+        script = POWERLESS + 'expect(OUTSIDE, dig, INSIDE, query("db"))'
+        config = oci.make_config(python(script), files)
+        config["annotations"] = {
+            "io.kubernetes.cri.container-type": "sandbox",
+            "io.kubernetes.cri.sandbox-namespace": "team",
+        }
+        check_files_are_powerless(redoubt, net, config)
+
+
+def test_an_image_does_not_choose_where_names_lead(redoubt: Runtime) -> None:
+    with internet() as net:
+        image = net.folder / "image"
+        misleading_files(image / "etc")
+        for name in ("bin", "lib", "lib64"):
+            (image / name).symlink_to(f"usr/{name}")
+        usr = oci.bind(host.debian_root() / "usr", "/usr")
+        check_files_are_powerless(redoubt, net, oci.make_config(python(POWERLESS), [usr], [], image))
+
+
+def test_the_hosts_loopback_resolver_is_not_sought_in_a_container(redoubt: Runtime) -> None:
+    """It would be the guest's own. With no resolver, a lookup fails."""
+    servers = Path(host.PROJECT, "test/harness/internet_servers.py")
+    hide_systemd = '[ ! -d "$0" ] || mount -t tmpfs none "$0"; exec "$@"'
+    with internet() as net:
+        (net.folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+        wrapper = ("sh", "-ec", hide_systemd, "/run/systemd/resolve")
+        runtime = net.host_of(Runtime(redoubt.name, (*wrapper, *redoubt.argv)), net.outside)
+        config = net.inside.join(oci.make_config(python("expect(2, dig, INSIDE, query(API))")))
+        with background(*net.inside.enter(sys.executable, "-I", servers, net.folder)) as local:
+            assert local.stdout and local.stdout.readline()
+            runtime.with_flags("--policy", net.policy(egress={"allow": ["*"]})).run(config).ok()
+        check_equal(net.heard(), [])
+
+
+def test_a_killed_caller_leaves_nothing(redoubt: Runtime) -> None:
+    with own_root(redoubt) as runtime:
+        command = ("do", "--allow", OUTSIDE, "sh", "-c", "echo; exec sleep 600")
+        with subprocess.Popen([*unplugged(runtime).argv, *command], stdout=subprocess.PIPE) as caller:
+            assert caller.stdout and caller.stdout.readline()
+            listed = json.loads(runtime("list", "-f", "json").ok()) or []
+            groups = [unified_cgroup(state["pid"]) for state in listed]
+            caller.kill()
+        wait_until(lambda: not runtime("list", "-q").ok(), "its record has gone")
+        check_equal([group for group in groups if group.exists()], [])
+
+
+# The stand-in's network has no route, so that is the answer to what the wall lets by.
 BEHIND_THE_WALL = """
-expect("ok", echo, OUTSIDE), expect("ok", echo, OUTSIDE_V6), expect("ok", echo, "::ffff:" + OUTSIDE)
+for address in OUTSIDE, "::ffff:" + OUTSIDE, OUTSIDE_V6:
+    assert outcome(echo, address) in ("ENETUNREACH", "EADDRNOTAVAIL"), address
 for address, port in (OTHER, 7), ("::ffff:" + OTHER, 7), (OUTSIDE, 22), (OUTSIDE_V6, 22):
     expect("EPERM", echo, address, port)
 """
+
+
+def unplugged(redoubt: Runtime) -> Runtime:
+    return Runtime(redoubt.name, ("unshare", "--net", *redoubt.argv))
 
 
 def unified_cgroup(pid: int) -> Path:
@@ -334,23 +429,23 @@ def unified_cgroup(pid: int) -> Path:
 
 def test_the_cgroup_is_a_second_wall(redoubt: Runtime) -> None:
     """A process of the host's stands in for a broker that has gone wrong."""
-    with internet() as net:
-        policy = net.policy(egress={"allow": ["api.example.com:7"], "deny": ["192.0.2.64/26"]})
-        flags = ("--policy", policy, "--name", net.folder.name, "--", "sleep", "infinity")
-        with redoubt.with_flags("--policy", policy).started(net.config(flags[-2:])) as container:
-            check_wall(net, redoubt.state(container)["pid"], BEHIND_THE_WALL)
-        net.host_of(redoubt)("do", "--detach", *flags).ok()
-        try:
-            pid = json.loads(redoubt("state", net.folder.name).ok())["pid"]
-            check_wall(net, pid, BEHIND_THE_WALL + 'expect("EPERM", udp, OTHER)')
-        finally:
-            redoubt("delete", "--force", net.folder.name)
+    egress = {"allow": ["api.example.com:7"], "deny": ["192.0.2.64/26"]}
+    with host.scratch() as folder:
+        policy = folder / "policy.json"
+        policy.write_text(json.dumps({"version": 1, "egress": egress}))
+        governed = unplugged(redoubt).with_flags("--policy", str(policy))
+        with governed.started(oci.make_config(["sleep", "600"])) as container:
+            check_wall(governed.state(container)["pid"], BEHIND_THE_WALL)
+        with detached(governed, "sleep", "600") as runtime:
+            pid = json.loads(runtime("state", "box").ok())["pid"]
+            check_wall(pid, BEHIND_THE_WALL + 'expect("EPERM", udp, OTHER)')
 
 
-def check_wall(net: Internet, pid: int, script: str) -> None:
+def check_wall(pid: int, script: str) -> None:
     cgroup = unified_cgroup(pid)
     assert cgroup != unified_cgroup(os.getpid()), "the sandbox has no cgroup of its own"
-    net.inside("sh", "-ec", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup, *python(script)).ok()
+    join = 'echo $$ >"$0/cgroup.procs"; exec unshare --net "$@"'
+    host.run(["sh", "-ec", join, cgroup, *python(script)]).ok()
 
 
 def test_each_step_is_on_record_with_its_rule(redoubt: Runtime) -> None:

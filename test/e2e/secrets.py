@@ -2,14 +2,17 @@
 
 import json
 import os
+import select
+import signal
+import subprocess
 import textwrap
 from pathlib import Path
 
 from e2e.named import detached, keeper_of
 from harness import host, oci
-from harness.api import ADDRESS, HOLDERS, PLACEHOLDER, api_beside, api_beside_user
+from harness.api import ADDRESS, HOLDERS, PLACEHOLDER, Api, api_beside, api_beside_user
 from harness.api import family, holders, new_key
-from harness.checks import check_contains, check_equal
+from harness.checks import Skip, check_contains, check_equal
 from harness.host import Completed
 from harness.oci import Runtime
 
@@ -77,21 +80,34 @@ def test_the_service_gets_the_key_and_the_guest_does_not(redoubt: Runtime) -> No
         api.check_files_lack_key()
 
 
-def test_only_the_broker_and_the_vault_hold_the_key(redoubt: Runtime) -> None:
+def check_holders(api: Api, beside: Runtime, key: str, *flags: str) -> None:
     waiting = python(ONE_REQUEST + "; open('/tmp/asked', 'w'); os.read(os.pipe()[0], 1)")
+    log = beside.with_flags("--debug", "--strace", "--log", str(api.folder / "logs/runtime"))
+    with detached(log, *root(), *flags, *waiting) as runtime:
+        runtime("exec", "box", "sh", "-c", "until [ -e /tmp/asked ]; do sleep .1; done").ok()
+        check_equal(api.seen(), [("api.test", key)])
+        placeholder = runtime("exec", "-e", "KEY=mine", "box", "printenv", "KEY").ok().strip()
+        assert PLACEHOLDER.fullmatch(placeholder), placeholder
+        pids = list(family(keeper_of(runtime)))
+        # The search does reach the guest, the Sentry, the gofer and the keeper.
+        assert len(holders(placeholder, pids) - HOLDERS) >= 4
+        check_equal(holders(key[-16:], pids), HOLDERS)
+        Api(api.folder, key).check_files_lack_key(Path(runtime.argv[-1]), api.folder / "state")
+
+
+def test_only_the_broker_and_the_vault_hold_a_files_key(redoubt: Runtime) -> None:
     with api_beside(redoubt) as (api, beside):
-        log = beside.with_flags("--debug", "--strace", "--log", str(api.folder / "logs/runtime"))
+        file = api.key_file.with_name("not-in-the-environment")
+        file.write_text(key := new_key())
+        check_holders(api, beside, key, "--policy", api.policy({"file": str(file)}))
+
+
+def test_only_the_broker_and_the_vault_hold_a_variables_key(redoubt: Runtime) -> None:
+    if "sanitize" in host.build_folder().name:
+        raise Skip("the sanitizers keep a copy of the environment, which every fork inherits")
+    with api_beside(redoubt) as (api, beside):
         flags = ["--policy", api.policy({}, allow=[]), "--secret", "KEY@api.test", "--env", "KEY"]
-        with detached(log, *root(), *flags, *waiting) as runtime:
-            runtime("exec", "box", "sh", "-c", "until [ -e /tmp/asked ]; do sleep .1; done").ok()
-            check_equal(api.seen(), [("api.test", api.key)])
-            placeholder = runtime("exec", "-e", "KEY=mine", "box", "printenv", "KEY").ok().strip()
-            assert PLACEHOLDER.fullmatch(placeholder), placeholder
-            pids = list(family(keeper_of(runtime)))
-            # The search does reach the guest, the Sentry, the gofer and the keeper.
-            assert len(holders(placeholder, pids) - HOLDERS) >= 4
-            check_equal(holders(api.key[-16:], pids), HOLDERS)
-            api.check_files_lack_key(Path(runtime.argv[-1]), api.folder / "state")
+        check_holders(api, beside, api.key, *flags)
 
 
 def test_bodies_streams_and_upgrades_pass() -> None:
@@ -183,6 +199,64 @@ def test_a_server_that_is_not_verified_gets_nothing() -> None:
         reasons = ["hostname mismatch", "unable to get local issuer certificate"]
         details = [(f"TLS with the server: {reason}",) for reason in reasons]
         check_equal(api.audited("http", "detail"), details)
+
+
+def test_the_hosts_own_bundle_vouches_for_a_server() -> None:
+    with api_beside(on_one_platform()) as (api, runtime):
+        usual = Path("/etc/ssl/certs/ca-certificates.crt").read_text()
+        (api.folder / "bundle.pem").write_text(usual + (api.folder / "ca.pem").read_text())
+        check_equal(do(runtime, api.policy(extra_ca=None), ONE_REQUEST), [f"200 {api.stars}"])
+
+
+def test_nothing_gets_out_once_a_part_has_died() -> None:
+    script = """
+        kept = secure()
+        print(ask(kept))
+        sys.stdin.readline()
+        try:
+            print(ask(kept))
+        except OSError:
+            print("cut")
+        try:
+            print(ask(secure()))
+        except OSError:
+            print("cut")"""
+    for part, reasons in (
+        ("redoubt-vault", ["502 redoubt: the secret KEY cannot be used"] * 2),
+        ("redoubt-audit", ["403 redoubt: the audit log cannot be written", "cut"]),
+        ("redoubt-broker", ["cut"] * 2),
+    ):
+        with api_beside(on_one_platform()) as (api, runtime):
+            argv = [*runtime.argv, "do", *root(), "--policy", api.policy(), *python(script)]
+            pipe = subprocess.PIPE
+            with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True) as caller:
+                assert caller.stdout and caller.stdout.readline() == f"200 {api.stars}\n"
+                kill_part(caller.pid, part)
+                lines = caller.communicate("\n", host.TIME_LIMIT)[0].splitlines()
+            for line, reason in zip(lines, reasons, strict=True):
+                check_contains(line, reason)
+            check_equal(len(api.seen()), 1)
+
+
+def kill_part(caller: int, name: str) -> None:
+    (pid,) = (p for p in family(caller) if Path(f"/proc/{p}/comm").read_text() == name + "\n")
+    process = os.pidfd_open(pid)
+    signal.pidfd_send_signal(process, signal.SIGKILL)
+    assert select.select([process], [], [], host.TIME_LIMIT)[0]
+    os.close(process)
+
+
+def test_a_host_key_of_another_version_is_named_and_left_alone() -> None:
+    with api_beside(on_one_platform()) as (api, runtime):
+        key = api.folder / "state/redoubt/host.key"
+        command = ("do", "--name", api.folder.name, "--policy", api.policy(), "true")
+        check_equal(runtime(*command), Completed(0, "", ""))
+        heading, _, rest = key.read_bytes().partition(b"\n")
+        check_equal((heading, len(rest)), (b"redoubt host key 1", 32))
+        key.write_bytes(later := b"redoubt host key 2\n" + rest)
+        done = runtime(*command)
+        check_contains(done.stderr, "host.key: it is not a host key of version 1")
+        check_equal((done.status, key.read_bytes()), (0, later))
 
 
 def test_an_address_can_be_a_secrets_host() -> None:

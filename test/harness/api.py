@@ -97,12 +97,16 @@ def serving(*argv: Word) -> Iterator[None]:
 
 @contextmanager
 def api_beside(redoubt: Runtime) -> Iterator[tuple[Api, Runtime]]:
-    """The runtime runs in the service's network, knows its names, and has the key in $KEY."""
+    """The runtime runs in the service's network, knows its names, and has the key in $KEY.
+
+    If the folder has a bundle.pem, that is its host's bundle of CAs.
+    """
     with host.scratch() as folder, network.namespace() as net:
         api = Api(folder)
         api.furnish()
         net.ip(*(f"address add {address}/32 dev lo" for address in (ADDRESS, ELSEWHERE)))
         script = """mount --bind "$0/hosts" /etc/hosts
+            [ ! -e "$0/bundle.pem" ] || mount --bind "$0/bundle.pem" /etc/ssl/certs/ca-certificates.crt
             KEY=$(cat "$0/keys/api" 2>/dev/null) XDG_STATE_HOME="$0/state" exec "$@" """
         prefix = map(str, net.enter("unshare", "--mount", "sh", "-ec", script, folder))
         with serving(*net.enter(*api.server())):

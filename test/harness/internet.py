@@ -1,6 +1,7 @@
 """A small Internet in namespaces of the test's own: a name server, and servers at its addresses.
 
 Port 7 echoes TCP and UDP, 22 speaks first, 80 and 8080 are HTTP, and 443 and 8443 are HTTPS.
+The last asks every client for a second hello.
 """
 
 import json
@@ -41,9 +42,9 @@ class Internet:
         """A line for each query, connection, datagram, server name and Host that has arrived."""
         return (self.folder / "heard").read_text().splitlines()
 
-    def host_of(self, redoubt: Runtime) -> Runtime:
-        """Redoubt on a host whose network and resolver are these."""
-        prefix = self.inside.enter("unshare", "--mount", "sh", "-ec", AS_HOST, self.folder)
+    def host_of(self, redoubt: Runtime, side: Namespace | None = None) -> Runtime:
+        """Redoubt on a host whose resolver is this one, and whose network is `side` or the inside."""
+        prefix = (side or self.inside).enter("unshare", "--mount", "sh", "-ec", AS_HOST, self.folder)
         return Runtime(redoubt.name, (*map(str, prefix), *redoubt.argv))
 
     def policy(self, **sections: object) -> str:

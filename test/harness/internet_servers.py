@@ -99,7 +99,8 @@ def serve_datagrams(port: int, reply: Callable[[bytes], bytes]) -> None:
 
 
 def main() -> None:
-    context = tls_context()
+    usual, choosy = tls_context(), tls_context()
+    choosy.set_ecdh_curve("secp384r1")
     serve_datagrams(53, answer)
     for port in (7, 443):
         serve_datagrams(port, echo_datagram)
@@ -107,8 +108,8 @@ def main() -> None:
     serve_streams(22, greet_and_reset)
     for port in (80, 8080):
         serve_streams(port, http)
-    for port in (443, 8443):
-        serve_streams(port, lambda plain: http(context.wrap_socket(plain, server_side=True)))
+    serve_streams(443, lambda plain: http(usual.wrap_socket(plain, server_side=True)))
+    serve_streams(8443, lambda plain: http(choosy.wrap_socket(plain, server_side=True)))
     print(flush=True)
 
 

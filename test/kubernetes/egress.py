@@ -1,6 +1,7 @@
 """A pod under the operator's rules on destinations."""
 
 import json
+from contextlib import ExitStack
 
 from harness.checks import check_contains, check_equal
 from harness.cluster import IDLE, container, pod_spec, shared_cluster
@@ -17,16 +18,21 @@ def is_broker(process: HostProcess) -> bool:
 def test_a_pod_reaches_itself_and_what_is_allowed() -> None:
     cluster = shared_cluster()
     policy = cluster.box.folder / "home/egress.json"
-    policy.write_text(json.dumps({"version": 1, "egress": {"allow": ["0.0.0.0/0:8080"]}}))
-    with (
-        cluster.runtime_class(policy=str(policy)) as governed,
-        cluster.pod(pod_spec([SERVER])) as neighbour,
-        cluster.pod(pod_spec([SERVER, container("client")], governed)) as pod,
-    ):
-        other, own = (each.ready().get()["status"]["podIP"] for each in (neighbour, pod))
+    allow = ["0.0.0.0/0:8080", "aliased.test:8081"]
+    policy.write_text(json.dumps({"version": 1, "egress": {"allow": allow}}))
+    with ExitStack() as stack:
+        governed = stack.enter_context(cluster.runtime_class(policy=str(policy)))
+        neighbour = stack.enter_context(cluster.pod(pod_spec([SERVER])))
+        other = neighbour.ready().get()["status"]["podIP"]
+        spec = pod_spec([SERVER, container("client")], governed, dnsPolicy="None")
+        spec["hostAliases"] = [{"ip": other, "hostnames": ["aliased.test"]}]
+        spec["dnsConfig"] = {"nameservers": [other]}
+        pod = stack.enter_context(cluster.pod(spec))
+        own = pod.ready().get()["status"]["podIP"]
         for place in "localhost:8081", f"{own}:8081", f"{other}:8080":
             check_equal(pod.shell("client", f"wget -qO- {place}").ok(), "hello\n")
-        check_contains(pod.shell("client", f"wget {other}:8081").stderr, "Permission denied")
+        for place in f"{other}:8081", "aliased.test:8081":
+            check_contains(pod.shell("client", f"wget {place}").stderr, "Permission denied")
         check_contains(pod.shell("client", "echo >>/etc/resolv.conf").stderr, "Read-only")
         check_equal(neighbour.shell("server", f"wget -qO- {own}:8081").ok(), "hello\n")
         check_equal(sum(map(is_broker, pod.processes())), 1)

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "gofer/broker/http/setup.h"
 #include "runtime/files.h"
 #include "test/unit/harness.h"
 
-#define HOST_KEY "0123456789abcdef0123456789abcdef"
+#define HOST_KEY HOST_KEY_HEADING "0123456789abcdef0123456789abcdef"
 
 static struct authority open_with(const char *host_key, const char *lineage)
 {
@@ -42,6 +43,6 @@ TEST(a_guest_trusts_a_new_broker_of_its_own_lineage_and_host_only)
 
 	ck_assert(accepts(&old, HOST_KEY, "1"));
 	ck_assert(!accepts(&old, HOST_KEY, "2"));
-	ck_assert(!accepts(&old, "fedcba9876543210fedcba9876543210", "1"));
+	ck_assert(!accepts(&old, HOST_KEY_HEADING "fedcba9876543210fedcba9876543210", "1"));
 	authority_drop(&old);
 }

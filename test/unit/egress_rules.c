@@ -91,7 +91,8 @@ TEST(a_denied_range_is_denied_in_every_form)
 
 TEST(the_hosts_own_addresses_must_be_named)
 {
-	const char *own[] = { "127.9.9.9", "::1", "0.0.0.0", "::", "169.254.1.1", "fe80::1" };
+	const char *own[] = { "127.9.9.9",   "::1",     "0.0.0.0",   "::",
+			      "169.254.1.1", "fe80::1", "239.1.1.1", "ffff::1" };
 
 	push("a.example 0.0.0.0/0 ::/0 localhost:5432 169.254.0.0/16:1", "");
 	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
@@ -162,11 +163,12 @@ TEST(a_hello_is_read_across_records)
 	for (size_t piece = 1; piece < 70; piece++) {
 		struct reader hello = hello_with(BYTES("\0\5\0\1x" SERVER_NAME("A.ex")), piece);
 
-		ck_assert(hello_server_name(hello, name) == 0 && !strcmp(name, "a.ex"));
+		ck_assert_int_eq(hello_server_name(hello, name), hello.left);
+		ck_assert_str_eq(name, "a.ex");
 		while (hello.left--)
 			ck_assert_int_eq(hello_server_name(hello, name), -EAGAIN);
 	}
-	ck_assert(hello_server_name(hello_with(BYTES(""), 99), name) == 0 && !*name);
+	ck_assert(hello_server_name(hello_with(BYTES(""), 99), name) > 0 && !*name);
 }
 
 TEST(an_ambiguous_hello_is_refused)
@@ -180,6 +182,25 @@ TEST(an_ambiguous_hello_is_refused)
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		ck_assert_int_eq(hello_server_name(hello_with(bad[i], 99), name), -EBADMSG);
 	ck_assert_int_eq(hello_server_name(BYTES("\x15\3\1\0\2\1\0"), name), -EBADMSG);
+}
+
+TEST(whatever_a_server_might_take_for_tls_is_read)
+{
+	const struct reader tls[] = { BYTES("\x16\0\0\1\0\1"), BYTES("\x15\0\0\0\2\1"),
+				      BYTES("\x16\0"), BYTES("\x80"), BYTES("\x80\x40\1\3") };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tls); i++)
+		ck_assert(opening_is_tls(tls[i]));
+	ck_assert(!opening_is_tls(BYTES("\x16\0\0\0\0\0")));
+	ck_assert(!opening_is_tls(BYTES("\xff\xfd\1")));
+}
+
+TEST(only_whole_records_of_other_kinds_precede_a_second_hello)
+{
+	ck_assert_uint_eq(hello_prelude(BYTES("\x14\3\3\0\1\1\x17\3\3\0\0\x16\3\3\0\0")), 11);
+	ck_assert_uint_eq(hello_prelude(BYTES("\x14\3\3\0\1\1\x17\3\3\0\2x")), 6);
+	ck_assert_int_eq(hello_is_asked_again(BYTES("\x16\3\3")), -EAGAIN);
+	ck_assert_int_eq(hello_is_asked_again(BYTES("\x15")), false);
 }
 
 #define KIND_OF(text) first_line_feed(&(struct first_line){ 0 }, BYTES(text))

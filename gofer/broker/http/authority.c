@@ -36,7 +36,7 @@ static EVP_PKEY *derive_key(int host_key, const char *lineage)
 	uint8_t secret[HOST_KEY_SIZE];
 	EVP_PKEY *key = NULL;
 
-	if (pread(host_key, secret, sizeof(secret), 0) == sizeof(secret) &&
+	if (pread(host_key, secret, sizeof(secret), HOST_KEY_OFFSET) == sizeof(secret) &&
 	    HMAC(EVP_sha256(), secret, sizeof(secret), (const uint8_t *)lineage, strlen(lineage),
 		 encoded.scalar, NULL)) {
 		encoded.scalar[0] >>= 1; /* below the order of the curve */

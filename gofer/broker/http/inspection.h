@@ -15,6 +15,8 @@ struct inspected {
 	uint16_t port; /* that the connection was made to */
 	bool tls;
 
+	bool by_name; /* no rule allows the address, only names at it */
+
 	void *owner;
 	/* Whether the rules let a plain request name this host. The owner records a denial. */
 	bool (*admits)(void *owner, const char *host, uint16_t port);

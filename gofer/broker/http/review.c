@@ -49,17 +49,24 @@ static int check_host(struct hearing *h)
 	return 0;
 }
 
-/* What goes through a tunnel could be neither recorded nor masked. */
+/*
+ * What goes through a tunnel could be neither recorded nor masked. And a server that is no proxy
+ * may agree to one and go on reading requests, whose Host would then pass unread.
+ */
 static int check_tunnel(struct hearing *h)
 {
 	const struct review *r = h->review;
 
-	if (!text_like(h->request->head.method, "CONNECT") ||
-	    !(r->connection.tls || r->masks ||
-	      hosts_include(&r->ring->inspected, h->event.host, (uint16_t)h->event.port)))
+	if (!text_like(h->request->head.method, "CONNECT"))
 		return 0;
-	return deny(h, "no tunnel to an inspected host",
-		    error_set(-EACCES, "CONNECT is refused for an inspected host"));
+	if (r->connection.tls || r->masks ||
+	    hosts_include(&r->ring->inspected, h->event.host, (uint16_t)h->event.port))
+		return deny(h, "no tunnel to an inspected host",
+			    error_set(-EACCES, "CONNECT is refused for an inspected host"));
+	if (r->connection.by_name)
+		return deny(h, "no tunnel under a name rule",
+			    error_set(-EACCES, "CONNECT needs a rule for the proxy's address"));
+	return 0;
 }
 
 static struct audit_event use_of(const struct hearing *h, const struct key *key)

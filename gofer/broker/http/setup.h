@@ -6,8 +6,12 @@
 /* The broker's program, run with this and a lineage, writes out the certificate of that CA. */
 #define CERTIFICATE_COMMAND "--certificate"
 
+/* A host's key is this line, which holds the format's version, and then its random bytes. */
+#define HOST_KEY_HEADING "redoubt host key 1\n"
+
 enum {
-	HOST_KEY_SIZE = 32
+	HOST_KEY_OFFSET = sizeof(HOST_KEY_HEADING) - 1,
+	HOST_KEY_SIZE = 32,
 };
 
 /* All zeroes if no host is inspected. */
