@@ -17,7 +17,7 @@ enum {
 
 static _Alignas(64) _Atomic uint32_t state;
 static _Thread_local _Atomic uint32_t *wakes[WAKES_DEFERRED];
-static _Thread_local unsigned wake_count;
+static _Thread_local unsigned wake_count, unhurried_count;
 
 static bool try_lock(void)
 {
@@ -43,13 +43,23 @@ void kernel_lock(void)
 		lock_slowly();
 }
 
-void kernel_unlock(void)
+void kernel_unlock_keeping_wakes(void)
 {
 	if (atomic_exchange_explicit(&state, FREE, memory_order_release) == CONTENDED)
 		host_futex_wake(&state);
+}
+
+void kernel_send_wakes(void)
+{
 	for (unsigned i = 0; i < wake_count; i++)
 		host_futex_wake(wakes[i]);
-	wake_count = 0;
+	wake_count = unhurried_count = 0;
+}
+
+void kernel_unlock(void)
+{
+	kernel_unlock_keeping_wakes();
+	kernel_send_wakes();
 }
 
 /* The lock is not fair: taken again at once, it would be gone before a waiter had woken. */
@@ -70,4 +80,15 @@ void kernel_wake_later(_Atomic uint32_t *word)
 		wakes[wake_count++] = word;
 	else
 		host_futex_wake(word);
+}
+
+void kernel_wake_unhurried(_Atomic uint32_t *word)
+{
+	unhurried_count += wake_count < WAKES_DEFERRED;
+	kernel_wake_later(word);
+}
+
+unsigned kernel_wakes_that_can_wait(void)
+{
+	return wake_count == unhurried_count ? wake_count : 0;
 }

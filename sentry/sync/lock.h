@@ -31,3 +31,14 @@ void kernel_give_way(void);
  * into it. The word need not outlive the call.
  */
 void kernel_wake_later(_Atomic uint32_t *word);
+
+/* The same for a thread that waits for data, which the hand-off may keep waiting a little. */
+void kernel_wake_unhurried(_Atomic uint32_t *word);
+
+/*
+ * For the hand-off, which sends the calling thread's wakes itself, before it sleeps at the latest.
+ * The count is 0 unless all of them are unhurried.
+ */
+void kernel_unlock_keeping_wakes(void);
+unsigned kernel_wakes_that_can_wait(void);
+void kernel_send_wakes(void);

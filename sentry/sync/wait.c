@@ -41,20 +41,26 @@ static void set_asleep(struct sleeper *s, bool asleep)
 	s->asleep = asleep;
 }
 
-void sleeper_wake(struct sleeper *s)
+static void wake_by(struct sleeper *s, void (*wake)(_Atomic uint32_t *word))
 {
 	atomic_store_explicit(&s->woken, true, memory_order_release);
 	if (s->asleep)
-		kernel_wake_later(&s->woken);
+		wake(&s->woken);
 	set_asleep(s, false);
+}
+
+void sleeper_wake(struct sleeper *s)
+{
+	wake_by(s, kernel_wake_later);
 }
 
 static void sleep_on_host(int64_t deadline)
 {
 	set_asleep(&self, true);
-	kernel_unlock();
+	kernel_unlock_keeping_wakes();
 	if (self.before_sleep)
 		self.before_sleep(&self);
+	kernel_send_wakes();
 	while (!self.woken && host_futex_wait(&self.woken, false, clock_to_host(deadline)))
 		continue;
 	kernel_lock();
@@ -91,7 +97,8 @@ void waiter_watch(struct waiter *w, struct waitq *q, uint32_t events,
 
 static void wake_subscriber(struct waiter *w, uint32_t events)
 {
-	sleeper_wake(w->sleeper);
+	/* A queue that is not a file's is woken with all events. */
+	wake_by(w->sleeper, events == ALL_EVENTS ? kernel_wake_later : kernel_wake_unhurried);
 }
 
 void waiter_subscribe(struct waiter *w, struct waitq *q, uint32_t events)

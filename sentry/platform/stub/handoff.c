@@ -5,7 +5,7 @@
 #include "sentry/platform/stub/stub.h"
 
 enum {
-	SPIN_TICKS = 60000,
+	SPIN_TICKS = 150000,
 	YIELDS = 2,
 	SLOW_YIELD_TICKS = 1000000
 };
@@ -61,14 +61,25 @@ static uint16_t this_cpu(void)
 	return id & number_mask;
 }
 
+static void wait_awake(struct mailbox *box, bool afar)
+{
+	if (afar)
+		spin(box);
+	else if (box->manner != MANNER_SLEEP)
+		yield(box);
+}
+
 void post_report(struct mailbox *box)
 {
-	box->report.cpu = this_cpu();
-	if (atomic_exchange(&box->turn, 0) & TURN_ASLEEP)
+	uint16_t cpu = box->report.cpu = this_cpu();
+	uint32_t before = atomic_exchange(&box->turn, 0);
+	bool afar = box->manner == MANNER_SPIN && cpu != box->sentry_cpu;
+
+	if (before & TURN_ASLEEP) {
 		host_call(SYS_futex, (uint64_t)&box->turn, FUTEX_WAKE, 1, 0, 0, 0);
-	else if (box->manner == MANNER_SPIN)
-		spin(box);
-	if (box->manner != MANNER_SLEEP && !(box->next_flags & REPORT_LATE) && worth_waiting(box))
-		yield(box);
+		afar = afar && (before & TURN_AFAR);
+	}
+	wait_awake(box, afar);
 	await_command(box);
+	box->sentry_cpu = box->command.cpu;
 }

@@ -16,7 +16,8 @@ enum {
 	TURN_STUB = 1 << 0,   /* clear: the Sentry's turn */
 	TURN_ASLEEP = 1 << 1, /* the side that waits is in a futex wait */
 	TURN_SLOW = 1 << 2,   /* the Sentry blocks: the stub should sleep too */
-	TURN_KICK = 1 << 3,   /* added up, to end the Sentry's own futex wait */
+	TURN_AFAR = 1 << 3,   /* the Sentry sleeps on another processor than the stub's last */
+	TURN_KICK = 1 << 4,   /* added up, to end the Sentry's own futex wait */
 };
 
 /* How the stub should wait for its next command. */
@@ -41,6 +42,7 @@ enum report_flags {
 };
 
 #define REPORT_FOREIGN_CALL UINT16_MAX
+#define CPU_UNKNOWN UINT16_MAX
 
 struct report {
 	uint8_t kind, flags;
@@ -69,6 +71,7 @@ struct command {
 	uint8_t kind, flags, manner, order_count;
 	uint32_t results_start, results_end; /* orders or a clone_order follow the results */
 	int64_t result;
+	uint16_t cpu; /* on which the Sentry spins, or CPU_UNKNOWN */
 } __attribute__((packed));
 
 /* In the window: `length` bytes follow, padded to RESULT_ALIGNMENT. */
@@ -122,6 +125,7 @@ struct mailbox {
 
 	/* The stub's own. */
 	int64_t wait_deadline; /* of a relative futex wait that was cut short, or 0 */
+	uint16_t sentry_cpu;
 	uint8_t manner, next_flags;
 	uint8_t site_traps[SITE_COUNTERS];
 

@@ -6,23 +6,42 @@
  *   yield  for rarer calls: we sleep pinned to the guest's processor, and it wakes us and yields.
  *          It never sleeps, so the host has no wake-up at which to move it elsewhere.
  *   sleep  when the processors are busy, and a yield would give a whole time slice to a stranger.
+ *
+ * Moving between processors is dear, so a burst is judged by its average: each call earns credit,
+ * time spends it, and one long call does not end a burst that has paid well.
+ *
+ * Two tasks that trade many small messages are faster taking turns in a good manner than running
+ * side by side in a worse one. So a task that such a call wakes is *kept* waiting until the caller
+ * blocks or pauses, if that has lately been soon.
  */
 #include "sentry/arch/cpu.h"
 #include "sentry/host/system.h"
 #include "sentry/host/thread.h"
 #include "sentry/platform/trap/trap.h"
+#include "sentry/sync/lock.h"
+
+/* All times are in ticks. */
+enum {
+	SWITCHES = 9000, /* what a call costs more when we do not spin */
+	EARNED_BY_CALL = 18000,
+	EARNED_UNDER_QUOTA = 7000, /* so that spinning takes less processor time than switching */
+	SPENT_BY_BLOCKING = 80000,
+	CREDIT_TO_SPIN = 300000,
+	CREDIT_TO_STAY = 600000, /* off the guest's processor while we sleep */
+	CREDIT_MOST = 2500000,
+	QUICK = 40000,
+	SPIN_LIMIT = 130000,
+	WAKING = 200000, /* an idle processor */
+	SLOW_SERVICE = 500000,
+	KEEP_LIMIT = 4000000,
+	BAN_LEAST = 10000000,
+	BAN_MOST = 600000000,
+	PROBATION = 50000000,
+};
 
 enum {
-	QUICK_TICKS = 40000, /* a call this soon after the last is part of a burst */
-	SPIN_TICKS = 100000,
-	SLOW_SERVICE_TICKS = 500000,
-	YIELD_BAN_LEAST = 10000000,
-	YIELD_BAN_MOST = 600000000,
-	YIELD_PROBATION = 50000000,
-	PATIENCE_LEAST = 16,
-	PATIENCE_MOST = 4096,
-	SPINS_TO_SETTLE = 3,
-	SPINS_THAT_PAY = 16,
+	DOUBT_MOST = 9,
+	SPINS_THAT_PAY = 32,
 	NOWHERE = -1,
 };
 
@@ -51,6 +70,7 @@ static void tell_guest_to_sleep(struct sleeper *unused)
 	if (!served)
 		return;
 	served->handoff.blocked = true;
+	served->handoff.keeping_since = 0;
 	atomic_fetch_or(&served->box->turn, TURN_SLOW);
 }
 
@@ -68,22 +88,85 @@ void handoff_kick(struct trap_context *t)
 		host_shared_wake(&t->box->turn);
 }
 
-void handoff_send(struct trap_context *t, const struct command *command)
+/* Whether the guest had to be woken. */
+static bool send(struct trap_context *t, const struct command *command)
 {
 	t->box->command = *command;
-	if (atomic_exchange(&t->box->turn, TURN_STUB) & TURN_ASLEEP)
+	bool asleep = atomic_exchange(&t->box->turn, TURN_STUB) & TURN_ASLEEP;
+
+	if (asleep)
 		host_shared_wake(&t->box->turn);
+	return asleep;
 }
 
-static enum manner choose_manner(const struct trap_context *t)
+void handoff_send(struct trap_context *t, const struct command *command)
 {
-	const struct handoff *h = &t->handoff;
-	unsigned busy = h->load, cpus = host_cpu_count();
+	send(t, command);
+}
 
-	if (h->quick_calls >= MAX(h->patience, PATIENCE_LEAST) && 2 * busy <= cpus &&
-	    !platform_settings.cpu_limited)
+static void impose(struct ban *ban, uint64_t now)
+{
+	bool again = ban->length && now - ban->until < PROBATION;
+
+	ban->length = again ? MIN(4 * ban->length, (uint64_t)BAN_MOST) : BAN_LEAST;
+	ban->until = now + ban->length;
+}
+
+static int64_t credit_to_spin(const struct handoff *h)
+{
+	return (int64_t)CREDIT_TO_SPIN << h->doubt;
+}
+
+static enum manner manner_for(const struct handoff *h, unsigned busy)
+{
+	unsigned cpus = host_cpu_count();
+	bool in_burst = h->manner == MANNER_SPIN ? h->credit > 0 : h->credit >= credit_to_spin(h);
+
+	if (in_burst && 2 * busy <= cpus)
 		return MANNER_SPIN;
-	return busy <= cpus && h->received >= h->yield_after ? MANNER_YIELD : MANNER_SLEEP;
+	return busy <= cpus && h->received >= h->yield_ban.until ? MANNER_YIELD : MANNER_SLEEP;
+}
+
+static bool may_keep_wakes(struct handoff *h, const struct command *command, uint64_t now)
+{
+	if (h->keeping_since && now - h->keeping_since > KEEP_LIMIT)
+		impose(&h->keep_ban, now);
+	return command->kind == COMMAND_RESUME && h->quick && now >= h->keep_ban.until;
+}
+
+/* Sends the wakes, unless keeping them allows a better manner. */
+static enum manner choose_manner(struct handoff *h, const struct command *command, unsigned busy,
+				 uint64_t now)
+{
+	unsigned woken = kernel_wakes_that_can_wait();
+	enum manner manner = manner_for(h, busy);
+
+	if (woken && woken < busy && may_keep_wakes(h, command, now) &&
+	    manner_for(h, busy - woken) != manner) {
+		h->keeping_since = h->keeping_since ?: now;
+		return manner_for(h, busy - woken);
+	}
+	h->keeping_since = 0;
+	kernel_send_wakes();
+	return manner;
+}
+
+/* Moving to another processor and back costs as much as many calls do without spinning. */
+static void end_burst(struct handoff *h)
+{
+	if (h->spun_calls < SPINS_THAT_PAY)
+		h->doubt += h->doubt < DOUBT_MOST;
+	else
+		h->doubt -= h->doubt > 0;
+	h->credit = h->spun_calls = 0;
+}
+
+static void adopt_manner(struct handoff *h, enum manner manner)
+{
+	if (h->manner == MANNER_SPIN && manner != MANNER_SPIN)
+		end_burst(h);
+	h->earlier_manner = h->manner;
+	h->manner = (uint8_t)manner;
 }
 
 static bool our_turn(struct mailbox *box)
@@ -91,10 +174,10 @@ static bool our_turn(struct mailbox *box)
 	return !(atomic_load_explicit(&box->turn, memory_order_acquire) & TURN_STUB);
 }
 
-static bool spin(struct mailbox *box, uint64_t since)
+static bool spin(struct mailbox *box, uint64_t limit)
 {
-	for (; !our_turn(box); cpu_relax()) {
-		if (cpu_ticks() - since > SPIN_TICKS)
+	for (uint64_t since = cpu_ticks(); !our_turn(box); cpu_relax()) {
+		if (cpu_ticks() - since > limit)
 			return false;
 	}
 	return true;
@@ -103,22 +186,30 @@ static bool spin(struct mailbox *box, uint64_t since)
 static bool sleep_for_turn(struct trap_context *t)
 {
 	_Atomic uint32_t *turn = &t->box->turn;
+	uint32_t asleep = TURN_ASLEEP | (kept_off == NOWHERE ? 0 : TURN_AFAR);
 
 	for (uint32_t seen = *turn; seen & TURN_STUB; seen = *turn) {
+		kernel_send_wakes();
 		if (t->context.abandoned)
 			return false;
-		if (atomic_compare_exchange_strong(turn, &seen, seen | TURN_ASLEEP))
-			host_shared_wait(turn, seen | TURN_ASLEEP, FOREVER);
+		if (atomic_compare_exchange_strong(turn, &seen, seen | asleep))
+			host_shared_wait(turn, seen | asleep, FOREVER);
 	}
 	return true;
 }
 
-static bool wait_beside_guest(struct trap_context *t, const struct command *command)
+static bool wait_for_report(struct trap_context *t, const struct command *command, bool woke)
 {
 	struct handoff *h = &t->handoff;
-	bool soon = h->quick_calls || command->kind == COMMAND_ORDERS;
+	bool soon = h->quick || command->kind == COMMAND_ORDERS;
 
-	move_onto(t->context.cpu);
+	if (h->manner == MANNER_SPIN) {
+		move_off(t->context.cpu);
+		if (spin(t->box, SPIN_LIMIT + (woke ? WAKING : 0)))
+			return true;
+	}
+	if (h->manner != MANNER_SPIN || h->credit < CREDIT_TO_STAY)
+		move_onto(t->context.cpu);
 	/* Staying awake saves the guest a futex call. */
 	if (h->manner == MANNER_YIELD && soon && !our_turn(t->box))
 		host_yield();
@@ -129,67 +220,67 @@ static bool wait_beside_guest(struct trap_context *t, const struct command *comm
 	return passed;
 }
 
-/* Moving to another processor and back costs as much as several calls do without spinning. */
-static void end_burst(struct handoff *h)
+static void settle_credit(struct handoff *h, uint64_t sent, uint64_t now)
 {
-	unsigned patience = MAX(h->patience, PATIENCE_LEAST);
+	bool spinning = h->manner == MANNER_SPIN;
+	int64_t earned = platform_settings.cpu_limited ? EARNED_UNDER_QUOTA : EARNED_BY_CALL;
+	int64_t spent = (int64_t)(h->blocked ? now - sent + SPENT_BY_BLOCKING : now - h->received);
 
-	h->quick_calls = 0;
-	if (!h->spun_calls)
-		return;
-	patience = h->spun_calls >= SPINS_THAT_PAY ? patience / 2 : patience * 2;
-	h->patience = (uint16_t)MIN(patience, (unsigned)PATIENCE_MOST);
-	h->spun_calls = 0;
+	h->credit += earned - spent + (spinning ? 0 : SWITCHES);
+	h->credit = MIN(MAX(h->credit, 0), spinning ? CREDIT_MOST : credit_to_spin(h));
+	h->spun_calls += spinning && h->spun_calls < SPINS_THAT_PAY;
 }
 
-/* One slow yield may be an accident; another soon after the ban means a busy neighbour. */
-static void ban_yielding(struct handoff *h, uint64_t now)
+/* The guest waited long for a short call, so a stranger has had one of the processors. */
+static void heed_stranger(struct handoff *h, uint64_t now)
 {
-	bool again = h->yield_ban && now - h->yield_after < YIELD_PROBATION;
-
-	h->yield_ban = again ? MIN(4 * h->yield_ban, (uint64_t)YIELD_BAN_MOST) : YIELD_BAN_LEAST;
-	h->yield_after = now + h->yield_ban;
+	if (h->earlier_manner == MANNER_YIELD && h->manner != MANNER_SLEEP)
+		impose(&h->yield_ban, now);
+	else if (h->earlier_manner == MANNER_SPIN && h->manner != MANNER_SPIN)
+		h->doubt = MIN(h->doubt + 2, (unsigned)DOUBT_MOST);
 }
 
 static void learn(struct handoff *h, const struct report *report, uint64_t sent)
 {
 	uint64_t now = cpu_ticks();
-	bool spinning = h->manner == MANNER_SPIN;
-	bool slow_service = h->blocked || sent - h->received > SLOW_SERVICE_TICKS;
-	bool late = (report->flags & REPORT_LATE) && !slow_service;
-	bool quiet = now - sent > (spinning ? SPIN_TICKS : QUICK_TICKS);
-	/* The first reports of a spin are late because of our own move. */
-	bool settling = spinning && h->spun_calls < SPINS_TO_SETTLE && kept_off != NOWHERE;
+	uint64_t slow = h->earlier_manner == MANNER_SPIN ? SPIN_LIMIT : SLOW_SERVICE;
 
-	h->spun_calls += spinning;
-	if (h->blocked || ((late || quiet) && !settling))
-		end_burst(h);
-	else if (h->quick_calls < PATIENCE_MOST)
-		h->quick_calls++;
-	if (late && h->manner == MANNER_YIELD)
-		ban_yielding(h, now);
+	if ((report->flags & REPORT_LATE) && !h->blocked && sent - h->received < slow)
+		heed_stranger(h, now);
+	settle_credit(h, sent, now);
+	h->quick = now - sent < QUICK;
 	h->received = now;
 	h->blocked = false;
 }
 
-bool handoff_exchange(struct trap_context *t, struct command *command, struct report *ret)
+static bool exchange(struct trap_context *t, struct command *command, unsigned busy,
+		     struct report *ret)
 {
 	struct handoff *h = &t->handoff;
 	uint64_t sent = cpu_ticks();
 
-	if (command->kind == COMMAND_RESUME) {
-		served = t;
-		sleeper_current()->before_sleep = tell_guest_to_sleep;
-	}
-	command->manner = h->manner = (uint8_t)choose_manner(t);
-	handoff_send(t, command);
-	if (h->manner == MANNER_SPIN)
-		move_off(t->context.cpu);
-	if ((h->manner != MANNER_SPIN || !spin(t->box, cpu_ticks())) &&
-	    !wait_beside_guest(t, command))
+	adopt_manner(h, choose_manner(h, command, busy, sent));
+	command->manner = h->manner;
+	command->cpu = kept_off == (int)t->context.cpu ? (uint16_t)cpu_number() : CPU_UNKNOWN;
+	if (!wait_for_report(t, command, send(t, command)))
 		return false;
 	*ret = t->box->report;
 	atomic_signal_fence(memory_order_seq_cst); /* the copy is what is checked */
 	learn(h, ret, sent);
 	return true;
+}
+
+bool handoff_exchange(struct trap_context *t, struct command *command, struct report *ret)
+{
+	unsigned busy = load_now();
+
+	if (command->kind == COMMAND_RESUME) {
+		served = t;
+		sleeper_current()->before_sleep = tell_guest_to_sleep;
+	}
+	kernel_unlock_keeping_wakes();
+	bool answered = exchange(t, command, busy, ret);
+
+	kernel_lock();
+	return answered;
 }

@@ -1,6 +1,6 @@
 /*
  * The hand-off: how a Sentry thread and its guest thread wait for each other, and on which
- * processor. Only speed depends on it. It runs without the kernel lock.
+ * processor. Only speed depends on it.
  */
 #pragma once
 
@@ -8,20 +8,26 @@
 
 struct trap_context;
 
+/* Of something that did not pay. It grows if that happens again soon after it has ended. */
+struct ban {
+	uint64_t until, length;
+};
+
 struct handoff {
 	_Atomic bool sleeping; /* set before `abandoned` is checked; any thread may read it */
 	uint8_t manner;
-	unsigned load;        /* load_now(), set by the caller */
-	uint16_t quick_calls; /* in a row, each soon after the last */
-	uint16_t patience;    /* how many it takes before we spin; grows when spinning fails */
-	uint32_t spun_calls;  /* since we began to spin */
-	uint64_t yield_after; /* no yielding before this tick */
-	uint64_t yield_ban;   /* how long the last ban was */
-	uint64_t received;    /* when the last report came */
-	bool blocked;         /* since then */
+	uint8_t earlier_manner; /* in which the guest waited for the last command */
+	bool quick;             /* the last call came soon after the one before */
+	unsigned doubt;         /* each doubles the credit that it takes to start spinning */
+	int64_t credit;         /* ticks: earned by calls and spent by the time between them */
+	uint32_t spun_calls;    /* since we began to spin */
+	uint64_t keeping_since; /* when we began to keep wakes back, or 0 */
+	struct ban keep_ban, yield_ban;
+	uint64_t received; /* when the last report came */
+	bool blocked;      /* since then */
 };
 
-/* Posts a command and waits for the report. False if the context was abandoned first. */
+/* Posts a command and waits for the report. False if the context was abandoned first. Yields. */
 bool handoff_exchange(struct trap_context *t, struct command *command, struct report *ret);
 
 void handoff_send(struct trap_context *t, const struct command *command);

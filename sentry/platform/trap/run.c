@@ -43,9 +43,8 @@ static int exchange(struct trap_context *t, struct command command, struct repor
 	command.results_end = c->window.results_end;
 	t->fpu_changed = false;
 	window_results_sent(&c->window);
-	t->handoff.load = load_now();
 	t->exchanging = true;
-	bool answered = UNLOCKED(handoff_exchange(t, &command, ret));
+	bool answered = handoff_exchange(t, &command, ret);
 
 	t->exchanging = false;
 	timer_cancel(&t->kick_timer);
