@@ -98,8 +98,8 @@ def test_the_death_of_the_caller_ends_the_whole_tree(redoubt: Runtime) -> None:
         wait_until(lambda: sleepers(runtime) == ["600"], "the tree has gone")
 
 
-def test_a_timeout_in_a_paused_sandbox_waits_for_resume(redoubt: Runtime) -> None:
-    with host.scratch() as folder, detached(redoubt, "--audit", folder / "log", "sleep", "600") as runtime:
+def test_a_timeout_in_a_paused_sandbox_waits_for_resume() -> None:
+    with host.scratch() as folder, detached(oci.redoubt_on("trap"), "--audit", folder / "log", "sleep", "600") as runtime:
         argv = [*runtime.argv, "exec", "--ignore-paused", "--timeout", "100ms", "box", "sleep", "601"]
         runtime("pause", "box").ok()
         with subprocess.Popen(argv) as caller:
