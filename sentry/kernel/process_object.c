@@ -107,11 +107,15 @@ int load_process_head(struct loader *l, struct task *leader)
 	p->sighand = sighand_get(sighand);
 	load_fields(l, p, process_fields);
 	load_limits(l, p);
-	TRY(load_claim_pid(l, leader->pid));
+	TRY(load_enter_group(l, p, group, session));
+	if (load_claim_pid(l, leader->pid) < 0) {
+		pgroup_leave(p);
+		return load_status(l);
+	}
 	task_publish(leader);
 	if (parent)
 		process_set_parent(p, parent->process, parent);
-	return load_enter_group(l, p, group, session);
+	return 0;
 }
 
 void save_process_body(struct saver *s, struct process *p)

@@ -286,7 +286,18 @@ static int fill_mm(struct loader *l, void *object)
 	return load_mappings(l, object, load_mappable);
 }
 
+/* Only a task's address space gets a stub. */
+static int finish_mm(struct loader *l, void *object)
+{
+	const struct task *t;
+
+	TAILQ_FOREACH(t, &loader_container(l)->tasks, in_container)
+		if (t->dormant->mm == object)
+			break;
+	return load_require(l, t, "no task has it");
+}
+
 OBJECT_REFERENCES(mm)
 OBJECT_TYPE(mm_object) = {
-	"mm", NULL, save_mm, create_mm, fill_mm, .get = mm_hold, .put = mm_release,
+	"mm", NULL, save_mm, create_mm, fill_mm, finish_mm, mm_hold, mm_release,
 };

@@ -72,7 +72,8 @@ def copy_mib(redoubt: Runtime) -> float:
             copy = stack.enter_context(interpreter(redoubt, config, image))
             copy.do("sum(sum(memoryview(block)[::4096]) for block in data)")
         folders = [cgroup.folder("memory", config["linux"]["cgroupsPath"]) for config in configs]
-        return sum(int((folder / usage).read_text()) for folder in folders) / COPIES / 2**20
+        charged = sum(int((folder / usage).read_text()) for folder in folders)
+    return charged / COPIES / 2**20
 
 
 ROWS: list[Row] = [

@@ -137,7 +137,8 @@ def test_a_copy_has_fresh_randomness_and_is_told_so(redoubt: Runtime) -> None:
 
 
 def test_the_restorers_config_bounds_what_comes_back(redoubt: Runtime) -> None:
-    strict = interpreter_config() | {"hostname": "copy"}
+    strict = interpreter_config()
+    strict["hostname"] = "copy"
     kept = ["CAP_KILL"]
     strict["process"]["capabilities"] = dict.fromkeys(("bounding", "effective", "permitted"), kept)
     strict["process"]["noNewPrivileges"] = True

@@ -126,7 +126,7 @@ def test_a_checkpoint_that_is_killed_leaves_both_whole() -> None:
         python.do("data = b'x' * 2**25")
         # It gets no further than its first attempt to make what was written last.
         stop = ["strace", "-o", "/dev/null", "-e", "inject=fsync:signal=KILL"]
-        argv = [*stop, *REDOUBT.argv, "checkpoint", "--image-path", image, python.container.id]
+        argv = [*stop, *REDOUBT.argv, "checkpoint", "--image-path", str(image), python.container.id]
         check_equal(host.run(argv).status, -9)
         assert set(os.listdir(image)) > files
         # And this one no further than the second file that the Sentry asks for.

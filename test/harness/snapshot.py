@@ -17,7 +17,7 @@ from harness.oci import Config, Container, Runtime
 from harness.results import FAIL, SKIP, Result
 
 NOT_YET = re.compile("does not exist|in creat(ing|ed) state")
-TOO_LATE = re.compile("not running|in stopped state|talk to the sandbox")
+TOO_LATE = re.compile("not running|in stopped state|(talk|connect) to the sandbox")
 # What docs/snapshots.md says cannot be saved, and a process that dies in the meantime.
 REFUSED = re.compile(
     "filter with a listener|half way through its exit|while reading the clock|was killed"
