@@ -19,8 +19,13 @@ bool caller_is_host_root(struct arena *a)
 
 int caller_private_dir(struct arena *a, const char *parent, const char **ret)
 {
+	return caller_private_dir_named(a, arena_printf(a, "%s/redoubt", parent), ret);
+}
+
+int caller_private_dir_named(struct arena *a, const char *stem, const char **ret)
+{
 	/* Unlike getuid(), this is not 0 for everyone who has entered a user namespace since. */
-	const char *path = arena_printf(a, "%s/redoubt-%lu", parent, getauxval(AT_EUID));
+	const char *path = arena_printf(a, "%s-%lu", stem, getauxval(AT_EUID));
 	struct stat st;
 
 	if (mkdir(path, 0700) < 0 && errno != EEXIST)

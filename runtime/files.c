@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 
 #include "lib/fd.h"
 #include "lib/writer.h"
@@ -54,6 +55,17 @@ int read_text(struct arena *a, int dir, const char *path, char **ret)
 	if (len && (*ret)[len - 1] == '\n')
 		(*ret)[len - 1] = '\0';
 	return 0;
+}
+
+int copy_sparse(int from, int to)
+{
+	for (off_t at = 0, end; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+		end = TRY(errno_result(lseek(from, at, SEEK_HOLE)));
+		TRY(errno_result(lseek(to, at, SEEK_SET)));
+		while (at < end)
+			TRY(errno_result(sendfile(to, from, &at, (size_t)(end - at))) ?: -ENODATA);
+	}
+	return errno == ENXIO ? 0 : -errno;
 }
 
 int memory_file(const void *bytes, size_t len)

@@ -20,6 +20,9 @@ MUST_USE int publish_file(struct arena *a, int dir, const char *path, const char
 /* A small file's text, without its last newline. */
 MUST_USE int read_text(struct arena *a, int dir, const char *path, char **ret);
 
+/* Copies a file but for its holes, into one of the same size. */
+MUST_USE int copy_sparse(int from, int to);
+
 /* A memfd with these contents, positioned at their start. */
 MUST_USE int memory_file(const void *bytes, size_t len);
 

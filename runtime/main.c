@@ -1,4 +1,5 @@
 /* One program is the runtime, the gofer that it forks, and the Sentry that it executes again. */
+#include "runtime/cmd/copies.h"
 #include "runtime/cmd/cp.h"
 #include "runtime/cmd/do.h"
 #include "runtime/cmd/engine.h"
@@ -38,13 +39,16 @@ static const struct command syscalls_command = {
 int main(int argc, char **argv)
 {
 	static const struct command *const commands[] = {
-		&do_command,         &attach_command,  &wait_command,       &cp_command,
-		&diff_command,       &create_command,  &start_command,      &run_command,
-		&state_command,      &kill_command,    &delete_command,     &exec_command,
-		&list_command,       &ps_command,      &pause_command,      &resume_command,
-		&checkpoint_command, &restore_command, &events_command,     &update_command,
-		&features_command,   &spec_command,    &policy_command,     &syscalls_command,
-		&install_command,    &doctor_command,  &completion_command, NULL,
+		&do_command,         &attach_command,     &wait_command,
+		&cp_command,         &diff_command,       &clone_command,
+		&pool_command,       &create_command,     &start_command,
+		&run_command,        &state_command,      &kill_command,
+		&delete_command,     &exec_command,       &list_command,
+		&ps_command,         &pause_command,      &resume_command,
+		&checkpoint_command, &restore_command,    &events_command,
+		&update_command,     &features_command,   &spec_command,
+		&policy_command,     &syscalls_command,   &install_command,
+		&doctor_command,     &completion_command, NULL,
 	};
 
 	if (argc == 1 && !strcmp(argv[0], SENTRY_NAME))

@@ -32,6 +32,8 @@ static const struct flag global_flags[] = {
 	  "hold every new sandbox to this policy" },
 	{ "policy-dir", 0, FLAG_TEXT, &options.policy_dir, "DIR",
 	  "the policies that pods may name (/etc/redoubt/policies)" },
+	{ "snapshot-dir", 0, FLAG_TEXT, &options.snapshot_dir, "DIR",
+	  "the snapshots that pods may name (/var/lib/redoubt/snapshots)" },
 	{ "require-named-policy", 0, FLAG_SWITCH, &options.require_named_policy, NULL,
 	  "refuse a container that names no policy" },
 	{ "version", 'v', FLAG_SWITCH, &show_version, NULL, "print the version" },

@@ -26,6 +26,8 @@ static const char *arguments_of(struct arena *a, const struct command *command)
 
 	if (strstr(command->usage, "ID"))
 		return "$(" LIST_IDS ")";
+	if (strcspn(command->usage, "|") < strcspn(command->usage, " "))
+		return choices_in(a, arena_text(a, command->usage, strcspn(command->usage, " ")));
 	return choices_in(a, last ? last + 1 : command->usage);
 }
 

@@ -11,6 +11,7 @@
 #include "runtime/container/sandbox.h"
 #include "runtime/files.h"
 #include "runtime/policy/choose.h"
+#include "runtime/snapshot/pods.h"
 #include "runtime/snapshot/snapshot.h"
 
 static const char *bundle = ".", *pid_file, *console_socket, *preserve_fds = "0";
@@ -90,8 +91,11 @@ static int create(const struct invocation *call, bool detached, struct sandbox *
 						 detached };
 
 	TRY(read_request(call, &request));
-	if (image_path) {
-		TRY(snapshot_open(call->arena, image_path, verify, &snapshot));
+	const char *path = image_path;
+
+	TRY(path ? 0 : snapshot_named_by_pod(call->arena, &request, &path));
+	if (path) {
+		TRY(snapshot_open(call->arena, path, verify, &snapshot));
 		snapshot_use(call->arena, &snapshot, &request);
 	}
 	TRY(console_open(&console, &request.fds, &s->console));

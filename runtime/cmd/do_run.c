@@ -1,35 +1,30 @@
 /* A sandbox of `do` lives with its caller, or with a keeper that the caller leaves behind. */
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/random.h>
 
 #include "lib/fd.h"
-#include "lib/log.h"
 #include "runtime/cmd/do.h"
 #include "runtime/container/attend.h"
+#include "runtime/container/beside.h"
+#include "runtime/container/detached.h"
 #include "runtime/container/ending.h"
 #include "runtime/container/governed.h"
-#include "runtime/container/keeper.h"
 #include "runtime/container/userns.h"
-
-#define DEFAULT_TTL_MS (20 * 60 * 1000)
 
 /* Names are their caller's alone, but cgroups are the whole host's. */
 static int choose_names(struct arena *a, const struct do_life *life,
 			struct sandbox_request *request)
 {
 	struct oci_linux *platform = &request->config.platform;
-	uint32_t number;
+	const char *unique;
 
-	TRY_LIBC(getrandom(&number, sizeof(number), GRND_INSECURE), "getrandom");
-	const char *unique = arena_printf(a, "redoubt-do-%08x", number);
-
+	TRY(detached_name_cgroup(a, request, &unique));
 	request->id = life->name ?: unique;
 	/* If we are killed, a record is what lets a later sweep find the cgroup. */
-	request->named = life->name || life->detach || cgroup_limits_wanted(&platform->resources) ||
+	request->named = life->name || life->detach || request->runs_beside ||
+			 cgroup_limits_wanted(&platform->resources) ||
 			 governed_wants_cgroup(a, request);
-	if (request->named)
-		platform->cgroups_path = unique;
+	if (!request->named)
+		platform->cgroups_path = NULL;
 	return TRY_IN(oci_id_check(request->id), "--name");
 }
 
@@ -42,13 +37,13 @@ static int attend_sandbox(struct sandbox *s, struct sandbox_request *request,
 	TRY(guest_fds_inherit(0, &request->fds));
 	TRY(console_open(&(struct console_request){ &request->config.process }, &request->fds,
 			 &s->console));
-	TRY(sandbox_create(s, request));
+	TRY(beside_create(s, request));
 	if (request->named)
 		*ending = TRY(ending_open(&s->dir));
 	if (request->named && !life->name)
 		ending_disown(*ending);
 	report_begin(s->arena, report, &s->record.cgroups);
-	int status = sandbox_start(s) ?: sandbox_attend(s, signals);
+	int status = beside_start(s, request) ?: sandbox_attend(s, signals);
 
 	report_end(report, watchdog_fired(&s->watchdog, status));
 	return report->timed_out ? EXIT_TIMED_OUT : status;
@@ -70,65 +65,25 @@ static int run_attached(struct sandbox *s, struct sandbox_request *request,
 	return result;
 }
 
-/* The caller's streams must end when it returns, so the log joins the guest's standard error. */
-static int keep_sandbox(struct sandbox *s, struct sandbox_request *request, uint64_t ttl, int ready)
-{
-	struct log_config log = log_current();
-	struct keeper keeper;
-
-	TRY_LIBC(setsid(), "setsid");
-	signals_reset();
-	TRY(keeper_pipes(&keeper, &request->fds));
-	if (log.fd == STDERR_FILENO)
-		log.fd = request->fds.at[STDERR_FILENO];
-	log_configure(log);
-	TRY(sandbox_create(s, request));
-	TRY(keeper_prepare(&keeper, s, ttl));
-	TRY(sandbox_start(s));
-	return keeper_run(&keeper, s, ready);
-}
-
-static NORETURN void become_keeper(struct sandbox *s, struct sandbox_request *request, uint64_t ttl,
-				   int ready)
-{
-	int error = sandbox_finish(s, keep_sandbox(s, request, ttl, ready));
-	struct control_message report = control_done(error, s->blame);
-
-	IGNORE(channel_send(ready, &report));
-	_exit(EXIT_FAILURE);
-}
-
 /* The main process lives as long as the sandbox, so a timeout is one more bound on that. */
 static int choose_ttl(const struct do_life *life, const struct sandbox_request *request,
 		      uint64_t *ret)
 {
 	uint64_t ttl, timeout;
 
-	TRY(time_limit_of("--ttl", life->ttl, policy_limits_of(&request->policies).ttl_ms, &ttl));
+	TRY(detached_ttl(life->ttl, &request->policies, &ttl));
 	TRY(time_limit_of("--timeout", life->timeout, 0, &timeout));
-	*ret = time_limit_min(ttl ?: DEFAULT_TTL_MS, timeout);
+	*ret = time_limit_min(ttl, timeout);
 	return 0;
 }
 
 static int run_detached(struct sandbox *s, struct sandbox_request *request,
 			const struct do_life *life)
 {
-	struct child keeper;
 	uint64_t ttl;
-	int pair[2];
 
 	TRY(choose_ttl(life, request, &ttl));
-	request->kept = true;
-	TRY(channel_pair(pair));
-	SCOPED(fd) int ours = pair[0];
-	SCOPED(fd) int theirs = pair[1];
-
-	if (!TRY(child_fork(0, NULL, &keeper))) {
-		close(ours);
-		become_keeper(s, request, ttl, theirs);
-	}
-	close(fd_move(&theirs));
-	TRY(channel_await(ours, &s->blame));
+	TRY(detached_run(s, request, ttl));
 	printf("%s\n", request->id);
 	return 0;
 }

@@ -13,6 +13,7 @@
 #include "runtime/files.h"
 
 #define ENDING_NAME "redoubt.ending"
+#define SPARE_NAME "redoubt.spare"
 #define DRAFT_NAME ENDING_NAME ".new"
 
 enum {
@@ -58,6 +59,16 @@ int ending_await(const struct record_dir *dir)
 	return read(fd, &status, sizeof(status)) > 0 ? status : control_exit_status(SIGKILL);
 }
 
+int ending_mark_spare(const struct record_dir *dir)
+{
+	return TRY_AS(write_new_file(dir->fd, SPARE_NAME, "", 0600), "write in %s", dir->path);
+}
+
+void ending_unmark_spare(int dir)
+{
+	unlinkat(dir, SPARE_NAME, 0);
+}
+
 static int destroy(struct arena *a, const char *root, const char *id)
 {
 	SCOPED(found) struct found found = { 0 };
@@ -77,6 +88,8 @@ static void sweep_one(struct arena *a, const char *root, const char *id, time_t 
 
 	if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &st) < 0)
 		return;
+	if (access(arena_printf(a, "%s/%s/" SPARE_NAME, root, id), F_OK) == 0)
+		ended_by = INT64_MAX;
 	if (st.st_nlink && st.st_mtime <= ended_by && destroy(a, root, id) < 0)
 		log_debug("%s stays: %s", id, error_message());
 }

@@ -18,7 +18,11 @@ void ending_write(int ending, int status);
 /* Returns the status, once there is one. -ENOENT if the container is an engine's. */
 MUST_USE int ending_await(const struct record_dir *dir);
 
-/* Deletes the sandbox `id` if it has ended, and any other that ended long ago. */
+/* Nobody asks how a sandbox ended that was never taken from its pool. */
+MUST_USE int ending_mark_spare(const struct record_dir *dir);
+void ending_unmark_spare(int dir);
+
+/* Deletes the sandbox `id` if it has ended, and any other that ended as a spare or long ago. */
 void ending_sweep(struct arena *a, const char *root, const char *id);
 
 /* Deletes only those that were disowned and have ended. */

@@ -13,7 +13,6 @@
 #include "runtime/files.h"
 
 #define SOCKET_NAME "redoubt.attach"
-#define TAKER_NAME "redoubt.take"
 
 enum {
 	BACKLOG_MAX = 1 << 20,
@@ -67,32 +66,26 @@ int keeper_prepare(struct keeper *k, const struct sandbox *s, uint64_t ttl_ms)
 	return 0;
 }
 
-int keeper_await_taker(struct keeper *k, const struct sandbox *s)
+void keeper_await_taker(struct keeper *k, int taker, int timer)
 {
-	k->taker = TRY(channel_listen(s->dir.fd, TAKER_NAME));
-	return 0;
+	close(k->timer);
+	k->timer = timer;
+	k->taker = taker;
 }
 
-/* The taker sets the timer itself. If it dies first, the earlier deadline stands. */
-static void lend_timer(struct keeper *k)
+int keeper_take(int taker)
 {
-	SCOPED(fd) int socket = accept4(k->taker, NULL, NULL, SOCK_NONBLOCK);
-	const char nothing = 0;
-
-	if (socket >= 0 && message_send(socket, &nothing, sizeof(nothing), &k->timer, 1) == 0)
-		close(fd_move(&k->taker));
+	return channel_request(taker, CONTROL_DETACH, 0);
 }
 
-int keeper_take(const struct found *found, uint64_t ttl_ms)
+static bool was_taken(struct keeper *k)
 {
-	uint64_t most = policy_limits_of(&found->record.policies).ttl_ms;
-	SCOPED(fd) int socket = TRY(channel_connect(found->dir.fd, TAKER_NAME));
-	SCOPED(fd) int timer = -1;
-	char nothing;
+	struct control_message message;
 
-	TRY_AS(message_receive(socket, &nothing, sizeof(nothing), &timer), "take the sandbox");
-	BUG_ON(!ttl_ms);
-	return deadline_set(timer, time_limit_min(ttl_ms, most));
+	if (channel_receive(k->taker, &message) < 0)
+		return false;
+	close(fd_move(&k->taker));
+	return true;
 }
 
 static void trim_backlog(int backlog)
@@ -188,8 +181,8 @@ static int keep(struct keeper *k, const struct sandbox *s)
 			return read_status(s->control);
 		if (sources[SOURCE_TIMER].revents)
 			return time_out(s);
-		if (sources[SOURCE_TAKER].revents)
-			lend_timer(k);
+		if (sources[SOURCE_TAKER].revents && !was_taken(k))
+			return control_exit_status(SIGKILL);
 		serve_streams(k, sources, ended);
 	}
 }

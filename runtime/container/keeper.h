@@ -23,7 +23,7 @@ struct keeper {
 	struct keeper_streams streams;
 	int backlogs[KEEPER_STREAMS]; /* input has none */
 	int listener, timer, ending, freezer;
-	int taker;    /* a listener, until the sandbox is taken; or -1 */
+	int taker;    /* a connection, until the sandbox is taken; or -1 */
 	int borrower; /* the connection of the `attach` that has the streams, or -1 */
 };
 
@@ -33,11 +33,12 @@ MUST_USE int keeper_pipes(struct keeper *k, struct guest_fds *guest);
 /* Once the sandbox is created. Its time runs from now. */
 MUST_USE int keeper_prepare(struct keeper *k, const struct sandbox *s, uint64_t ttl_ms);
 
-/* For a sandbox that waits for its user, whose time then starts afresh with keeper_take(). */
-MUST_USE int keeper_await_taker(struct keeper *k, const struct sandbox *s);
-
-/* Succeeds for one caller only; -EPIPE for the others. The policy's limit holds. */
-MUST_USE int keeper_take(const struct found *found, uint64_t ttl_ms);
+/*
+ * For a sandbox that waits for its user: `timer` is another's to set, and the sandbox ends if the
+ * far end of `taker` closes before keeper_take() is called on that.
+ */
+void keeper_await_taker(struct keeper *k, int taker, int timer);
+MUST_USE int keeper_take(int taker);
 
 /* Gives up all else, says DONE on `ready`, and keeps the sandbox. Returns only if it cannot. */
 MUST_USE int keeper_run(struct keeper *k, const struct sandbox *s, int ready);

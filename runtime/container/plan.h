@@ -11,10 +11,12 @@
 #include "runtime/container/pod.h"
 #include "runtime/container/secrets.h"
 
+#define DEFAULT_DISK GIB(2)
+
 /* The global flags. */
 struct runtime_options {
 	const char *root, *log, *log_format, *platform;
-	const char *policy, *policy_dir;
+	const char *policy, *policy_dir, *snapshot_dir;
 	bool rootless, debug, systemd_cgroup, strace, allow_metadata, require_named_policy;
 };
 
@@ -51,6 +53,9 @@ struct sandbox_request {
 	 * host's system folders.
 	 */
 	bool throwaway, named;
+	bool layered;       /* any sandbox may have such a layer */
+	bool runs_beside;   /* config.process is run beside the snapshot's (beside.h) */
+	string_list frozen; /* the folders of runtime/pool/frozen.h that its mounts show */
 	uint64_t disk;
 	string_list pinned_paths; /* cannot be made, renamed or removed */
 	LIST_OF(struct publication) published;

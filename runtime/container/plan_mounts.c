@@ -106,9 +106,9 @@ static int plan_bind(struct arena *a, const char *bundle, struct plan *plan,
 	if (strstr(guest->options, "idmap"))
 		return error_set(-EOPNOTSUPP, "options: id-mapped mounts are not supported");
 	bool has_layer = plan->boot.mounts.at[0].backing.kind == CONTROL_MOUNT_THROWAWAY &&
-			 !strcmp(guest->options, "cow");
+			 strstr(arena_printf(a, ",%s,", guest->options), ",cow,");
 
-	if (*guest->options && !has_layer)
+	if (*guest->options && !(has_layer && !strcmp(guest->options, "cow")))
 		log_warning("mounts[%zu].options: %s is ignored", host->index, guest->options);
 	host->source = *guest->source == '/' ? guest->source
 					     : arena_printf(a, "%s/%s", bundle, guest->source);
@@ -195,7 +195,7 @@ static int plan_root(struct arena *a, const struct sandbox_request *request, str
 		TRY_AS(path_resolve(a, arena_printf(a, "%s/", path), &plan->rootfs), "%s", path);
 	}
 	plan->export_count++;
-	if (request->throwaway) {
+	if (request->throwaway || request->layered) {
 		guest.backing.kind = CONTROL_MOUNT_THROWAWAY;
 		guest.options = arena_printf(a, "size=%lu", request->disk);
 		plan->store_count++;

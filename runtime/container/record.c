@@ -23,7 +23,7 @@ static const char *const markers[] = {
 	[OCI_CREATED] = "redoubt.created",
 };
 
-static int make_root(struct arena *a, const char *root)
+int record_make_root(struct arena *a, const char *root)
 {
 	for (const char *end = root; *end;) {
 		end = strchrnul(end + 1, '/');
@@ -47,7 +47,7 @@ int record_claim(struct arena *a, const char *root, const char *id, struct recor
 	const char *path = arena_printf(a, "%s/%s", root, id);
 
 	TRY(oci_id_check(id));
-	TRY(make_root(a, root));
+	TRY(record_make_root(a, root));
 	if (mkdir(path, 0700) < 0)
 		return errno == EEXIST ? error_set(-EEXIST, "container with id exists: %s", id)
 				       : error_system(-errno, "mkdir %s", path);

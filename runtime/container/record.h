@@ -21,6 +21,8 @@ struct found {
 	enum oci_status status;
 };
 
+MUST_USE int record_make_root(struct arena *a, const char *root);
+
 /* Claims the id, with the status OCI_CREATING. Returns the listening control socket. */
 MUST_USE int record_claim(struct arena *a, const char *root, const char *id,
 			  struct record_dir *ret);

@@ -10,9 +10,11 @@
 #include "runtime/container/attend.h"
 #include "runtime/container/hooks.h"
 #include "runtime/container/network.h"
+#include "runtime/container/recipe.h"
 #include "runtime/container/showcase.h"
 #include "runtime/container/spawn.h"
 #include "runtime/files.h"
+#include "runtime/pool/frozen.h"
 #include "runtime/snapshot/snapshot.h"
 
 enum {
@@ -34,8 +36,8 @@ static const char *timestamp(struct arena *a)
 static int make_cgroup(struct sandbox *s, const struct sandbox_request *request, struct cgroup *cg)
 {
 	const struct oci_linux *platform = &request->config.platform;
-	/* The path that `do` gives is a name that no other sandbox has, not a place. */
-	const char *name = request->throwaway ? platform->cgroups_path : NULL;
+	/* The path that `do` or a copy has is a name that no other sandbox has, not a place. */
+	const char *name = request->throwaway || request->kept ? platform->cgroups_path : NULL;
 	SCOPED(fd) int journal = s->dir.path ? TRY(record_open_journal(&s->dir)) : -1;
 	struct cgroup_request wanted = {
 		platform->cgroups_path,     name ?: request->id,  request->options->systemd_cgroup,
@@ -202,6 +204,9 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
 		      hooks->create_container.count;
 	TRY(s->dir.path ? secrets_save(s->arena, &plan->secrets, s->dir.fd) : 0);
+	if (s->dir.path && (request->throwaway || request->kept))
+		TRY(recipe_save(s->arena, request, s->dir.fd));
+	TRY(frozen_hold(s->arena, &request->frozen, &s->dir));
 	TRY(open_audit(s, request, plan));
 	spawn.auditing = &s->auditing;
 	TRY(make_cgroup(s, request, &cgroup));
@@ -341,7 +346,11 @@ int sandbox_destroy(struct sandbox *s)
 	TRY(sandbox_stop(s));
 	cgroup_stop_scope(s->arena, &s->record.scope);
 	TRY(cgroup_remove(&s->record.cgroups_made));
+	bool held = frozen_is_held(&s->dir);
+
 	TRY(record_remove(&s->dir));
+	if (held)
+		frozen_sweep();
 	if (s->record.id)
 		hooks_notify(s->arena, &s->record.hooks.poststop, "poststop", &after);
 	return 0;

@@ -34,7 +34,7 @@ static int set_oom_score(struct arena *a, struct json_optional score)
 static int leave_caller(const struct spawn *s)
 {
 	signals_reset();
-	if (s->request->throwaway)
+	if (s->request->throwaway || s->request->kept)
 		TRY_LIBC(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
 	TRY_LIBC(setsid(), "setsid");
 	TRY(cgroup_enter(s->arena, s->cgroup));

@@ -68,7 +68,11 @@ static int attach_lower_layer(struct builder *b, const struct control_mount *gue
 static int export_covered(struct builder *b, const struct control_mount *guest)
 {
 	SCOPED(fd) int dir = TRY(make_in_root(b->arena, b->tree->root, guest->destination, true));
-	int mount = TRY(mounter_clone(dir, "", true));
+	SCOPED(fd)
+	int below = b->tree->root == b->tree->top
+			    ? -1
+			    : open_in_root(b->tree->exports[0].fd, guest->destination, O_DIRECTORY);
+	int mount = TRY(mounter_clone(below >= 0 ? below : dir, "", true));
 
 	b->tree->exports[guest->backing.export] = (struct gofer_export){ mount, .read_only = true };
 	return 0;
@@ -222,7 +226,7 @@ int host_tree_build(struct arena *a, const struct sandbox_request *request, cons
 	ret->exports = arena_array(a, plan->export_count, sizeof(*ret->exports));
 	ret->stores = arena_array(a, plan->store_count, sizeof(*ret->stores));
 	TRY_LIBC(mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL), "detach from the host's mounts");
-	if (request->throwaway)
+	if (request->throwaway || request->layered)
 		TRY(start_on_scaffold(&b));
 	else
 		TRY_AS(start_on_rootfs(&b), "root.path: mount %s", plan->rootfs);

@@ -9,8 +9,10 @@
 #include "lib/fd.h"
 #include "runtime/cgroup/live.h"
 #include "runtime/container/channel.h"
+#include "runtime/container/recipe.h"
 #include "runtime/container/secrets.h"
 #include "runtime/files.h"
+#include "runtime/snapshot/pods.h"
 #include "runtime/snapshot/snapshot.h"
 
 enum {
@@ -18,7 +20,7 @@ enum {
 };
 
 /* The files of a container's state directory that its snapshots carry. */
-static const char *const attachments[] = { SECRETS_FILE };
+static const char *const attachments[] = { SECRETS_FILE, RECIPE_FILE };
 
 struct draft {
 	struct arena *arena;
@@ -184,9 +186,7 @@ int checkpoint_take(struct arena *a, struct found *found, const struct checkpoin
 	if (found->status != OCI_RUNNING && found->status != OCI_PAUSED)
 		return error_set(-ESRCH, "Container cannot be checkpointed in %s state",
 				 json_name_of(oci_status_names, found->status));
-	if (found->record.pod.id)
-		return error_set(-EOPNOTSUPP, "cannot save a container of a pod: it shares its "
-					      "network and IPC with others");
+	TRY(found->record.pod.id ? snapshot_check_member(a, found) : 0);
 	SCOPED(fd) int dir = TRY(open_folder(a, request->path));
 	struct draft d = { a, dir, !request->temporary, { SNAPSHOT_VERSION } };
 

@@ -1,7 +1,6 @@
 /* Opening a snapshot, which is untrusted. */
 #include <inttypes.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -52,24 +51,13 @@ static int open_part(struct arena *a, int dir, const struct manifest *m, const s
 	return fd_move(&fd);
 }
 
-static int copy_data(int from, int to)
-{
-	for (off_t at = 0, end; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-		end = TRY(errno_result(lseek(from, at, SEEK_HOLE)));
-		TRY(errno_result(lseek(to, at, SEEK_SET)));
-		while (at < end)
-			TRY(errno_result(sendfile(to, from, &at, (size_t)(end - at))) ?: -ENODATA);
-	}
-	return errno == ENXIO ? 0 : -errno;
-}
-
 /* The host would let the guest run no code in a mapping of the file. */
 static int move_to_memory(struct arena *a, int *fd, uint64_t size)
 {
 	SCOPED(fd) int copy = (int)TRY(errno_result(memfd_create("snapshot", MFD_CLOEXEC)));
 
 	TRY(errno_result(ftruncate(copy, (off_t)size)));
-	TRY(copy_data(*fd, copy));
+	TRY(copy_sparse(*fd, copy));
 	int read_only = (int)TRY(errno_result(
 		open(arena_printf(a, "/proc/self/fd/%d", copy), O_RDONLY | O_CLOEXEC)));
 

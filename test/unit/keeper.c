@@ -2,17 +2,14 @@
 #include "runtime/container/keeper.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "runtime/container/ending.h"
 #include "test/unit/harness.h"
 
-enum {
-	DAY_MS = 24 * 60 * 60 * 1000
-};
-
-static int keep_idler(struct sandbox *s, int ready)
+static int keep_idler(struct sandbox *s, int ready, int timer)
 {
 	struct guest_fds unused;
 	struct keeper k;
@@ -23,28 +20,42 @@ static int keep_idler(struct sandbox *s, int ready)
 	if (!TRY(child_fork(0, NULL, &s->sentry)))
 		_exit(pause());
 	TRY(keeper_pipes(&k, &unused));
-	TRY(keeper_prepare(&k, s, DAY_MS));
-	TRY(keeper_await_taker(&k, s));
+	TRY(keeper_prepare(&k, s, 0));
+	keeper_await_taker(&k, ready, timer);
 	return keeper_run(&k, s, ready);
 }
 
-TEST(the_time_to_live_starts_at_the_only_take)
+/* Returns its status. */
+static int keep_spare(bool taken)
 {
 	char path[] = "/tmp/redoubt-keeper-XXXXXX";
 	struct arena arena = { 0 };
 	struct sandbox s = SANDBOX_INIT(&arena);
 	struct found found = { { mkdtemp(path) } };
-	int ready[2];
+	int ready[2], timer = deadline_open(0);
 
 	found.dir.fd = open(path, O_PATH);
 	s.dir = found.dir;
 	ck_assert_int_eq(channel_pair(ready), 0);
 	if (!fork())
-		_exit(keep_idler(&s, ready[1]));
+		_exit(close(ready[0]) ?: keep_idler(&s, ready[1], timer));
 	close(ready[1]);
 	ck_assert_int_eq(channel_await(ready[0], NULL), 0);
-	ck_assert_int_eq(keeper_take(&found, 1), 0);
-	ck_assert_int_eq(keeper_take(&found, DAY_MS), -EPIPE);
-	ck_assert_int_eq(ending_await(&found.dir), EXIT_TIMED_OUT);
+	ck_assert_int_eq(taken ? keeper_take(ready[0]) : 0, 0);
+	close(ready[0]);
+	ck_assert_int_eq(taken ? deadline_set(timer, 100) : 0, 0);
+	int status = ending_await(&found.dir);
+
 	ck_assert_int_eq(record_remove(&found.dir), 0);
+	return status;
+}
+
+TEST(a_sandbox_that_is_taken_lives_until_its_time_is_up)
+{
+	ck_assert_int_eq(keep_spare(true), EXIT_TIMED_OUT);
+}
+
+TEST(one_that_is_not_taken_ends_with_its_tether)
+{
+	ck_assert_int_eq(keep_spare(false), control_exit_status(SIGKILL));
 }

@@ -1,0 +1,17 @@
+/* What makes a sandbox one of many copies: nothing that it writes reaches the host unasked. */
+#pragma once
+
+#include "runtime/container/plan.h"
+
+bool mount_is_bind(const struct oci_mount *mount);
+bool mount_has_layer(const struct oci_mount *mount);
+
+/* A bind mount through which the guest changes the host. */
+bool mount_writes_through(const struct oci_mount *mount);
+
+/*
+ * Puts a private layer over the root and the writable mounts, but for those whose destinations are
+ * `shared`. A copy has a keeper for its streams, and so no terminal.
+ */
+MUST_USE int private_layers_add(struct arena *a, struct sandbox_request *request,
+				const string_list *shared);
