@@ -5,11 +5,12 @@ from harness.oracle import check_same_as_linux
 from harness.snapshot import relay
 
 SEED = 1
+GAP = 40
 LEAST_RESTORES = 5
 
 
 def check_carries_on(redoubt: Runtime, script: str, root: str = "apps") -> None:
-    restoring = relay(redoubt, SEED)
+    restoring = relay(redoubt, SEED, GAP)
     check_same_as_linux(restoring, script, root)
     assert len(restoring.restores) >= LEAST_RESTORES, restoring.restores
 
