@@ -19,7 +19,7 @@ CFLAGS  += -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-
 LINKAGE := -pie
 else
 CFLAGS  += -O2 -D_FORTIFY_SOURCE=3 -Wframe-larger-than=12288
-LINKAGE := -static-pie
+LINKAGE := -static-pie -Wl,-z,pack-relative-relocs
 endif
 
 # A NAME_rules.c is compiled into a filter. The stub and the shim are programs of their own.

@@ -187,9 +187,11 @@ int64_t context_cpu_time(struct context *c)
 		int64_t own = platform->call(c, &(struct sys_args){ ORDER_THREAD_TIME }, 1, &done);
 
 		if (own >= 0)
-			return c->cpu_time = MAX(own, c->cpu_time);
+			return c->cpu_time = MAX(own - c->cpu_time_base, c->cpu_time);
 	}
-	int64_t known = c->cpu_time; /* the context may be gone after we yield */
+	/* The context may be gone after we yield. */
+	int64_t known = c->cpu_time, base = c->cpu_time_base;
 
-	return c->stub->dead ? known : MAX(scheduler_time(c->stub->pid, c->tid), known);
+	return c->stub->dead ? known
+			     : MAX(MAX(scheduler_time(c->stub->pid, c->tid), 0) - base, known);
 }

@@ -58,6 +58,7 @@ struct context {
 	bool result_set;
 	int64_t result;
 	int64_t cpu_time;
+	int64_t cpu_time_base; /* what its host thread used for earlier guest threads */
 	uint64_t hot_site;
 	struct window window;
 	struct regs regs;

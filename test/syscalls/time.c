@@ -102,6 +102,33 @@ TEST(process_clock_includes_threads_that_have_ended)
 	CHECK_GE(kernel_now(CLOCK_PROCESS_CPUTIME_ID), own + 25 * MS);
 }
 
+enum { /* in MXCSR */
+	ROUND_DOWN = 1 << 13,
+	ROUND_UP = 1 << 14
+};
+
+static void *spin_and_change_rounding(void *unused)
+{
+	__builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | ROUND_UP);
+	return spin_a_little(NULL);
+}
+
+static void *check_fresh(void *unused)
+{
+	CHECK(kernel_now(CLOCK_THREAD_CPUTIME_ID) < 25 * MS);
+	CHECK_EQ(__builtin_ia32_stmxcsr() & (ROUND_UP | ROUND_DOWN), ROUND_DOWN);
+	return NULL;
+}
+
+TEST(a_thread_inherits_nothing_from_those_that_have_ended)
+{
+	for (int i = 0; i < 3; i++)
+		join_thread(start_thread(spin_and_change_rounding, NULL));
+	__builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | ROUND_DOWN);
+	for (int i = 0; i < 3; i++)
+		join_thread(start_thread(check_fresh, NULL));
+}
+
 TEST(clock_of_another_process)
 {
 	struct timespec mark = { 0, 20 * MS };

@@ -30,7 +30,7 @@ static bool apply_results(struct mailbox *box, const struct command *command)
 	return applied;
 }
 
-static long thread_time(void)
+long thread_time(void)
 {
 	struct timespec time = { 0 };
 

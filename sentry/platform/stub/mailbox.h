@@ -121,6 +121,7 @@ struct mailbox {
 	_Atomic uint64_t self; /* its address, once the thread can take a signal */
 	struct fault fault;
 	uint64_t hot_site;
+	int64_t cpu_time_at_exit;
 	_Atomic bool napping;
 
 	/* The stub's own. */

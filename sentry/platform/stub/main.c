@@ -1,5 +1,6 @@
 /* What the stub does on each way in: a call, a fault, an interrupt or its own birth. */
 #include <linux/audit.h>
+#include <linux/sched.h>
 #include <sys/mman.h>
 
 #include "sentry/platform/stub/stub.h"
@@ -36,6 +37,17 @@ void on_interrupt(struct mailbox *box)
 	report_stop(box, REPORT_INTERRUPT);
 }
 
+/* What the Sentry needs to give one guest thread's host thread to the next. */
+static uint8_t prepare_handover(struct mailbox *box, const struct sys_args *call)
+{
+	if (call->nr == SYS_exit)
+		box->cpu_time_at_exit = thread_time();
+	if (call->nr != SYS_clone3 && !(call->nr == SYS_clone && (call->arg[0] & CLONE_THREAD)))
+		return 0;
+	fpu_save(box);
+	return REPORT_FPU_SAVED;
+}
+
 static NORETURN void report_call(struct mailbox *box, uint16_t nr, uint8_t flags)
 {
 	struct sys_args call = regs_call(&box->regs);
@@ -44,6 +56,7 @@ static NORETURN void report_call(struct mailbox *box, uint16_t nr, uint8_t flags
 	call.nr = nr;
 	for (size_t i = 0; i < SYSCALL_ARGS; i++)
 		report.arg[i] = call.arg[i];
+	report.flags |= prepare_handover(box, &call);
 	prefetch_arguments(box, &call, &report);
 	report_and_obey(box, &report, !(box->regs.rflags & RFLAGS_TRAP));
 }

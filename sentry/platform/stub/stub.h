@@ -68,6 +68,7 @@ void await_command(struct mailbox *box);
 NORETURN void obey(struct mailbox *box, bool after_call);
 void fpu_save(struct mailbox *box);
 void fpu_load(const void *state);
+long thread_time(void);
 
 /* prefetch.c: copies in what the call reads, and notes the lengths in the report. */
 void prefetch_arguments(struct mailbox *box, const struct sys_args *call, struct report *report);

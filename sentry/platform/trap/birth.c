@@ -213,8 +213,14 @@ static int attempt(struct trap_context *parent, enum clone_kind kind, struct con
 
 int trap_clone(struct context *parent, enum clone_kind kind, struct context **ret)
 {
+	struct trap_context *spare =
+		kind == CLONE_KIND_THREAD ? spare_thread_take(trap_context(parent)) : NULL;
 	int error = -EINTR;
 
+	if (spare) {
+		*ret = &spare->context;
+		return 0;
+	}
 	for (int i = 0; i < ATTEMPTS && error == -EINTR; i++)
 		error = attempt(trap_context(parent), kind, ret);
 	return !error || error == -ENOMEM || error == -ESRCH ? error : -EAGAIN;

@@ -67,6 +67,7 @@ void trap_space_destroy(struct space *space)
 	struct trap_space *s = trap_space(space);
 	struct slot *slot, *next;
 
+	spare_threads_forget(space);
 	while (!TAILQ_EMPTY(&s->retired))
 		take_retired(s);
 	LIST_FOREACH_SAFE(slot, &s->slots, all, next) {
@@ -112,21 +113,33 @@ static struct slot *new_slot(struct trap_space *s)
 	return MOVE(slot);
 }
 
+static void use_slot(struct trap_context *t, struct slot *slot)
+{
+	*t = (struct trap_context){
+		.context = { .page = &slot->box->page, .window.bytes = slot->box->window },
+		.slot = slot,
+		.box = slot->box,
+	};
+	load_add(t);
+}
+
+void trap_context_reset(struct trap_context *t)
+{
+	load_remove(t);
+	use_slot(t, t->slot);
+}
+
 int trap_context_create(struct space *space, struct trap_context **ret)
 {
 	SCOPED(heap) struct trap_context *t = NEW(struct trap_context);
 
 	if (!t)
 		return -ENOMEM;
-	t->slot = reuse_slot(trap_space(space));
-	if (!t->slot)
-		t->slot = new_slot(trap_space(space));
-	if (!t->slot)
+	struct slot *slot = reuse_slot(trap_space(space)) ?: new_slot(trap_space(space));
+
+	if (!slot)
 		return -EAGAIN;
-	t->box = t->slot->box;
-	t->context.page = &t->box->page;
-	t->context.window.bytes = t->box->window;
-	load_add(t);
+	use_slot(t, slot);
 	*ret = MOVE(t);
 	return 0;
 }

@@ -297,8 +297,11 @@ static void destroy(struct context *c)
 
 	drop_permit(t);
 	handoff_release(t);
-	if (!parked && !c->stub->killed)
+	if (!parked && !c->stub->killed) {
+		if (spare_thread_keep(t))
+			return;
 		handoff_send(t, &(struct command){ .kind = COMMAND_EXIT });
+	}
 	trap_context_free(t, c->stub->space, !parked);
 }
 

@@ -6,7 +6,7 @@
  *   run.c      commands and reports                     gate.c     approving held calls
  *   birth.c    forks and threads                        start.c    the template
  *   patch.c    rewriting hot call sites                 sites.c    their machine code
- *   load.c     how busy the sandbox is
+ *   load.c     how busy the sandbox is                  spares.c   host threads that are used again
  */
 #pragma once
 
@@ -60,6 +60,7 @@ static inline struct trap_context *trap_context(struct context *c)
 MUST_USE int trap_space_create(size_t first_index, struct space **ret);
 void trap_space_destroy(struct space *s);
 MUST_USE int trap_context_create(struct space *s, struct trap_context **ret);
+void trap_context_reset(struct trap_context *t); /* to how it was created */
 void trap_context_free(struct trap_context *t, struct space *s, bool reusable);
 
 /* run.c. Sends a command, whose clone_order is in the window, and gives the answer. Yields. */
@@ -72,6 +73,12 @@ unsigned load_now(void);
 
 /* birth.c */
 MUST_USE int trap_clone(struct context *parent, enum clone_kind kind, struct context **ret);
+
+/* spares.c. For a thread that is not its stub's first, and is being destroyed: whether it is kept.
+ */
+bool spare_thread_keep(struct trap_context *t);
+struct trap_context *spare_thread_take(struct trap_context *parent); /* as a new thread; or NULL */
+void spare_threads_forget(struct space *space);
 
 /* start.c */
 bool trap_available(void);
