@@ -93,5 +93,8 @@ string_list policy_notes(struct arena *a, struct policy *policy)
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		note_family(a, policy, families[i], &notes);
 	note_idle_secrets(a, policy, &notes);
+	if (policy->audit.capture_code && !policy->audit.file)
+		ARENA_APPEND(a, notes,
+			     "audit.capture_code keeps nothing without audit.file or --audit");
 	return notes;
 }

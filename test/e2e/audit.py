@@ -15,11 +15,12 @@ from pathlib import Path
 
 from e2e.named import detached, own_root, state
 from harness import host, oci, pod
-from harness.audit import read_log, write_policy
+from harness.audit import read_log
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.internet import OTHER, internet
 from harness.network import OUTSIDE
 from harness.oci import Runtime
+from harness.policy import write_policy
 from harness.user import ordinary_user
 
 
@@ -32,7 +33,7 @@ def capturing() -> Iterator[tuple[Path, Path]]:
     """A policy and its log."""
     with host.scratch() as folder:
         log = folder / "log"
-        yield write_policy(folder, audit={"file": str(log), "capture_code": True}), log
+        yield write_policy(folder / "p.json", audit={"file": str(log), "capture_code": True}), log
 
 
 def captured(log: Path) -> set[bytes]:
@@ -179,7 +180,7 @@ for _ in range(500): attempt("/etc/passwd")"""
 
 def test_only_repeats_are_merged(redoubt: Runtime) -> None:
     with host.scratch() as folder:
-        policy = write_policy(folder, files={"deny": ["/etc/passwd", "/etc/group"]})
+        policy = write_policy(folder / "p.json", files={"deny": ["/etc/passwd", "/etc/group"]})
         flags = ("--policy", str(policy), "--audit", str(folder / "log"), "--env", "HOME=/")
         redoubt("do", *flags, "python3", "-S", "-c", FLOOD).ok()
         lines = read_log(folder / "log", "file")
@@ -191,7 +192,7 @@ def test_only_repeats_are_merged(redoubt: Runtime) -> None:
 
 def test_denials_are_told_without_a_log(redoubt: Runtime) -> None:
     with host.scratch() as folder:
-        policy = write_policy(folder, files={"write": ["/tmp"]}, syscalls={"deny": ["chroot"]})
+        policy = write_policy(folder / "p.json", files={"write": ["/tmp"]}, syscalls={"deny": ["chroot"]})
         script = r"exec 2>/tmp/e; touch /opt; mkdir /new $'/\e[2J;x'; chroot / true; chroot / true"
         done = redoubt("do", "--policy", policy, "--report", folder / "r", "bash", "-c", script)
         check_contains(done.stderr, "redoubt: denied write of /new, by files.write")
@@ -210,9 +211,8 @@ def test_denials_are_told_without_a_log(redoubt: Runtime) -> None:
 
 def test_each_of_two_policies_has_its_log(redoubt: Runtime) -> None:
     with host.scratch() as folder:
-        first = write_policy(folder, audit={"file": f"{folder}/first-{{id}}"})
-        (folder / "team").mkdir()
-        write_policy(folder / "team", audit={"file": f"{folder}/second"})
+        first = write_policy(folder / "p.json", audit={"file": f"{folder}/first-{{id}}"})
+        write_policy(folder / "team/policy.json", audit={"file": f"{folder}/second"})
         runtime = redoubt.with_flags("--policy", str(first), "--policy-dir", str(folder))
         names = {"dev.redoubt.policy": "policy", "io.kubernetes.cri.sandbox-namespace": "team"}
         with runtime.started(oci.make_config(["sleep", "600"]) | {"annotations": names}) as made:
@@ -229,7 +229,7 @@ ERRANDS = f"""! cat /etc/shadow; ! getent hosts evil.example.net; ! (: </dev/tcp
 def test_a_pods_lines_name_their_container(redoubt: Runtime) -> None:
     with host.scratch() as folder, internet() as net:
         log = folder / "log"
-        egress = {"allow": ["api.example.com:80", f"{OUTSIDE}:8080"]}
+        egress = {"allow": ["api.example.com:80", f"{OUTSIDE}:8080"], "resolvers": [OUTSIDE]}
         policy = net.policy(audit={"file": str(log)}, files={"deny": ["/etc/shadow"]}, egress=egress)
         first = net.config(["sleep", "infinity"]) | {"annotations": {pod.CONTAINERD[0]: "sandbox"}}
         with pod.started(redoubt.with_flags("--policy", policy), first) as made:
@@ -277,7 +277,7 @@ def test_the_recorder_is_confined(redoubt: Runtime) -> None:
 def test_it_needs_no_root(redoubt: Runtime) -> None:
     with ordinary_user(redoubt) as user:
         log = user.home / "log"
-        policy = write_policy(user.home, audit={"file": str(log), "capture_code": True})
+        policy = write_policy(user.home / "p.json", audit={"file": str(log), "capture_code": True})
         user.redoubt("do", "--policy", policy, "sh", "-c", "echo : mine >/tmp/s; sh /tmp/s").ok()
         check_equal((captured(log), read_log(log)[-1]["event"]), ({b": mine\n"}, "stop"))
 
@@ -308,7 +308,7 @@ os.write(1, os.read(r, 100))"""
 def test_a_flood_is_slowed_and_buries_nothing(redoubt: Runtime) -> None:
     script = "for ((n = 0; n < 4500; n++)); do [ -e /usr/games/$n ]; done; /usr/bin/true hidden"
     with host.scratch() as folder:
-        policy = write_policy(folder, files={"deny": ["/usr/games"]})
+        policy = write_policy(folder / "p.json", files={"deny": ["/usr/games"]})
         flags = ("--policy", policy, "--audit", folder / "log", "--rootfs", host.debian_root())
         began = time.monotonic()
         redoubt("do", *flags, "bash", "-c", script).ok()

@@ -10,9 +10,10 @@ from typing import Any
 
 from e2e.named import detached, own_root, state
 from harness import host, oci
-from harness.audit import read_log, write_policy
+from harness.audit import read_log
 from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Runtime
+from harness.policy import write_policy
 from harness.user import ordinary_user
 
 RUNAWAYS = "setsid sleep 601 & (sleep 602 &); trap '' TERM HUP; echo; sleep 603"
@@ -138,7 +139,7 @@ def test_a_timeout_needs_neither_the_caller_nor_the_sentry(redoubt: Runtime) -> 
 
 def test_flags_cannot_lengthen_the_policys_limits(redoubt: Runtime) -> None:
     with host.scratch() as folder, own_root(redoubt) as runtime:
-        policy = write_policy(folder, limits={"exec_timeout": "200ms"})
+        policy = write_policy(folder / "p.json", limits={"exec_timeout": "200ms"})
         done = runtime("do", "--policy", policy, "--timeout", "1h", "sleep", "600")
         check_equal(done.status, 124)
         check_contains(done.stderr, "--timeout 1h is longer than the policy allows")
@@ -146,7 +147,7 @@ def test_flags_cannot_lengthen_the_policys_limits(redoubt: Runtime) -> None:
         for flags in ((), ("--timeout", "1h")):
             check_equal(runtime("exec", *flags, "box", "sleep", "600").status, 124)
         check_equal(state(runtime, "status"), "running")
-        policy = write_policy(folder, limits={"ttl": "200ms"})
+        policy = write_policy(folder / "p.json", limits={"ttl": "200ms"})
         check_equal(runtime("do", "--policy", policy, "sleep", "600").status, 124)
         runtime("do", "--policy", policy, "-d", "--name", "b", "--ttl", "1h", "sleep", "600").ok()
         check_equal(runtime("wait", "b").status, 124)
@@ -155,10 +156,10 @@ def test_flags_cannot_lengthen_the_policys_limits(redoubt: Runtime) -> None:
 def test_an_engines_container_has_the_policys_limits(redoubt: Runtime) -> None:
     config = oci.make_config(["sleep", "600"])
     with host.scratch() as folder:
-        policy = write_policy(folder, limits={"exec_timeout": "200ms"})
+        policy = write_policy(folder / "p.json", limits={"exec_timeout": "200ms"})
         with redoubt.with_flags("--policy", str(policy)).started(config) as made:
             check_equal(redoubt("exec", made.id, "sleep", "600").status, 124)
-        write_policy(folder, limits={"ttl": "500ms"}, audit={"file": str(folder / "log")})
+        write_policy(folder / "p.json", limits={"ttl": "500ms"}, audit={"file": str(folder / "log")})
         with redoubt.bundle(config) as made:
             redoubt("--policy", policy, "create", "--bundle", made.bundle, made.id).ok()
             redoubt("start", made.id)

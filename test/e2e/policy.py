@@ -111,6 +111,8 @@ def test_check_notes_what_leaves_a_gap(redoubt: Runtime) -> None:
         notes = redoubt("policy", "check", folder / "p.json").ok()
         for note in ('"/project" (', "the same job: move_mount", "cannot be reached"):
             check_contains(notes, note)
+        idle = write_policy(folder / "p.json", audit={"capture_code": True})
+        check_contains(redoubt("policy", "check", idle).ok(), "keeps nothing without audit.file")
     assert "note" not in redoubt("policy", "check", EXAMPLES / "data-task.json").ok()
 
 

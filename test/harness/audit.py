@@ -1,4 +1,4 @@
-"""Reading audit logs, and writing the policies that ask for them."""
+"""Reading audit logs."""
 
 import json
 from pathlib import Path
@@ -7,12 +7,6 @@ from typing import Any
 from harness.checks import check_equal
 
 Line = dict[str, Any]
-
-
-def write_policy(folder: Path, **sections: object) -> Path:
-    path = folder / "policy.json"
-    path.write_text(json.dumps({"version": 1, **sections}))
-    return path
 
 
 def read_log(path: Path, event: str | None = None) -> list[Line]:

@@ -1,9 +1,10 @@
 """A policy's audit log and time limits, in a pod."""
 
-from harness.audit import read_log, write_policy
+from harness.audit import read_log
 from harness.checks import check_contains, check_equal, wait_until
 from harness.cluster import container, pod_spec, shared_cluster
 from harness.containerd import unique
+from harness.policy import write_policy
 
 
 def test_a_pod_is_audited_and_its_commands_time_out() -> None:
@@ -11,7 +12,7 @@ def test_a_pod_is_audited_and_its_commands_time_out() -> None:
     folder = cluster.box.folder / "home" / unique("audit")
     folder.mkdir()
     log = folder / "log"
-    policy = write_policy(folder, audit={"file": str(log)}, limits={"exec_timeout": "1s"})
+    policy = write_policy(folder / "p.json", audit={"file": str(log)}, limits={"exec_timeout": "1s"})
     with cluster.runtime_class(policy=str(policy)) as name:
         with cluster.pod(pod_spec([container("a"), container("b")], name)) as pod:
             pod.ready()
