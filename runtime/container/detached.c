@@ -37,7 +37,8 @@ int detached_name_cgroup(struct arena *a, struct sandbox_request *request, const
 	uint32_t number;
 
 	TRY_LIBC(getrandom(&number, sizeof(number), GRND_INSECURE), "getrandom");
-	*ret = request->config.platform.cgroups_path = arena_printf(a, "redoubt-do-%08x", number);
+	*ret = request->config.platform.cgroups_path =
+		arena_printf(a, DRAWN_ID_PREFIX "%08x", number);
 	return 0;
 }
 

@@ -79,6 +79,23 @@ static int destroy(struct arena *a, const char *root, const char *id)
 	return sandbox_destroy(&s);
 }
 
+/* A caller that was killed as it started its sandbox has left no ending, and perhaps no record. */
+static int sweep_unfinished(struct arena *a, const char *root, const char *id)
+{
+	SCOPED(found) struct found found = { 0 };
+	struct stat st;
+
+	if (strncmp(id, DRAWN_ID_PREFIX, strlen(DRAWN_ID_PREFIX)) != 0 ||
+	    stat(arena_printf(a, "%s/%s", root, id), &st) < 0 ||
+	    st.st_mtime > time(NULL) - KEPT_SECONDS)
+		return 0;
+	int result = record_find(a, root, id, &found);
+
+	if (result == -ENOENT)
+		return record_discard(a, &found.dir);
+	return result ?: found.status == OCI_STOPPED ? destroy(a, root, id) : 0;
+}
+
 /* The lock also keeps two sweepers apart, so neither takes away a successor of the same name. */
 static void sweep_one(struct arena *a, const char *root, const char *id, time_t ended_by)
 {
@@ -86,6 +103,8 @@ static void sweep_one(struct arena *a, const char *root, const char *id, time_t 
 	int fd = open(arena_printf(a, "%s/%s/" ENDING_NAME, root, id), O_RDONLY | O_CLOEXEC);
 	struct stat st;
 
+	if (fd < 0 && errno == ENOENT && sweep_unfinished(a, root, id) < 0)
+		log_debug("%s stays: %s", id, error_message());
 	if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &st) < 0)
 		return;
 	if (access(arena_printf(a, "%s/%s/" SPARE_NAME, root, id), F_OK) == 0)

@@ -6,6 +6,9 @@
 
 #include "runtime/container/record.h"
 
+/* How the ids that we draw ourselves start. */
+#define DRAWN_ID_PREFIX "redoubt-do-"
+
 /* Returns the locked file. Closing it, or dying, tells those who wait. */
 MUST_USE int ending_open(const struct record_dir *dir);
 

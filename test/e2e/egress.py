@@ -406,6 +406,18 @@ def test_a_killed_caller_leaves_nothing(redoubt: Runtime) -> None:
         check_equal([group for group in groups if group.exists()], [])
 
 
+def test_what_a_caller_killed_at_its_start_left_is_swept_up(redoubt: Runtime) -> None:
+    with own_root(redoubt) as runtime:
+        left = Path(runtime.argv[-1], "redoubt-do-00000000")
+        left.mkdir()
+        (left / "redoubt.creating").touch()
+        runtime("list").ok()
+        assert left.exists(), "it could still be starting"
+        os.utime(left, (0, 0))
+        runtime("list").ok()
+        assert not left.exists()
+
+
 # The stand-in's network has no route, so that is the answer to what the wall lets by.
 BEHIND_THE_WALL = """
 for address in OUTSIDE, "::ffff:" + OUTSIDE, OUTSIDE_V6:

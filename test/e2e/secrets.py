@@ -391,3 +391,26 @@ def test_root_can_use_another_users_file() -> None:
         os.chown(api.key_file, 4321, 4321)
         os.chmod(api.key_file, 0o600)
         check_equal(do(runtime, api.policy(), ONE_REQUEST), [f"200 {api.stars}"])
+
+
+def test_a_restored_guest_gets_the_restorers_secret(redoubt: Runtime) -> None:
+    """The program read its placeholder and its CA before the snapshot."""
+    script = """
+        import time
+        open("/tmp/ready", "w").close()
+        while not os.path.exists("/tmp/go"):
+            time.sleep(0.05)
+        ask(secure())"""
+    with api_beside(redoubt) as (api, beside):
+        snapshot, other = api.folder / "snapshot", api.key_file.with_name("other")
+        other.write_text(new_key())
+        with detached(beside, *root(), "--policy", api.policy(), *python(script)) as runtime:
+            runtime("exec", "box", "sh", "-c", "until [ -e /tmp/ready ]; do sleep .1; done").ok()
+            runtime("exec", "box", *python(ONE_REQUEST)).ok()
+            runtime("checkpoint", "--image-path", snapshot, "box").ok()
+        api.check_files_lack_key(snapshot)
+        policy = api.policy({"file": str(other)})
+        with detached(beside, *root(), "--policy", policy, "--from", snapshot) as runtime:
+            runtime("exec", "box", "touch", "/tmp/go")  # The sandbox may end under it.
+            runtime("wait", "box").ok()
+        check_equal([key for _, key in api.seen()], [api.key, other.read_text()])
