@@ -98,11 +98,13 @@ int entry_restore(struct loader *l, struct dentry *parent, const char *name, str
 	return 0;
 }
 
+/* The names above it were checked with it; doing so again for each would be quadratic. */
 static int named_save(struct saver *s, void *object)
 {
 	struct dentry *d = object;
 
-	entry_save_head(s, d);
+	save_ref(s, d->parent->parent ? &named_dentry_object : &root_dentry_object, d->parent);
+	save_string(s, d->name);
 	save_uint(s, d->inode->attr.mode);
 	save_uint(s, d->inode->attr.rdev);
 	return 0;
