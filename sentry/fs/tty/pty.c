@@ -4,6 +4,7 @@
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/fs/tty/pty_private.h"
 #include "sentry/fs/tty/tty.h"
+#include "sentry/kernel/container.h"
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
 #include "sentry/sync/heap.h"
@@ -96,6 +97,9 @@ static ssize_t type_piece(struct pty *pty, struct io *src)
 		return -EAGAIN;
 	if (sleeper_current()->killed)
 		return -EINTR;
+	/* A long write of costly keys must not keep a checkpoint waiting. */
+	if (task_current() && task_current()->container->rest_requests)
+		return -ERESTARTSYS;
 	return (ssize_t)io_advance(src, TRY(type(pty, src->at, MIN(src->left, LDISC_INPUT_SIZE))));
 }
 
