@@ -12,6 +12,7 @@
 #include "runtime/container/userns.h"
 #include "runtime/files.h"
 #include "runtime/policy/parse.h"
+#include "runtime/policy/pinned.h"
 #include "runtime/pool/frozen.h"
 #include "runtime/pool/private.h"
 #include "runtime/snapshot/snapshot.h"
@@ -150,7 +151,10 @@ static int freeze_files(struct arena *a, struct found *found)
 {
 	struct cloning *c = CONTAINER_OF(found, struct cloning, found);
 
-	return frozen_fill(a, &c->frozen, c->original, c->copy);
+	TRY(frozen_fill(a, &c->frozen, c->original, c->copy));
+	return c->copy->frozen.count > c->original->frozen.count
+		       ? policy_pin_denials(a, c->original, &c->copy->policies)
+		       : 0;
 }
 
 static int save(struct arena *a, struct cloning *c)

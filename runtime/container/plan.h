@@ -77,6 +77,7 @@ struct plan {
 	const char *rootfs;                     /* absolute; NULL for the host's system folders */
 	size_t export_count, store_count;
 	LIST_OF(struct access_identity) identities; /* for boot.access */
+	bool denies_links;                          /* some denied file has a second name */
 	struct guest_secrets secrets;
 	string_list configured_env; /* before the secrets' variables were set */
 };

@@ -1,7 +1,14 @@
-/* The files in a denied folder of the host's that have other names too. */
+/* Hard links in folders of the host's. What cannot be listed is left out, and so are mounts. */
 #pragma once
 
 #include "runtime/container/plan.h"
 
-/* Adds them to the plan's identities. What cannot be listed is left out, and so are mounts. */
-void links_identify(struct arena *a, const char *folder, access_place place, struct plan *plan);
+struct linked_file {
+	const char *path;
+	struct access_identity identity; /* with no place */
+};
+
+typedef LIST_OF(struct linked_file) linked_files;
+
+/* The files at or below `top` that have more than one name. */
+linked_files links_below(struct arena *a, const char *top);

@@ -171,8 +171,15 @@ static void identify_inside(struct planner *p, struct plan *plan)
 
 		while (strcmp(first->host, file->host) != 0 || strcmp(first->path, file->path) != 0)
 			first++;
-		if (first == file && access_node_at(plan->boot.access, place)->denied_by[kind])
-			links_identify(p->arena, file->host, place, plan);
+		if (first != file || !access_node_at(plan->boot.access, place)->denied_by[kind])
+			continue;
+		linked_files inside = links_below(p->arena, file->host);
+
+		plan->denies_links |= inside.count > 0;
+		FOR_EACH(link, inside) {
+			link->identity.place = place | 1;
+			ARENA_APPEND(p->arena, plan->identities, link->identity);
+		}
 	}
 }
 
@@ -185,9 +192,11 @@ static void identify(struct planner *p, struct plan *plan)
 
 		FOR_EACH(identity, plan->identities)
 			known |= identity->place == place;
-		if (!known && statx(AT_FDCWD, file->host, AT_SYMLINK_NOFOLLOW,
-				    STATX_INO | STATX_BTIME, &st) == 0)
-			ARENA_APPEND(p->arena, plan->identities, access_identity_of(&st, place));
+		if (known || statx(AT_FDCWD, file->host, AT_SYMLINK_NOFOLLOW,
+				   STATX_TYPE | STATX_NLINK | STATX_INO | STATX_BTIME, &st) < 0)
+			continue;
+		ARENA_APPEND(p->arena, plan->identities, access_identity_of(&st, place));
+		plan->denies_links |= !S_ISDIR(st.stx_mode) && st.stx_nlink > 1;
 	}
 }
 

@@ -1,12 +1,14 @@
 """A restored guest is held to the restorer's policy, whatever it had when it was saved."""
 
 import hashlib
+import os
 import subprocess
 from pathlib import Path
 
+from e2e.named import detached
 from harness import host, oci
 from harness.audit import read_log
-from harness.checks import check_contains, check_equal
+from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Runtime
 from harness.policy import write_policy
 from harness.snapshot import interpreter, interpreter_config, saved
@@ -73,3 +75,35 @@ def test_time_limits_hold(redoubt: Runtime) -> None:
             with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as restored:
                 assert restored.wait(host.TIME_LIMIT) != 0
         check_equal([line["detail"] for line in read_log(folder / "log", "timeout")], ["ttl"])
+
+
+def test_do_from_is_held_to_its_own_policy(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        with detached(redoubt, "sh", "-c", "echo key >/tmp/key; echo ready; read go; cat /tmp/key") as runtime:
+            wait_until(lambda: runtime("exec", "box", "test", "-s", "/tmp/key").status == 0, "it is ready")
+            runtime("checkpoint", "--image-path", folder / "image", "box").ok()
+        check_contains(redoubt("do", "--from", folder / "image", stdin="go\n").ok(), "key\n")
+        policy = write_policy(folder / "p.json", files={"deny": ["/tmp/key"]})
+        flags = ("--from", folder / "image", "--policy", policy, "--audit", folder / "log")
+        check_contains(redoubt("do", *flags, stdin="go\n").stderr, "denied read of /tmp/key")
+        check_equal([line["path"] for line in read_log(folder / "log", "file")], ["/tmp/key"])
+
+
+def test_a_clone_is_denied_every_name_that_its_original_is(redoubt: Runtime) -> None:
+    names = ("/p/key", "/p/keys/key", "/all/p/key", "/p/link", "/q/link", "/q/inner", "/all/loose", "/p/plain")
+    probe = 'for name; do cat $name >/dev/null 2>&1 && printf y || printf n; done; chroot / true || printf " held"'
+    with host.scratch() as folder, host.scratch() as own:
+        for name in ("p/key", "p/keys/key", "p/plain", "q/plain"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).touch()
+        for name, link in (("key", "p/link"), ("key", "q/link"), ("key", "loose"), ("keys/key", "q/inner")):
+            os.link(folder / "p" / name, folder / link)
+        rules = {"files": {"deny": ["/p/key", "/p/keys"]}, "syscalls": {"deny": ["chroot"]}}
+        policy = write_policy(own / "p.json", **rules, audit={"file": f"{own}/{{id}}"})
+        shown = (f"--rw={folder}/p:/p", f"--rw={folder}/q:/q", f"--ro={folder}:/all")
+        with detached(redoubt, "--policy", policy, *shown, "sleep", "600") as runtime:
+            runtime("clone", "box", "second").ok()
+            runtime("clone", "second", "third").ok()
+            for box in ("box", "second", "third"):
+                check_equal((box, runtime("exec", box, "sh", "-c", probe, "sh", *names).ok()), (box, "nnnnnnny held"))
+                check_equal([line["path"] for line in read_log(own / box, "file")], list(names[:-1]))

@@ -19,6 +19,7 @@ def test_a_pod_is_audited_and_its_commands_time_out() -> None:
             done = pod.kubectl("exec", pod.name, "-c", "b", "--", "sleep", "601")
             check_equal(done.status, 124)
             status = pod.get()["status"]["containerStatuses"][1]
+            wait_until(lambda: read_log(log, "timeout"), "the timeout is logged", 300)
             (line,) = read_log(log, "timeout")
             check_contains(status["containerID"], line["container"])
         wait_until(lambda: log.read_text().count('"event":"stop"') == 3, "all have stopped", 300)
