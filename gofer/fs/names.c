@@ -132,16 +132,14 @@ int serve_sync_fs(struct request *r)
  * A new file starts as the gofer's, and so gets its set-id bits only once it has its owner. Where
  * the host will not have that owner (vfat, a squashed root) it keeps the one it got.
  */
-static void give_away(const struct node *n, const struct gofer_create *how)
+static void give_away(const struct node *n, const struct statx *st, const struct gofer_create *how)
 {
-	struct statx st;
-
-	if (describe(n->fd, &st) < 0 || n->type != (how->mode & S_IFMT))
+	if (n->type != (how->mode & S_IFMT))
 		return;
-	if ((st.stx_uid != how->uid || st.stx_gid != how->gid) &&
+	if ((st->stx_uid != how->uid || st->stx_gid != how->gid) &&
 	    fchownat(n->fd, "", how->uid, how->gid, AT_EMPTY_PATH) < 0)
 		return;
-	if (how->mode & ~st.stx_mode & SPECIAL_BITS)
+	if (how->mode & ~st->stx_mode & SPECIAL_BITS)
 		IGNORE(chmod(fd_name(n->fd).text, how->mode & ALLPERMS));
 }
 
@@ -158,9 +156,10 @@ static int create_file(struct request *r, const struct gofer_create *how, const 
 	SCOPED(fd)
 	int fd = TRY(open_beneath(r->subject->fd, name, flags, first_mode(how)));
 	struct node *file;
+	struct statx st;
 
-	TRY(node_of_file(r->subject, name, fd, &file));
-	give_away(file, how);
+	TRY(node_of_file(r->subject, name, fd, &st, &file));
+	give_away(file, &st, how);
 	reply_node(r, file);
 	return reply_fd(r, fd_move(&fd));
 }
@@ -186,6 +185,7 @@ int serve_create(struct request *r)
 	struct gofer_create how;
 	const char *name, *target = "";
 	struct node *made;
+	struct statx st;
 
 	TRY(READ(&r->args, &how));
 	TRY(gofer_read_name(&r->args, &name));
@@ -201,8 +201,8 @@ int serve_create(struct request *r)
 	TRY(node_step(r->subject, name, &made));
 	/* By now the name may be that of something else, such as a read-only export. */
 	if (!made->read_only && access_check(made, ACCESS_WRITE) == 0 &&
-	    check_mode(made, how.mode) == 0)
-		give_away(made, &how);
+	    check_mode(made, how.mode) == 0 && describe(made->fd, &st) == 0)
+		give_away(made, &st, &how);
 	reply_node(r, made);
 	return 0;
 }

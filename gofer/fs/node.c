@@ -156,53 +156,57 @@ static void inherit_restrictions(struct node *draft, const struct statx *st)
 	}
 }
 
-/* Most files that are looked up are then read, so a regular one is opened at once. */
-static void open_for_reading(struct node *draft)
+static int pin(int fd)
 {
-	int fd = reopen(draft->fd, O_RDONLY);
-
-	if (fd < 0)
-		return;
-	close(draft->fd);
-	draft->fd = fd;
-	draft->flags |= GOFER_NODE_READABLE;
+	return (int)errno_result(open(fd_name(fd).text, O_PATH | O_CLOEXEC));
 }
 
-static int complete(struct node *draft, bool is_root)
+/* Most files that are looked up are then read, so a regular one is opened at once. */
+static int open_for_reading(struct node *draft, int fd)
 {
-	struct statx st;
+	if (!S_ISREG(draft->type) || (draft->flags & GOFER_NODE_NO_READ))
+		return -EACCES;
+	draft->fd = TRY(reopen(fd, O_RDONLY));
+	draft->flags |= GOFER_NODE_READABLE;
+	return 0;
+}
 
-	TRY(describe(draft->fd, &st));
-	if (is_root || st.stx_mnt_id != draft->mount)
-		draft->flags = TRY(file_system_flags(draft->fd));
+static int complete(struct node *draft, int fd, bool is_root, struct statx *st)
+{
+	TRY(describe(fd, st));
+	if (is_root || st->stx_mnt_id != draft->mount)
+		draft->flags = TRY(file_system_flags(fd));
 	if (!is_root)
-		inherit_restrictions(draft, &st);
-	if (st.stx_mask & STATX_BTIME)
+		inherit_restrictions(draft, st);
+	if (st->stx_mask & STATX_BTIME)
 		draft->flags |= GOFER_NODE_BIRTH;
-	draft->birth = st.stx_btime;
-	draft->mount = st.stx_mnt_id;
-	draft->type = st.stx_mode & S_IFMT;
-	access_settle(draft, &st);
-	if (S_ISREG(draft->type) && !(draft->flags & GOFER_NODE_NO_READ))
-		open_for_reading(draft);
+	draft->birth = st->stx_btime;
+	draft->mount = st->stx_mnt_id;
+	draft->type = st->stx_mode & S_IFMT;
+	access_settle(draft, st);
 	return 0;
 }
 
 /* Takes over the draft's descriptor. */
-static int publish(struct node *draft, bool is_root, struct node **ret)
+static int publish(const struct node *draft, struct node **ret)
 {
-	int result = complete(draft, is_root);
+	int result = table_add(draft, ret);
 
-	if (result == 0)
-		result = table_add(draft, ret);
 	if (result < 0)
 		close(draft->fd);
 	return result;
 }
 
-static int pin(int fd)
+/* Takes over `pinned`. */
+static int publish_pinned(struct node *draft, int pinned, bool is_root, struct node **ret)
 {
-	return (int)errno_result(open(fd_name(fd).text, O_PATH | O_CLOEXEC));
+	SCOPED(fd) int fd = pinned;
+	struct statx st;
+
+	TRY(complete(draft, fd, is_root, &st));
+	if (open_for_reading(draft, fd) < 0)
+		draft->fd = fd_move(&fd);
+	return publish(draft, ret);
 }
 
 int node_attach(uint32_t export, struct node **ret)
@@ -210,20 +214,18 @@ int node_attach(uint32_t export, struct node **ret)
 	if (export >= export_count)
 		return -EBADMSG;
 	struct node draft = {
-		.fd = TRY(pin(exports[export].fd)),
 		.export = (uint16_t) export,
 		.read_only = exports[export].read_only,
 		.nosuid = exports[export].nosuid,
 		.place = exports[export].place,
 	};
 
-	return publish(&draft, true, ret);
+	return publish_pinned(&draft, TRY(pin(exports[export].fd)), true, ret);
 }
 
-static int publish_child(const struct node *dir, const char *name, int fd, struct node **ret)
+static struct node draft_child(const struct node *dir, const char *name)
 {
 	struct node draft = {
-		.fd = fd,
 		.flags = dir->flags & ~(uint32_t)(GOFER_NODE_READABLE | GOFER_NODE_BIRTH),
 		.export = dir->export,
 		.read_only = dir->read_only,
@@ -233,17 +235,25 @@ static int publish_child(const struct node *dir, const char *name, int fd, struc
 	};
 
 	access_place_child(&draft, dir, name);
-	return publish(&draft, false, ret);
+	return draft;
 }
 
 int node_step(const struct node *dir, const char *name, struct node **ret)
 {
-	return publish_child(dir, name, TRY(open_beneath(dir->fd, name, O_PATH, 0)), ret);
+	struct node draft = draft_child(dir, name);
+
+	return publish_pinned(&draft, TRY(open_beneath(dir->fd, name, O_PATH, 0)), false, ret);
 }
 
-int node_of_file(const struct node *dir, const char *name, int fd, struct node **ret)
+int node_of_file(const struct node *dir, const char *name, int fd, struct statx *st,
+		 struct node **ret)
 {
-	return publish_child(dir, name, TRY(pin(fd)), ret);
+	struct node draft = draft_child(dir, name);
+
+	TRY(complete(&draft, fd, false, st));
+	if (open_for_reading(&draft, fd) < 0)
+		draft.fd = TRY(pin(fd));
+	return publish(&draft, ret);
 }
 
 /* Gives the caller a reference: a new one, or the Sentry's. */

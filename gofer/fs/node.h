@@ -36,8 +36,9 @@ MUST_USE int nodes_init(const struct gofer_export *exports, size_t count, size_t
 MUST_USE int node_attach(uint32_t export, struct node **ret);
 MUST_USE int node_step(const struct node *dir, const char *name, struct node **ret);
 
-/* The same for a file of `dir` that is open as `fd`, which stays the caller's. */
-MUST_USE int node_of_file(const struct node *dir, const char *name, int fd, struct node **ret);
+/* The same for a file of `dir` that is open as `fd`, which stays the caller's. Fills `st`. */
+MUST_USE int node_of_file(const struct node *dir, const char *name, int fd, struct statx *st,
+			  struct node **ret);
 
 /* -EBADMSG if the Sentry does not hold this handle. */
 MUST_USE int node_get(uint32_t handle, struct node **ret);

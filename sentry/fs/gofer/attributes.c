@@ -72,6 +72,7 @@ static bool changes_nothing(const struct inode *inode, const struct gofer_setatt
 	       timespec_to_ns(attr->ctime) >= tick;
 }
 
+/* The checks that come before a change of owner, mode or times have refreshed the attributes. */
 int gofer_setattr(struct dentry *d, const struct attr_change *change)
 {
 	struct gofer_setattr set = translate(change);
@@ -81,8 +82,8 @@ int gofer_setattr(struct dentry *d, const struct attr_change *change)
 		TRY(gofer_truncate(d->inode, change->size));
 		if ((change->mask & (ATTR_ATIME | ATTR_MTIME_NOW)) == ATTR_MTIME_NOW)
 			set.mask &= ~(uint32_t)GOFER_SET_TIMES;
+		TRY(gofer_refresh(d->inode));
 	}
-	TRY(gofer_refresh(d->inode));
 	if (change->mask && !set.mask)
 		return 0;
 	/* With nothing to set, this is a chown that keeps both ids. */
