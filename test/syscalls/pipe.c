@@ -232,3 +232,34 @@ TEST(fifo_forgets_its_bytes_when_closed)
 	close(fd);
 	CHECK_EQ(bytes_waiting(OK(open("fifo", O_RDWR))), 0);
 }
+
+static void make_quick_calls(int fd)
+{
+	for (int i = 0; i < 2000; i++)
+		OK(fcntl(fd, F_GETFD));
+}
+
+/* A wake-up that comes in a burst of calls may be kept back, but not until the writer blocks. */
+TEST(a_reader_wakes_whatever_the_writer_does_next)
+{
+	struct ends p = make_pipe(0);
+	_Atomic int *taken = map_shared(sizeof(*taken));
+	pid_t reader;
+
+	SPAWN(reader) {
+		close(p.out);
+		while (OK(read(p.in, bytes, 1)))
+			++*taken;
+	}
+	for (int round = 0; round < 4; round++) {
+		wait_for_state(reader, 'S');
+		make_quick_calls(p.out);
+		write_text(p.out, "x");
+		while (*taken == round) {
+			if (round % 2)
+				OK(fcntl(p.out, F_GETFD));
+		}
+	}
+	close(p.out);
+	WAIT_EXIT(reader, 0);
+}

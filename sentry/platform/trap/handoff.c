@@ -12,7 +12,8 @@
  *
  * Two tasks that trade many small messages are faster taking turns in a good manner than running
  * side by side in a worse one. So a task that such a call wakes is *kept* waiting until the caller
- * blocks or pauses, if that has lately been soon.
+ * blocks or pauses, if that has lately been soon. Where they trade one message at a time, a call
+ * that blocks *lingers* before it sleeps, for as long as that takes less time than sleeping would.
  */
 #include "sentry/arch/cpu.h"
 #include "sentry/host/system.h"
@@ -34,6 +35,11 @@ enum {
 	WAKING = 200000, /* an idle processor */
 	SLOW_SERVICE = 500000,
 	KEEP_LIMIT = 4000000,
+	LINGER_LIMIT = 100000,
+	SAVED_BY_LINGERING = 30000, /* both threads' sleeping and waking */
+	EARNED_BY_SHORT_WAIT = 4000,
+	SHORT_WAIT = 200000,
+	CREDIT_TO_LINGER = 300000,
 	BAN_LEAST = 10000000,
 	BAN_MOST = 600000000,
 	PROBATION = 50000000,
@@ -42,6 +48,7 @@ enum {
 enum {
 	DOUBT_MOST = 9,
 	SPINS_THAT_PAY = 32,
+	YIELDS_THAT_PAY = 32,
 	NOWHERE = -1,
 };
 
@@ -65,13 +72,40 @@ static void move_off(unsigned cpu)
 	pinned_on = NOWHERE;
 }
 
-static void tell_guest_to_sleep(struct sleeper *unused)
+/* The answer can come soon only from a task that is running on another processor. */
+static bool may_linger(struct handoff *h)
+{
+	unsigned others = sleepers_awake();
+
+	h->lingers = h->linger_credit >= (h->lingers ? 0 : CREDIT_TO_LINGER);
+	return h->lingers && !h->blocked && h->manner == MANNER_YIELD && others &&
+	       h->busy <= host_cpu_count() && host_cpu_count() > 1 &&
+	       !platform_settings.cpu_limited;
+}
+
+static bool linger(struct handoff *h, const struct sleeper *s)
+{
+	uint64_t since = cpu_ticks();
+
+	kernel_send_wakes();
+	while (!s->woken && cpu_ticks() - since < LINGER_LIMIT)
+		cpu_relax();
+	h->linger_credit -= (int64_t)MIN(cpu_ticks() - since, (uint64_t)LINGER_LIMIT);
+	if (s->woken)
+		h->linger_credit += SAVED_BY_LINGERING;
+	return s->woken;
+}
+
+static void before_sleep(struct sleeper *s)
 {
 	if (!served)
 		return;
-	served->handoff.blocked = true;
-	served->handoff.keeping_since = 0;
-	atomic_fetch_or(&served->box->turn, TURN_SLOW);
+	struct handoff *h = &served->handoff;
+
+	if (!may_linger(h) || !linger(h, s))
+		atomic_fetch_or(&served->box->turn, TURN_SLOW);
+	h->blocked = true;
+	h->keeping_since = 0;
 }
 
 void handoff_release(struct trap_context *t)
@@ -135,10 +169,9 @@ static bool may_keep_wakes(struct handoff *h, const struct command *command, uin
 }
 
 /* Sends the wakes, unless keeping them allows a better manner. */
-static enum manner choose_manner(struct handoff *h, const struct command *command, unsigned busy,
-				 uint64_t now)
+static enum manner choose_manner(struct handoff *h, const struct command *command, uint64_t now)
 {
-	unsigned woken = kernel_wakes_that_can_wait();
+	unsigned busy = h->busy, woken = kernel_wakes_that_can_wait();
 	enum manner manner = manner_for(h, busy);
 
 	if (woken && woken < busy && may_keep_wakes(h, command, now) &&
@@ -231,11 +264,19 @@ static void settle_credit(struct handoff *h, uint64_t sent, uint64_t now)
 	h->spun_calls += spinning && h->spun_calls < SPINS_THAT_PAY;
 }
 
+/* Now and then a stranger's turn has come anyway. It is ours to lose only if each yield does it. */
+static void heed_slow_yield(struct handoff *h, uint64_t now)
+{
+	if (h->wary_yields)
+		impose(&h->yield_ban, now);
+	h->wary_yields = YIELDS_THAT_PAY;
+}
+
 /* The guest waited long for a short call, so a stranger has had one of the processors. */
 static void heed_stranger(struct handoff *h, uint64_t now)
 {
 	if (h->earlier_manner == MANNER_YIELD && h->manner != MANNER_SLEEP)
-		impose(&h->yield_ban, now);
+		heed_slow_yield(h, now);
 	else if (h->earlier_manner == MANNER_SPIN && h->manner != MANNER_SPIN)
 		h->doubt = MIN(h->doubt + 2, (unsigned)DOUBT_MOST);
 }
@@ -247,19 +288,22 @@ static void learn(struct handoff *h, const struct report *report, uint64_t sent)
 
 	if ((report->flags & REPORT_LATE) && !h->blocked && sent - h->received < slow)
 		heed_stranger(h, now);
+	h->wary_yields -= h->wary_yields && h->manner == MANNER_YIELD;
+	if (h->blocked && sent - h->received < SHORT_WAIT)
+		h->linger_credit =
+			MIN(h->linger_credit + EARNED_BY_SHORT_WAIT, 2 * CREDIT_TO_LINGER);
 	settle_credit(h, sent, now);
 	h->quick = now - sent < QUICK;
 	h->received = now;
 	h->blocked = false;
 }
 
-static bool exchange(struct trap_context *t, struct command *command, unsigned busy,
-		     struct report *ret)
+static bool exchange(struct trap_context *t, struct command *command, struct report *ret)
 {
 	struct handoff *h = &t->handoff;
 	uint64_t sent = cpu_ticks();
 
-	adopt_manner(h, choose_manner(h, command, busy, sent));
+	adopt_manner(h, choose_manner(h, command, sent));
 	command->manner = h->manner;
 	command->cpu = kept_off == (int)t->context.cpu ? (uint16_t)cpu_number() : CPU_UNKNOWN;
 	if (!wait_for_report(t, command, send(t, command)))
@@ -272,14 +316,13 @@ static bool exchange(struct trap_context *t, struct command *command, unsigned b
 
 bool handoff_exchange(struct trap_context *t, struct command *command, struct report *ret)
 {
-	unsigned busy = load_now();
-
+	t->handoff.busy = load_now();
 	if (command->kind == COMMAND_RESUME) {
 		served = t;
-		sleeper_current()->before_sleep = tell_guest_to_sleep;
+		sleeper_current()->before_sleep = before_sleep;
 	}
 	kernel_unlock_keeping_wakes();
-	bool answered = exchange(t, command, busy, ret);
+	bool answered = exchange(t, command, ret);
 
 	kernel_lock();
 	return answered;

@@ -22,6 +22,10 @@ struct handoff {
 	int64_t credit;         /* ticks: earned by calls and spent by the time between them */
 	uint32_t spun_calls;    /* since we began to spin */
 	uint64_t keeping_since; /* when we began to keep wakes back, or 0 */
+	unsigned busy;          /* load_now(), at the last command */
+	unsigned wary_yields;   /* another slow one among the next so many means a ban */
+	bool lingers;
+	int64_t linger_credit;
 	struct ban keep_ban, yield_ban;
 	uint64_t received; /* when the last report came */
 	bool blocked;      /* since then */
