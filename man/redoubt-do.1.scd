@@ -8,6 +8,8 @@ redoubt-do - run a command in a throwaway sandbox
 
 *redoubt do* [_flags_] -- _command_...
 
+*redoubt do* [_flags_] *--from* _dir_ [-- _command_...]
+
 # DESCRIPTION
 
 The command runs as root of its own kernel. It needs no image or daemon, and no
@@ -117,6 +119,13 @@ a terminal. It never has the caller's.
 *--allow-read*, *--allow-write*, *--allow-exec* _path_
 	Add an absolute path of the guest's to the policy's files.read, files.write or
 	files.exec, if it has that list. May be repeated.
+
+*--from* _dir_
+	Start from the snapshot that *checkpoint* made of a named sandbox. Its main process
+	goes on with our streams; or a _command_ is run beside it, and the sandbox ends
+	with that. The snapshot gives the user, the directory and the environment. It gets
+	no host path, network, secret or limit but those of these flags, and a warning
+	names those that it says it had.
 
 *--name* _id_
 	Let *exec*, *cp*, *kill* and every other command that takes an id use the

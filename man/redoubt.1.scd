@@ -51,6 +51,11 @@ A flag's value follows a space or an equals sign.
 	Where pods find the policies that they name, as _dir_/_namespace_/_name_.json.
 	Under Kubernetes the default is /etc/redoubt/policies.
 
+*--snapshot-dir* _dir_
+	Where pods find the snapshots that they name in the annotation
+	dev.redoubt.restore, as _dir_/_namespace_/_name_. Under Kubernetes the default is
+	/var/lib/redoubt/snapshots.
+
 *--require-named-policy*
 	Refuse a container that names no policy.
 
@@ -84,7 +89,8 @@ A flag's value follows a space or an equals sign.
 	its init, and exits with its status. With process.terminal, the terminal's
 	master is sent to the Unix socket *--console-socket* _path_. *--no-pivot* and
 	*--no-new-keyring* have no effect. With *--hold-after* _n_, it waits for a
-	*checkpoint* after every _n_ system calls.
+	*checkpoint* after every _n_ system calls. *--private* puts private layers over
+	its root and its writable mounts, as a pool does.
 
 *start* _id_
 	Let the program run.
@@ -147,6 +153,29 @@ A flag's value follows a space or an equals sign.
 	Random generators inside programs repeat themselves in each copy until they are
 	reseeded; /proc/sys/kernel/random/generation tells a copy that it is one.
 
+*clone* [*--ttl* _time_] [*--disk* _size_] [*--share* _path_] _id_ _new_id_...
+	Start detached copies of a running or paused sandbox, with its limits and policy,
+	and print their ids. Each has private layers, of 2g or the original's size, over
+	its root and its writable mounts, but for those at a _path_ that is shared. What
+	the original can write on the host is first copied to /var/tmp/redoubt-clones-_uid_,
+	while it waits. Each lives for 20m unless *--ttl* or the policy says otherwise.
+	If one cannot be started, none is left.
+
+*pool serve* _name_ *--size* _n_ [*--ttl* _time_] [*--share* _path_] [_flags_] [-- _command_...]
+	Keep _n_ sandboxes running until it is stopped, and then remove those that were not
+	taken. With *--bundle* _dir_ they are that bundle's, and *--from*, *--disk* and
+	*--policy* may be added. Otherwise they are made as by *redoubt-do*(1), from a
+	snapshot or a command, with those of its flags that say what a sandbox may see
+	and use. They have private layers as clones do. It prints a line when all are ready.
+
+*pool take* _name_ [*--ttl* _time_]
+	Print the id of a sandbox that nobody has used; if none is ready, one is started.
+	It lives for _time_ from now, by default the server's *--ttl* or 20m. Only the
+	user who runs the server can take.
+
+*pool status* _name_
+	Print how many are ready.
+
 *update* [_flags_] _id_
 	Change its limits. *-r*, *--resources* _file_ gives linux.resources as JSON, or
 	- for standard input. Otherwise they are *--memory*, *--memory-reservation*,
@@ -172,7 +201,7 @@ A flag's value follows a space or an equals sign.
 
 *diff* _id_
 	List what the guest has added (A), changed (C) and deleted (D) in the private
-	layers of a sandbox of *do*. Whatever is not plain text in a name is escaped
+	layers of a sandbox of *do*, *clone* or *pool*. Whatever is not plain text in a name is escaped
 	as in C.
 
 *list* [*-q*|*--quiet*] [*-f*|*--format* table|json]

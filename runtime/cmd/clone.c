@@ -1,9 +1,10 @@
 /* Live copies of a running sandbox, by way of a snapshot that nobody else sees. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "lib/amount.h"
+#include "lib/fd.h"
 #include "runtime/cmd/copies.h"
 #include "runtime/cmd/engine.h"
 #include "runtime/container/detached.h"
@@ -42,13 +43,27 @@ static void cloning_drop(struct cloning *c)
 	found_drop(&c->found);
 }
 
-/* An engine's hooks would do again what they did for the original, and in its name. */
+/* A later change may be the guest's, and must not reach a container that exists. */
+static int reload_config(struct arena *a, const struct oci_record *record, struct oci_config *ret)
+{
+	const char *path = path_clean(a, record->bundle, OCI_CONFIG_NAME);
+	SCOPED(fd) int fd = TRY_LIBC(open(path, O_PATH | O_CLOEXEC), "open %s", path);
+	struct stat st;
+
+	TRY_IN(oci_config_load(a, arena_printf(a, "/proc/self/fd/%d", fd), ret), "%s", path);
+	TRY_LIBC(fstat(fd, &st), "stat %s", path);
+	if (strcmp(sandbox_timestamp(a, st.st_ctim), record->created) > 0)
+		return error_set(-ESTALE, "%s has changed since the container was created", path);
+	return 0;
+}
+
 static int find_recipe(struct arena *a, const struct found *found, struct recipe *ret)
 {
-	if (faccessat(found->dir.fd, RECIPE_FILE, F_OK, 0) == 0)
-		return recipe_load(a, found->dir.fd, RECIPE_FILE, ret);
 	*ret = (struct recipe){ 0 };
-	TRY(oci_config_load(a, path_clean(a, found->record.bundle, OCI_CONFIG_NAME), &ret->config));
+	TRY(faccessat(found->dir.fd, RECIPE_FILE, F_OK, 0) == 0
+		    ? recipe_load(a, found->dir.fd, RECIPE_FILE, ret)
+		    : reload_config(a, &found->record, &ret->config));
+	/* They would do again what they did for the original, and an engine's in its name. */
 	ret->config.hooks = (struct oci_hooks){ 0 };
 	return 0;
 }
@@ -65,6 +80,7 @@ static int recall(const struct invocation *call, const struct found *found,
 		call->options,
 		recipe.config,
 		.bundle = record->bundle,
+		.saved_terminal = record->process.terminal,
 		.policies = record->policies,
 		.audit_file = recipe.audit_file,
 		.throwaway = recipe.throwaway,

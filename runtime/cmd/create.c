@@ -11,12 +11,13 @@
 #include "runtime/container/sandbox.h"
 #include "runtime/files.h"
 #include "runtime/policy/choose.h"
+#include "runtime/pool/private.h"
 #include "runtime/snapshot/pods.h"
 #include "runtime/snapshot/snapshot.h"
 
 static const char *bundle = ".", *pid_file, *console_socket, *preserve_fds = "0";
 static const char *image_path, *hold_after = "0";
-static bool detach, keep, starts_later, verify, count_downtime;
+static bool detach, keep, starts_later, verify, count_downtime, layered;
 
 static const struct flag restore_flags[] = {
 	{ "image-path", 0, FLAG_TEXT, &image_path, "DIR", "the snapshot (./checkpoint)" },
@@ -38,6 +39,8 @@ static const struct flag restore_flags[] = {
 	  "send the terminal's master to this socket" },
 	{ "preserve-fds", 0, FLAG_TEXT, &preserve_fds, "N",
 	  "pass N descriptors after the standard three" },
+	{ "private", 0, FLAG_SWITCH, &layered, NULL,
+	  "put private layers over its root and writable mounts" },
 	{ "hold-after", 0, FLAG_TEXT, &hold_after, "N",
 	  "wait for a checkpoint after every N system calls" },
 	{ "no-pivot", 0, FLAG_SWITCH, NULL, NULL, "no effect: the host's root is always left" },
@@ -77,6 +80,7 @@ static int read_request(const struct invocation *call, struct sandbox_request *r
 	TRY(oci_config_load(a, ret->origin, &ret->config));
 	TRY_IN(pod_admit(a, ret), "%s", ret->origin);
 	TRY(ret->pod.sandbox ? 0 : policy_choose(a, ret));
+	TRY(layered ? private_layers_add(a, ret, &(string_list){ 0 }) : 0);
 	name_cgroup(ret);
 	if (getenv("LISTEN_FDS"))
 		log_warning("LISTEN_FDS is ignored: a host socket can be passed only as a stream");

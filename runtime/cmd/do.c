@@ -70,6 +70,10 @@ static int run_described(const struct invocation *call, struct sandbox *s)
 
 	TRY(do_describe(call, &snapshot, &request));
 	TRY(describe_terminal(call->arena, &request.config.process));
+	if (request.saved_terminal && !request.config.process.terminal && !request.runs_beside &&
+	    !life.detach)
+		return error_set(-ENOTTY,
+				 "--from: the snapshot has a terminal; add --tty or --detach");
 	FOR_EACH(text, published)
 		TRY(network_publish(call->arena, *text, &request));
 	int result = do_run(s, &life, &request);

@@ -91,6 +91,7 @@ int do_from(struct arena *a, const char *path, struct snapshot *snapshot,
 			"--from: the snapshot needs its root, and says that it had --rootfs %s",
 			shell_word(a, saved.config.root.path));
 	warn_of_missing_flags(a, &saved, request);
+	request->saved_terminal = saved.config.process.terminal;
 	request->config.process = (struct oci_process){ .args = saved.config.process.args,
 							.env = saved.config.process.env,
 							.cwd = saved.config.process.cwd,

@@ -64,6 +64,7 @@ static int describe_bundle(const struct invocation *call, struct snapshot *snaps
 		return 0;
 	TRY_IN(snapshot_open(a, do_flags.from, false, snapshot), "--from");
 	snapshot_use(a, snapshot, ret);
+	ret->saved_terminal = ret->config.process.terminal;
 	return 0;
 }
 

@@ -25,7 +25,9 @@ int beside_create(struct sandbox *s, const struct sandbox_request *request)
 	struct sandbox_request restored = *request;
 
 	restored.fds = (struct guest_fds){ { input, null, null }, STDERR_FILENO + 1 };
-	restored.config.process.terminal = false;
+	restored.config.process.terminal = request->saved_terminal;
+	/* The master stays open for as long as we live, or the terminal would hang up. */
+	TRY(request->saved_terminal ? console_make_unrelayed(&restored.fds) : 0);
 	return sandbox_create(s, &restored);
 }
 

@@ -17,6 +17,8 @@ enum {
 	LAST_READS = 64,
 	/* A job that is running is not told when it is brought to the foreground. */
 	BACKGROUND_RETRY_MS = 250,
+	DEFAULT_ROWS = 24,
+	DEFAULT_COLUMNS = 80,
 };
 
 /* The ioctls are called directly, since the C library adds others that the filter would need. */
@@ -41,6 +43,16 @@ static int make_pair(struct console *c, struct oci_console_size size)
 			    "open the terminal");
 	TRY_LIBC(ioctl(c->slave, TIOCSWINSZ, &window), "process.consoleSize");
 	return TRY_AS(make_raw(c->slave, &cooked), "set the terminal up");
+}
+
+int console_make_unrelayed(struct guest_fds *fds)
+{
+	struct console c = CONSOLE_ELSEWHERE(true);
+
+	TRY(make_pair(&c, (struct oci_console_size){ DEFAULT_ROWS, DEFAULT_COLUMNS }));
+	TRY_LIBC(fcntl(c.master, F_SETFL, O_NONBLOCK), "fcntl");
+	*fds = (struct guest_fds){ { c.slave, c.slave, c.slave }, STDERR_FILENO + 1 };
+	return c.master;
 }
 
 static int send_master(int master, const char *path)

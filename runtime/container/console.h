@@ -54,6 +54,9 @@ struct console_request {
 MUST_USE int console_open(const struct console_request *request, struct guest_fds *fds,
 			  struct console *ret);
 
+/* Makes `fds` the slave of a terminal that nobody sits at, and returns its master. */
+MUST_USE int console_make_unrelayed(struct guest_fds *fds);
+
 /* Writes out what is left and restores the caller's terminal. */
 void console_drop(struct console *c);
 

@@ -48,7 +48,11 @@ static int keep_sandbox(struct sandbox *s, struct sandbox_request *request, cons
 	struct log_config log = log_current();
 	struct keeper keeper;
 
+	if (request->saved_terminal && request->runs_beside)
+		return error_set(-EINVAL, "--from: the snapshot has a terminal, so a detached copy "
+					  "takes no command; use exec in it");
 	request->kept = true;
+	request->config.process.terminal = request->saved_terminal;
 	TRY(request->throwaway ? userns_become_root() : 0);
 	TRY_LIBC(setsid(), "setsid");
 	signals_reset();
@@ -56,6 +60,7 @@ static int keep_sandbox(struct sandbox *s, struct sandbox_request *request, cons
 	if (log.fd == STDERR_FILENO)
 		log.fd = request->fds.at[STDERR_FILENO];
 	log_configure(log);
+	TRY(request->saved_terminal ? keeper_terminal(&keeper, &request->fds) : 0);
 	TRY(beside_create(s, request));
 	TRY(keeper_prepare(&keeper, s, t->ttl_ms));
 	if (t->timer >= 0) {

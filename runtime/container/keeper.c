@@ -51,6 +51,15 @@ int keeper_pipes(struct keeper *k, struct guest_fds *guest)
 	return 0;
 }
 
+int keeper_terminal(struct keeper *k, struct guest_fds *guest)
+{
+	int master = TRY(console_make_unrelayed(guest));
+
+	for (int stream = STDIN_FILENO; stream <= STDOUT_FILENO; stream++)
+		TRY_LIBC(dup3(master, k->streams.fds[stream], O_CLOEXEC), "dup");
+	return close(master);
+}
+
 int keeper_prepare(struct keeper *k, const struct sandbox *s, uint64_t ttl_ms)
 {
 	k->taker = k->borrower = k->backlogs[STDIN_FILENO] = -1;

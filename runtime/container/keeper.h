@@ -30,6 +30,9 @@ struct keeper {
 /* Makes a pipe for each stream. */
 MUST_USE int keeper_pipes(struct keeper *k, struct guest_fds *guest);
 
+/* After that: puts a terminal in their place. The pipe of standard error stays, for the log. */
+MUST_USE int keeper_terminal(struct keeper *k, struct guest_fds *guest);
+
 /* Once the sandbox is created. Its time runs from now. */
 MUST_USE int keeper_prepare(struct keeper *k, const struct sandbox *s, uint64_t ttl_ms);
 

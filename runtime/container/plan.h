@@ -36,6 +36,7 @@ struct sandbox_request {
 	struct guest_fds fds;
 	struct pod_place pod;
 	const struct snapshot *snapshot; /* is loaded in place of the program; or NULL */
+	bool saved_terminal;             /* its main process had one */
 	bool counts_downtime;            /* on its monotonic clocks */
 	uint64_t hold_after;             /* this many calls, for a checkpoint; 0: never */
 	bool starts_later;               /* by another command */

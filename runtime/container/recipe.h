@@ -1,5 +1,5 @@
 /*
- * What a sandbox with no bundle of its own was made from, kept in its state directory so that it
+ * What a sandbox with private layers was made from, kept in its state directory so that it
  * can be cloned. A snapshot carries the file too, and there it is only the claim of a stranger.
  */
 #pragma once

@@ -22,15 +22,13 @@ enum {
 	LAST_WORDS_MS = 1000,
 };
 
-static const char *timestamp(struct arena *a)
+const char *sandbox_timestamp(struct arena *a, struct timespec when)
 {
 	char date[sizeof("2000-01-01T00:00:00")];
-	struct timespec now;
 	struct tm fields;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	(void)strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &fields));
-	return arena_printf(a, "%s.%09ldZ", date, now.tv_nsec);
+	(void)strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&when.tv_sec, &fields));
+	return arena_printf(a, "%s.%09ldZ", date, when.tv_nsec);
 }
 
 static int make_cgroup(struct sandbox *s, const struct sandbox_request *request, struct cgroup *cg)
@@ -57,12 +55,14 @@ static int make_cgroup(struct sandbox *s, const struct sandbox_request *request,
 static int save_record(struct sandbox *s, const struct sandbox_request *request, const char *rootfs)
 {
 	struct oci_record *record = &s->record;
+	struct timespec now;
 
+	clock_gettime(CLOCK_REALTIME, &now);
 	record->version = OCI_RECORD_VERSION;
 	record->id = request->id;
 	record->bundle = request->bundle;
 	record->rootfs = rootfs;
-	record->created = timestamp(s->arena);
+	record->created = sandbox_timestamp(s->arena, now);
 	record->annotations = request->config.annotations;
 	record->process = request->config.process;
 	record->policies = request->policies;
@@ -204,7 +204,7 @@ static int boot(struct sandbox *s, const struct sandbox_request *request, struct
 	spawn.pause = hooks->prestart.count || hooks->create_runtime.count ||
 		      hooks->create_container.count;
 	TRY(s->dir.path ? secrets_save(s->arena, &plan->secrets, s->dir.fd) : 0);
-	if (s->dir.path && (request->throwaway || request->kept))
+	if (s->dir.path && (request->throwaway || request->kept || request->layered))
 		TRY(recipe_save(s->arena, request, s->dir.fd));
 	TRY(frozen_hold(s->arena, &request->frozen, &s->dir));
 	TRY(open_audit(s, request, plan));

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "runtime/container/auditing.h"
 #include "runtime/container/console.h"
 #include "runtime/container/plan.h"
@@ -46,5 +48,8 @@ MUST_USE int sandbox_destroy(struct sandbox *s);
 
 /* Destroys it after a failure, whose message it keeps. Returns `result`. */
 int sandbox_finish(struct sandbox *s, int result);
+
+/* As a record has it. The texts sort as the times do. */
+const char *sandbox_timestamp(struct arena *a, struct timespec when);
 
 MUST_USE int pid_file_write(struct arena *a, const char *path, pid_t pid); /* NULL: none */

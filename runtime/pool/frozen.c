@@ -106,9 +106,41 @@ static int freeze(struct arena *a, const struct frozen *f, struct sandbox_reques
 	return redirect_all(a, copy, &(struct json_pair){ real, path_clean(a, f->path, name) });
 }
 
+/* Sources are looked up anew for the copies, so a link that the guest made would choose them. */
+static int check_unmoved(struct arena *a, const char *source, const char *written)
+{
+	const char *real;
+	struct stat st;
+
+	TRY_AS(path_resolve(a, written, &written), "%s", written);
+	for (const char *path = source; strcmp(path, "/") != 0; path = path_clean(a, path, "..")) {
+		if (lstat(path, &st) == 0 && S_ISLNK(st.st_mode) &&
+		    path_resolve(a, path_clean(a, path, ".."), &real) == 0 &&
+		    path_within(real, written))
+			return error_set(-EPERM,
+					 "%s is a link that the original may have made, so its "
+					 "copies cannot be shown %s",
+					 path, source);
+	}
+	return 0;
+}
+
+static int check_sources(struct arena *a, const struct sandbox_request *original)
+{
+	string_list sources = host_sources(a, original, false);
+	string_list written = host_sources(a, original, true);
+
+	FOR_EACH(folder, written) {
+		FOR_EACH(source, sources)
+			TRY(check_unmoved(a, *source, *folder));
+	}
+	return 0;
+}
+
 int frozen_fill(struct arena *a, const struct frozen *f, const struct sandbox_request *original,
 		struct sandbox_request *copy)
 {
+	TRY(check_sources(a, original));
 	if (copy->layered && !original->layered && !original->throwaway &&
 	    !original->config.root.readonly)
 		TRY(freeze(a, f, copy, copy->config.root.path, 0));

@@ -32,6 +32,56 @@ bool mount_writes_through(const struct oci_mount *mount)
 	       !strchr(last_option(mount, "ro rro rw rrw"), 'o');
 }
 
+string_list host_sources(struct arena *a, const struct sandbox_request *request, bool written)
+{
+	const struct oci_root *root = &request->config.root;
+	string_list sources = { 0 };
+
+	if (root->path && !(written && (root->readonly || request->throwaway || request->layered)))
+		ARENA_APPEND(a, sources, path_clean(a, request->bundle, root->path));
+	FOR_EACH(mount, request->config.mounts) {
+		if (mount->source && (written ? mount_writes_through(mount) : mount_is_bind(mount)))
+			ARENA_APPEND(a, sources, path_clean(a, request->bundle, mount->source));
+	}
+	return sources;
+}
+
+static const char *real_or_same(struct arena *a, const char *path)
+{
+	const char *real;
+
+	return path_resolve(a, path, &real) == 0 ? real : path;
+}
+
+static bool passes_through(struct arena *a, const char *path, const char *folder)
+{
+	while (strcmp(path, "/") != 0) {
+		path = path_clean(a, path, "..");
+		if (path_within(real_or_same(a, path), folder))
+			return true;
+	}
+	return false;
+}
+
+/* One copy could put a link in the place of a source, and so choose what the next is shown. */
+static int check_out_of_reach(struct arena *a, const struct sandbox_request *request)
+{
+	string_list sources = host_sources(a, request, false);
+	string_list written = host_sources(a, request, true);
+
+	FOR_EACH(folder, written) {
+		FOR_EACH(source, sources) {
+			if (passes_through(a, *source, real_or_same(a, *folder)))
+				return error_set(
+					-EPERM,
+					"--share: a copy could replace %s, which later ones "
+					"are shown, since it lies in %s",
+					*source, *folder);
+		}
+	}
+	return 0;
+}
+
 static bool is_shared(struct arena *a, const string_list *shared, const char *destination)
 {
 	FOR_EACH(path, *shared) {
@@ -60,7 +110,6 @@ int private_layers_add(struct arena *a, struct sandbox_request *request, const s
 		TRY(check_shareable(a, request, *path));
 	request->layered = !is_shared(a, shared, "/");
 	request->disk = request->disk ?: DEFAULT_DISK;
-	request->config.process.terminal = false;
 	FOR_EACH(mount, request->config.mounts) {
 		if (!mount_writes_through(mount) || is_shared(a, shared, mount->destination))
 			continue;
@@ -71,5 +120,5 @@ int private_layers_add(struct arena *a, struct sandbox_request *request, const s
 					 mount->destination);
 		ARENA_APPEND(a, mount->options, "cow");
 	}
-	return 0;
+	return check_out_of_reach(a, request);
 }

@@ -10,7 +10,8 @@ from harness.checks import check_contains, check_equal
 from harness.host import Completed
 from harness.oci import Runtime
 from harness.policy import write_policy
-from harness.snapshot import saved
+from harness.snapshot import interpreter, interpreter_config, saved
+from harness.terminal import on_terminal
 from harness.user import ordinary_user
 
 # Only its memory has the word that it was told last, which it tells whoever asks next.
@@ -109,6 +110,7 @@ def test_clones_and_the_original_share_no_writes(redoubt: Runtime) -> None:
             assert (frozen / "holes").stat().st_blocks < 1000
             runtime("delete", "--force", "b").ok()
             check_equal(frozen_with(data.name), [])
+        with detached(redoubt, *mounts[:2], "sleep", "600") as runtime:
             runtime("clone", "--share", "/data", "box", "sharer").ok()
             shell(runtime, "sharer", "echo ours >/data/ours")
             check_equal((data / "ours").read_text(), "ours\n")
@@ -127,7 +129,69 @@ def test_a_bundles_container_is_cloned_with_its_root(redoubt: Runtime) -> None:
             shell(runtime, made.id, "echo new >/note")
             check_equal(shell(runtime, "a", "cat /note; echo mine >/note"), "old\n")
             check_equal((tell(runtime, "a", "a"), (root / "note").read_text()), ("before", "new\n"))
-            check_equal(json.loads(runtime("events", "--stats", "a").ok())["data"]["pids"]["limit"] < 1 << 20, True)
+            limits = [json.loads(runtime("events", "--stats", n).ok())["data"]["pids"]["limit"] for n in (made.id, "a")]
+            assert limits[0] == limits[1] > 0, limits
+            (made.bundle / "config.json").write_text(json.dumps(config))
+            check_contains(runtime("clone", made.id, "b").stderr, "has changed since")
+
+
+def test_a_guest_cannot_choose_what_its_copies_are_shown(redoubt: Runtime) -> None:
+    with host.scratch() as data, host.scratch() as private:
+        (data / "sub").mkdir()
+        with detached(redoubt, "--rw", f"{data}:/data", "--ro", f"{data}/sub:/sub", "sleep", "600") as runtime:
+            check_contains(runtime("clone", "--share", "/data", "box", "a").stderr, "could replace")
+            shell(runtime, "box", f"mv /data/sub /data/old; ln -s {private} /data/sub")
+            check_contains(runtime("clone", "box", "a").stderr, "a link that the original may have made")
+
+
+def test_a_clone_has_what_was_open_on_a_host_mount(redoubt: Runtime) -> None:
+    lines = [
+        "import os, mmap, socket; os.chdir('/opt/d'); old = open('old')",
+        "log = os.open('log', os.O_RDWR | os.O_CREAT); os.write(log, b'1'); m = mmap.mmap(log, 1)",
+        "gone = os.open('gone', os.O_RDWR | os.O_CREAT); os.write(gone, b'g'); os.unlink('gone')",
+        "s = socket.socket(socket.AF_UNIX); s.bind('sock'); s.listen(); tcp = socket.create_server(('127.0.0.1', 80))",
+        "os.mkfifo('fifo'); fifo = os.open('fifo', os.O_RDWR); os.write(fifo, b'f')",
+    ]
+    use = """socket.socket(socket.AF_UNIX).connect('sock'); socket.create_connection(('127.0.0.1', 80))
+os.write(log, b'2'); m[0] = 65
+print(open('log').read(), old.read(), os.pread(gone, 1, 0), os.read(fifo, 1)); sys.exit()
+"""
+    with host.scratch() as folder, own_root(redoubt) as runtime:
+        (folder / "old").write_text("old")
+        with interpreter(runtime, interpreter_config([oci.bind(folder, "/opt/d", "rw")])) as python:
+            python.do(*lines)
+            runtime("clone", python.container.id, "a").ok()
+            python.do("os.write(log, b'later'); m[0] = 66")
+        said = runtime("attach", "--linger", "60s", "a", stdin=use).ok()
+        check_equal((said, (folder / "log").read_text()), ("None\nNone\nA2 old b'g' b'f'\n", "Blater"))
+
+
+def test_a_layer_is_saved_over_two_generations(redoubt: Runtime) -> None:
+    change = """mkdir -p /srv/a; echo new >/srv/a/f; rm /etc/services; mv /usr/share/doc /etc/passwd /srv
+        ln /srv/passwd /srv/hard; ln -s x /srv/link; chmod 700 /usr/bin/cat; echo more >>/etc/group"""
+    describe = "stat -c '%n %F %a %h %s' /srv/* /usr/bin/cat; ls /etc /srv/doc; cat /srv/a/f /srv/hard /etc/group"
+    with host.scratch() as image, detached(redoubt, "--rootfs", host.debian_root(), "sleep", "600") as runtime:
+        before = shell(runtime, "box", f"{change}; {describe}"), runtime("diff", "box").ok()
+        runtime("clone", "box", "a").ok()
+        runtime("checkpoint", "--image-path", image, "a").ok()
+        runtime("do", "--rootfs", host.debian_root(), "--from", image, "--name", "b", "-d").ok()
+        check_equal((shell(runtime, "b", describe), runtime("diff", "b").ok()), before)
+
+
+def test_what_ran_on_a_terminal_goes_on(redoubt: Runtime) -> None:
+    with host.scratch() as image, own_root(redoubt) as runtime:
+        with on_terminal([*runtime.argv, "do", "--name", "box", "sh"]) as (terminal, _):
+            terminal.type("word=kept; echo $word$word\n")
+            terminal.expect("keptkept")
+            runtime("clone", "box", "a").ok()
+            runtime("checkpoint", "--image-path", image, "box").ok()
+        check_contains(runtime("attach", "--linger", "60s", "a", stdin="echo $word; exit\n").stdout, "kept")
+        check_contains(runtime("do", "--from", image).stderr, "add --tty")
+        for command, shown in {(): "kept!", ("sh",): "\n!"}.items():
+            with on_terminal([*runtime.argv, "do", "--from", image, *command]) as (terminal, process):
+                terminal.type("tty; echo $word!; exit\n")
+                terminal.expect(shown)
+                check_equal(process.wait(host.TIME_LIMIT), 0)
 
 
 def test_a_clone_keeps_the_policy(redoubt: Runtime) -> None:

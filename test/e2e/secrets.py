@@ -414,3 +414,14 @@ def test_a_restored_guest_gets_the_restorers_secret(redoubt: Runtime) -> None:
             runtime("exec", "box", "touch", "/tmp/go")  # The sandbox may end under it.
             runtime("wait", "box").ok()
         check_equal([key for _, key in api.seen()], [api.key, other.read_text()])
+
+
+def test_a_clone_uses_the_originals_secret(redoubt: Runtime) -> None:
+    with api_beside(redoubt) as (api, beside):
+        with detached(beside, *root(), "--policy", api.policy(), "sleep", "600") as runtime:
+            runtime("clone", "box", "copy").ok()
+            placeholder = runtime("exec", "box", "env").ok()
+            runtime("delete", "--force", "box").ok()
+            check_equal(runtime("exec", "copy", "env").ok(), placeholder)
+            runtime("exec", "copy", *python(ONE_REQUEST)).ok()
+        check_equal([key for _, key in api.seen()], [api.key])

@@ -37,6 +37,7 @@ class Relay(Runtime):
     gap: int = 300
     others: tuple[Runtime, ...] = ()  # They take turns with it.
     restores: list[int] = field(default_factory=list, compare=False)  # The calls before each.
+    flags: tuple[str, ...] = ()  # Of `run` and `restore`.
 
     def run(self, config: Config, stdin: str = "", timeout: float = host.TIME_LIMIT) -> Completed:
         assert not stdin, "a restored container would read its input again"
@@ -55,7 +56,7 @@ class Relay(Runtime):
         while True:
             runtime = chance.choice((self, *self.others))
             calls, printed = chance.randint(1, int(longest)), to[0].seek(0, 2)
-            argv = [*runtime.argv, *verb, "--hold-after", str(calls), "-b", made.bundle, made.id]
+            argv = [*runtime.argv, *verb, *self.flags, "--hold-after", str(calls), "-b", made.bundle, made.id]
             with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=to[0], stderr=to[1]) as leg:
                 try:
                     if not self.checkpoint(made, image, leg, limit):

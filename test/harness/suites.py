@@ -4,7 +4,7 @@ import importlib
 import inspect
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from harness.checks import Skip
 from harness.host import Completed
 from harness.oci import Runtime
 from harness.results import FAIL, PASS, SKIP, Result, read_results
+from harness.snapshot import Relay
 
 Job = Callable[[], list[Result]]
 PROGRAMS = "/opt/tests"
@@ -52,6 +53,11 @@ def on_host_mount(tests: Selection, runtime: Runtime) -> Completed:
 
 
 def on_layer(tests: Selection, runtime: Runtime) -> Completed:
+    if isinstance(runtime, Relay):
+        programs = oci.bind(tests.program.parent, PROGRAMS)
+        config = oci.make_config(tests.guest_command("--fs", "--dir", "/var/lib"), [programs])
+        config["root"]["readonly"] = False
+        return replace(runtime, flags=("--private",)).run(config, timeout=PROGRAM_TIME_LIMIT)
     flags = ["--rootfs", str(host.debian_root()), "--ro", f"{tests.program.parent}:{PROGRAMS}"]
     command = tests.guest_command("--fs", "--dir", "/var/lib")
     return runtime("do", *flags, "--", *command, timeout=PROGRAM_TIME_LIMIT)
