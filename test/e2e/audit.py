@@ -192,7 +192,8 @@ def test_only_repeats_are_merged(redoubt: Runtime) -> None:
 
 def test_denials_are_told_without_a_log(redoubt: Runtime) -> None:
     with host.scratch() as folder:
-        policy = write_policy(folder / "p.json", files={"write": ["/tmp"]}, syscalls={"deny": ["chroot"]})
+        rules = {"files": {"write": ["/tmp"]}, "syscalls": {"deny": ["chroot"]}}
+        policy = write_policy(folder / "p.json", **rules)
         script = r"exec 2>/tmp/e; touch /opt; mkdir /new $'/\e[2J;x'; chroot / true; chroot / true"
         done = redoubt("do", "--policy", policy, "--report", folder / "r", "bash", "-c", script)
         check_contains(done.stderr, "redoubt: denied write of /new, by files.write")
@@ -331,7 +332,8 @@ def test_a_hash_is_kept_for_later_sandboxes_unless_it_is_damaged(redoubt: Runtim
         return read >= program.stat().st_size
 
     kind = host.run(["stat", "--file-system", "--format=%T", program]).ok().strip()
-    if kind not in ("ext2/ext3", "xfs", "btrfs", "overlayfs") or time.time() < program.stat().st_ctime + 310:
+    age = time.time() - program.stat().st_ctime
+    if kind not in ("ext2/ext3", "xfs", "btrfs", "overlayfs") or age < 310:
         raise Skip(f"{program} is new, or not on a local disk")
     with host.scratch() as folder, own_root(redoubt) as runtime:
         check_equal([was_read(runtime, folder / "log") for _ in range(2)], [True, False])

@@ -100,7 +100,8 @@ def test_the_death_of_the_caller_ends_the_whole_tree(redoubt: Runtime) -> None:
 
 
 def test_a_timeout_in_a_paused_sandbox_waits_for_resume() -> None:
-    with host.scratch() as folder, detached(oci.redoubt_on("trap"), "--audit", folder / "log", "sleep", "600") as runtime:
+    redoubt = oci.redoubt_on("trap")
+    with host.scratch() as folder, detached(redoubt, "--audit", folder / "log", "cat") as runtime:
         argv = [*runtime.argv, "exec", "--ignore-paused", "--timeout", "100ms", "box", "sleep", "601"]
         runtime("pause", "box").ok()
         with subprocess.Popen(argv) as caller:
@@ -110,7 +111,7 @@ def test_a_timeout_in_a_paused_sandbox_waits_for_resume() -> None:
                 check_equal((state(runtime, "status"), caller.poll()), ("paused", None))
             finally:
                 runtime("resume", "box")
-        check_equal((caller.returncode, sleepers(runtime)), (124, ["600"]))
+        check_equal((caller.returncode, sleepers(runtime)), (124, []))
 
 
 def test_a_sentry_that_does_not_answer_is_killed(redoubt: Runtime) -> None:

@@ -153,12 +153,13 @@ def test_cp_is_held_to_the_rules_and_diff_works_under_them(redoubt: Runtime) -> 
         project = make_project(folder)
         policy = write_policy(folder / "p.json", files=RULES)
         with detached(redoubt, "--policy", policy, "--cow", f"{project}:{TOP}", "cat") as runtime:
-            for source, target in (
+            refused: tuple[tuple[Word, Word], ...] = (
                 (f"box:{TOP}/.env", folder / "out"),
                 (f"box:{TOP}/keys/key", folder / "out"),
                 (policy, f"box:{TOP}/Makefile"),
                 (policy, "box:/opt/new"),
-            ):
+            )
+            for source, target in refused:
                 check_contains(runtime("cp", source, target).stderr.lower(), "permission denied")
             assert not (folder / "out").exists()
             runtime("cp", policy, f"box:{TOP}/conf/new").ok()
@@ -176,7 +177,7 @@ def test_the_flag_that_do_names_allows_it(redoubt: Runtime) -> None:
         done = redoubt("do", "--policy", policy, shown, *script)
         hinted = re.findall(r"; (--allow-\S+) (/p/\S+|/tmp/t) would allow it", done.stderr)
         check_equal([flag for flag, _ in hinted], ["--allow-read", "--allow-write", "--allow-exec"])
-        flags = ("--policy", policy, shown, *map("=".join, hinted))
+        flags = (f"--policy={policy}", shown, *map("=".join, hinted))
         check_equal(redoubt("do", *flags, *script).ok(), "main.c\n")
         assert (folder / "project/new").exists()
         check_equal(outcomes(redoubt, (*flags, "--allow-read=/p/.env"), "cat /p/.env"), "n")

@@ -16,7 +16,8 @@ listener.bind("\\0gifts")
 listener.listen()
 program = os.memfd_create("tool")
 os.write(program, open("/bin/true", "rb").read())
-gifts = [os.open("/opt/own", 0), os.open("/opt/own/key", os.O_PATH), os.open(f"/proc/self/fd/{program}", 0)]
+gifts = [os.open("/opt/own", 0), os.open("/opt/own/key", os.O_PATH)]
+gifts.append(os.open(f"/proc/self/fd/{program}", 0))
 os.close(program)
 ready()
 socket.send_fds(listener.accept()[0], [b"x"], gifts)"""
@@ -41,6 +42,10 @@ def test_a_descriptor_from_another_member_brings_its_rules(redoubt: Runtime) -> 
             check_equal(made.python(made.add(), TAKER), "ynnnn")
 
 
+def running_nothing(redoubt: Runtime, folder: Path) -> Runtime:
+    return redoubt.with_flags("--policy", str(write_policy(folder / "p.json", files={"exec": []})))
+
+
 def run_in(runtime: Runtime, folder: Path, config: Config) -> host.Completed:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
@@ -52,19 +57,20 @@ def test_only_the_engines_pause_program_is_exempt(redoubt: Runtime) -> None:
         (folder / "root").mkdir()
         for name in ("sh", "true"):
             shutil.copy(host.debian_root() / "bin/busybox", folder / "root" / name)
-        runtime = redoubt.with_flags("--policy", str(write_policy(folder / "p.json", files={"exec": ["/usr"]})))
+        runtime = running_nothing(redoubt, folder)
         config = oci.make_config(["/sh", "-c", "echo ran; /true"], root=folder / "root")
         config["root"]["readonly"] = True
         claim = {pod.CONTAINERD[0]: "sandbox"}
         config["annotations"] = claim
         done = run_in(runtime, folder / "k8s.io/bundle", config)
         check_equal((done.status, done.stdout), (126, "ran\n"))
-        for place, changes in (
+        others: tuple[tuple[str, Config], ...] = (
             ("moby", {}),
             ("k8s.io", {"annotations": {}}),
             ("k8s.io", {"annotations": claim | {"nerdctl/name": "a"}}),
             ("k8s.io", {"root": config["root"] | {"readonly": False}}),
-        ):
+        )
+        for place, changes in others:
             done = run_in(runtime, folder / place / "bundle", config | changes)
             check_equal(done.stdout, "")
             check_contains(done.stderr, "permission denied")
@@ -72,14 +78,15 @@ def test_only_the_engines_pause_program_is_exempt(redoubt: Runtime) -> None:
 
 def test_a_member_does_not_share_the_exemption(redoubt: Runtime) -> None:
     with host.scratch() as folder:
-        runtime = redoubt.with_flags("--policy", str(write_policy(folder / "p.json", files={"exec": ["/opt"]})))
+        runtime = running_nothing(redoubt, folder)
         (folder / "root").mkdir()
         shutil.copy(host.debian_root() / "bin/busybox", folder / "root/sleep")
         config = oci.make_config(["/sleep", "600"], root=folder / "root")
         config["root"]["readonly"] = True
         first, bundle = uuid.uuid4().hex, folder / "k8s.io/first"
         bundle.mkdir(parents=True)
-        (bundle / "config.json").write_text(json.dumps(config | {"annotations": {pod.CONTAINERD[0]: "sandbox"}}))
+        config["annotations"] = {pod.CONTAINERD[0]: "sandbox"}
+        (bundle / "config.json").write_text(json.dumps(config))
         try:
             runtime("create", "--bundle", bundle, first).ok()
             for kind in ("network", "ipc", "uts"):
