@@ -71,8 +71,10 @@ row_build() {
 	make -s -j2 -C /opt/project BUILD="$own"
 }
 
+# The test that is left out writes to the root, which is read-only.
 row_cpython() {
-	python3 -m test -q test_{argparse,csv,glob,json,pathlib,pickle,re,shutil,tempfile,zipfile}
+	python3 -m test -q --ignore test_unpickle_module_race \
+		test_{argparse,csv,glob,json,pathlib,pickle,re,shutil,tempfile,zipfile}
 }
 
 row_git() {
