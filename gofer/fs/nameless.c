@@ -1,5 +1,6 @@
 /* Requests for files outside the exports: those of the stores, and those that describe a stub. */
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "gofer/fs/request.h"
 #include "gofer/fs/stub_files.h"
@@ -25,6 +26,17 @@ int serve_read_only(struct request *r)
 	if (!S_ISREG(st.stx_mode) || st.stx_nlink || (flags & O_ACCMODE) != O_RDWR)
 		return -EACCES;
 	return reply_fd(r, reopen(r->received_fd, O_RDONLY));
+}
+
+/* The Sentry could do the same, but the host would count the pages against its cgroup. */
+int serve_allocate(struct request *r)
+{
+	struct gofer_range range;
+
+	TRY(READ(&r->args, &range));
+	TRY(request_parsed(r));
+	return (int)errno_result(TEMP_FAILURE_RETRY(
+		fallocate(r->received_fd, FALLOC_FL_KEEP_SIZE, range.offset, range.length)));
 }
 
 int serve_stub_file(struct request *r)

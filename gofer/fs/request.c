@@ -41,6 +41,7 @@ static const struct operation {
 	[GOFER_OPEN_QUEUE] = { serve_open_queue },
 	[GOFER_STORE_FILE] = { serve_store_file },
 	[GOFER_READ_ONLY] = { serve_read_only, TAKES_FD },
+	[GOFER_ALLOCATE] = { serve_allocate, TAKES_FD },
 	[GOFER_STUB_FILE] = { serve_stub_file },
 };
 

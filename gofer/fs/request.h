@@ -70,7 +70,7 @@ request_handler serve_open_read, serve_open_write, serve_setattr, serve_getxattr
 MUST_USE int check_mode(const struct node *n, mode_t mode);
 
 /* nameless.c */
-request_handler serve_store_file, serve_read_only, serve_stub_file;
+request_handler serve_store_file, serve_read_only, serve_allocate, serve_stub_file;
 
 /* watch.c */
 request_handler serve_open_queue, serve_watch;

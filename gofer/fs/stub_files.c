@@ -53,6 +53,19 @@ static int check_is_stub(pid_t tid)
 	return 0;
 }
 
+/*
+ * Whoever else enters the pid namespace, as our helper for podman or an operator's nsenter does, is
+ * not confined. A stub has the template's root.
+ */
+static int check_is_jailed(int thread)
+{
+	struct statx its, jail;
+
+	TRY(errno_result(statx(thread, "root", 0, STATX_INO | STATX_MNT_ID, &its)));
+	TRY(errno_result(statx(sandbox_proc, "2/root", 0, STATX_INO | STATX_MNT_ID, &jail)));
+	return its.stx_mnt_id == jail.stx_mnt_id && its.stx_ino == jail.stx_ino ? 0 : -EPERM;
+}
+
 int stub_file_check(const struct gofer_stub_file *which)
 {
 	return which->kind < GOFER_STUB_FILES && which->pid > 0 && which->tid > 0 ? 0 : -EBADMSG;
@@ -67,6 +80,8 @@ static int open_here(const struct gofer_stub_file *which)
 	SCOPED(fd) int thread = TRY(open_thread(which->pid, which->tid));
 
 	TRY(check_is_stub(which->tid));
+	if (which->kind == GOFER_STUB_MEM || which->kind == GOFER_STUB_PAGEMAP)
+		TRY(check_is_jailed(thread));
 	return open_beneath(thread, stub_files[which->kind].name, stub_files[which->kind].access,
 			    0);
 }

@@ -71,6 +71,7 @@ enum gofer_op {
 	GOFER_STORE_FILE, /* `subject` is a store's index -> descriptor of a nameless file */
 	GOFER_READ_ONLY,  /* the read-write descriptor of a nameless file -> a read-only one */
 	GOFER_STUB_FILE,  /* gofer_stub_file -> descriptor */
+	GOFER_ALLOCATE,   /* a descriptor that can write, and a gofer_range to give pages to */
 	GOFER_OPS,
 };
 
@@ -141,6 +142,10 @@ enum gofer_stub_file_kind {
 	GOFER_STUB_PAGEMAP,
 	GOFER_STUB_SCHEDSTAT,
 	GOFER_STUB_FILES,
+};
+
+struct gofer_range {
+	int64_t offset, length;
 };
 
 struct gofer_stub_file {

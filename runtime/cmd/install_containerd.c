@@ -148,6 +148,25 @@ static int set_policy(struct document *d, const char *policy)
 	return TRY_IN(set_policy_in(d->arena, path, policy), "%s", path);
 }
 
+/* The shim never sees these, so it cannot refuse to start without them. */
+static int check_no_policy_is_lost(const struct document *d)
+{
+	string_list keys = at_top(d, "policy policy_dir policy-dir");
+
+	if (!*old_value(d, in_section(d, "runtimes redoubt options ConfigPath")))
+		return 0;
+	FOR_EACH(key, keys) {
+		const char *path = arena_printf(d->arena, "runtimes redoubt options %s", *key);
+
+		if (toml_find(&d->old, in_section(d, path)))
+			return error_set(-EINVAL,
+					 "containerd drops the option %s beside ConfigPath; move "
+					 "it to that file",
+					 *key);
+	}
+	return 0;
+}
+
 static void warn_of_obstacles(const struct document *d, const char *shim)
 {
 	string_list disabled = old_values(d, at_top(d, "disabled_plugins"));
@@ -171,6 +190,7 @@ int register_with_containerd(struct arena *a, const char *path, const char *prog
 
 	TRY(load(a, path, &config));
 	TRY(settle_version(&config));
+	TRY(check_no_policy_is_lost(&config));
 	TRY(add_handler(&config));
 	TRY(point_to_shim(&config, shim));
 	bool options_changed = policy && TRY(set_policy(&config, policy));

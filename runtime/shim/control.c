@@ -17,6 +17,15 @@ static int signal_container(struct arena *a, struct container *c, const KillRequ
 	return command_run(&command, NULL, NULL);
 }
 
+/* The container's exit waits for theirs, which a broken Sentry need not tell them of. */
+static void kill_execs(struct container *c)
+{
+	struct process *p;
+
+	LIST_FOREACH(p, &c->execs, link)
+		offspring_signal(&p->host, SIGKILL);
+}
+
 int task_kill(struct call *call)
 {
 	const KillRequest *request = call->request;
@@ -25,14 +34,21 @@ int task_kill(struct call *call)
 	if (request->signal >= NSIG)
 		return error_set(-EINVAL, "there is no signal %u", request->signal);
 	AWAIT(p->host.pid || !p->starting, call->deadline);
+	if (is_init(p) && p->host.exited && request->signal == SIGKILL)
+		kill_execs(p->container);
 	if (p->host.exited || p->status == TASK_STOPPED)
 		return error_set(-ESRCH, "process already finished");
 	if (!p->host.pid)
 		return error_set(-EBUSY, "process not created");
-	if (is_init(p))
-		return signal_container(call->arena, p->container, request);
-	offspring_signal(&p->host, (int)request->signal);
-	return 0;
+	if (!is_init(p)) {
+		offspring_signal(&p->host, (int)request->signal);
+		return 0;
+	}
+	int result = signal_container(call->arena, p->container, request);
+
+	if (request->signal == SIGKILL)
+		kill_execs(p->container);
+	return result;
 }
 
 static int change_status(struct call *call, const char *verb, enum task_status from,

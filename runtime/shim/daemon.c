@@ -13,8 +13,8 @@
 #include "runtime/shim/server.h"
 #include "runtime/shim/ttrpc.h"
 
-#define STATE_DIR "/run/containerd"
-#define SOCKET_DIR STATE_DIR "/s"
+#define DEFAULT_DIR "/run/containerd/s"
+#define PREFIX "/redoubt-"
 #define SCHEME "unix://"
 
 enum {
@@ -22,7 +22,7 @@ enum {
 };
 
 /* FNV-1a of 128 bits, as the names together are too long for a socket. No guest chooses them. */
-static const char *socket_path(struct arena *a, const char *group)
+static const char *socket_path(struct arena *a, const char *dir, const char *group)
 {
 	const unsigned __int128 prime = ((unsigned __int128)1 << 88) + 0x13b;
 	unsigned __int128 hash = (unsigned __int128)0x6c62272e07bb0142 << 64 | 0x62b821756295c58d;
@@ -31,18 +31,20 @@ static const char *socket_path(struct arena *a, const char *group)
 		     arena_printf(a, "%s\n%s\n%s", shim_flags.address, shim_flags.namespace, group);
 	     *at; at++)
 		hash = (hash ^ (unsigned char)*at) * prime;
-	return arena_printf(a, SOCKET_DIR "/redoubt-%016lx%016lx", (uint64_t)(hash >> 64),
+	return arena_printf(a, "%s" PREFIX "%016lx%016lx", dir, (uint64_t)(hash >> 64),
 			    (uint64_t)hash);
 }
 
 /* So that a socket which is being made is not taken for a dead shim's. */
-static int lock_sockets(void)
+static int lock_sockets(struct arena *a, const char *socket)
 {
-	mkdir(STATE_DIR, 0711);
-	mkdir(SOCKET_DIR, 0700);
-	SCOPED(fd) int dir = TRY_LIBC(open(SOCKET_DIR, O_RDONLY | O_CLOEXEC), "open " SOCKET_DIR);
+	const char *path = path_clean(a, socket, "..");
 
-	TRY_LIBC(flock(dir, LOCK_EX), "lock " SOCKET_DIR);
+	mkdir(path_clean(a, path, ".."), 0711);
+	mkdir(path, 0700);
+	SCOPED(fd) int dir = TRY_LIBC(open(path, O_RDONLY | O_CLOEXEC), "open %s", path);
+
+	TRY_LIBC(flock(dir, LOCK_EX), "lock %s", path);
 	return fd_move(&dir);
 }
 
@@ -86,9 +88,9 @@ NORETURN static void serve(int listener, const char *path)
 	_exit(0);
 }
 
-static int ensure_shim(const char *path)
+static int ensure_shim(struct arena *a, const char *path)
 {
-	SCOPED(fd) int lock = TRY(lock_sockets());
+	SCOPED(fd) int lock = TRY(lock_sockets(a, path));
 
 	if (probe(path))
 		return 0;
@@ -99,14 +101,30 @@ static int ensure_shim(const char *path)
 	return 0;
 }
 
+static int read_socket_dir(struct arena *a, const char **dir)
+{
+	char *text;
+	ssize_t len =
+		TRY_AS(arena_read(a, STDIN_FILENO, FRAME_BODY_MAX, &text), "read the parameters");
+	const StartRequest *given = message_unpack(a, &start_request__descriptor,
+						   (byte_string){ (size_t)len, (uint8_t *)text });
+
+	if (!given)
+		return error_set(-EINVAL, "the parameters are malformed");
+	*dir = *given->socket_dir ? given->socket_dir : *dir;
+	return **dir == '/' ? 0 : error_set(-EINVAL, "socket_dir: %s is not absolute", *dir);
+}
+
 /* In an arena of its own, so that the shim does not inherit the whole configuration. */
 static int choose_socket(struct arena *a, const char **ret)
 {
 	SCOPED(arena) struct arena scratch = { 0 };
 	struct bundle_facts facts;
+	const char *dir = DEFAULT_DIR;
 
+	TRY(read_socket_dir(&scratch, &dir));
 	TRY(bundle_examine(&scratch, ".", &facts));
-	*ret = socket_path(a, facts.pod ?: shim_flags.id);
+	*ret = socket_path(a, dir, facts.pod ?: shim_flags.id);
 	return 0;
 }
 
@@ -119,17 +137,19 @@ int daemon_start(struct arena *a)
 	const char *address = arena_printf(a, SCHEME "%s", path);
 
 	TRY_AS(publish_file(a, AT_FDCWD, "address", address, 0644), "write the address");
-	TRY(ensure_shim(path));
+	TRY(ensure_shim(a, path));
 	return TRY_AS(write_all(STDOUT_FILENO, address, strlen(address)), "print the address");
 }
 
 void daemon_sweep(struct arena *a)
 {
-	SCOPED(fd) int lock = lock_sockets();
+	const char *file = arena_printf(a, "%s/address", shim_flags.bundle);
 	char *address;
 
-	if (read_text(a, AT_FDCWD, arena_printf(a, "%s/address", shim_flags.bundle), &address) ==
-		    0 &&
-	    !strncmp(address, SCHEME SOCKET_DIR "/", strlen(SCHEME SOCKET_DIR "/")))
-		probe(address + strlen(SCHEME));
+	if (read_text(a, AT_FDCWD, file, &address) < 0 ||
+	    strncmp(address, SCHEME "/", strlen(SCHEME "/")) != 0 || !strstr(address, PREFIX))
+		return;
+	SCOPED(fd) int lock = lock_sockets(a, address + strlen(SCHEME));
+
+	probe(address + strlen(SCHEME));
 }

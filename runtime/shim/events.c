@@ -121,6 +121,11 @@ void event_announce(enum topic topic, const char *id)
 	event_publish(topic, &event);
 }
 
+bool events_pending(void)
+{
+	return !STAILQ_EMPTY(&queue);
+}
+
 void events_flush(void)
 {
 	AWAIT(!forwarding, deadline_in(FLUSH_MS));

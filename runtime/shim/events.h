@@ -24,5 +24,8 @@ void event_publish(enum topic topic, const void *message);
 /* For the topics that only name a container. */
 void event_announce(enum topic topic, const char *id);
 
+/* Whether containerd is yet to hear of one. */
+bool events_pending(void);
+
 /* Yields until containerd has them all, or for a few seconds if it is away. */
 void events_flush(void);

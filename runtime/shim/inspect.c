@@ -65,8 +65,8 @@ static PidEntry *entry_for(struct arena *a, const struct container *c, pid_t pid
 }
 
 /*
- * After a restart, containerd ends a shim whose container has no process. So one that has not
- * stopped lists at least the process that stands for it.
+ * After a restart, containerd deletes a container that has no process, and its status with it. So
+ * until containerd has heard of the exit, at least the process that stands for it is listed.
  */
 int task_pids(struct call *call)
 {
@@ -75,12 +75,14 @@ int task_pids(struct call *call)
 	struct command_line command = container_command(a, c, "ps");
 	PidsReply *reply = call->reply = MESSAGE_NEW(a, pids_reply);
 	LIST_OF(PidEntry *) entries = { 0 };
-	char *text;
+	char *text = "";
 
-	if (!c->init.host.pid || c->init.host.exited)
+	if (!c->init.host.pid || (c->init.status == TASK_STOPPED && !events_pending()))
 		return 0;
 	COMMAND_ADD(&command, "--format", "json", "--", c->id);
-	TRY(command_run(&command, NULL, &text));
+	int result = c->init.host.exited ? 0 : command_run(&command, NULL, &text);
+
+	TRY(c->init.host.exited ? 0 : result);
 	while ((text = strpbrk(text, "0123456789")))
 		ARENA_APPEND(a, entries, entry_for(a, c, (pid_t)strtol(text, &text, 10)));
 	if (!entries.count)

@@ -97,7 +97,11 @@ static int read_generic(struct arena *a, const GenericOptions *given, struct opt
 		return read_file(a, given->path, options);
 	if (given->body.len)
 		return read_table(a, given->body.data, given->body.len, options);
-	return read_default(a, options);
+	/* Of a handler that has no table of options, containerd sends none at all. */
+	return error_set(-EINVAL,
+			 "the handler has a table of options, but containerd passed on nothing: "
+			 "put them in a file and name that in ConfigPath, or remove the table if "
+			 "it is empty");
 }
 
 /* Clients send these to any shim, for a task's own settings, so they only add to the default. */

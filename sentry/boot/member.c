@@ -108,6 +108,7 @@ static int make_container(struct member *m, const struct control_boot *boot)
 
 	TRY(member_is_first(m) ? 0 : choose_shared(boot, config.shared));
 	TRY_AS(container_create(&config, &m->container), "make the container");
+	m->container->payer = member_is_first(m) ? NULL : m->gofer;
 	apply_cpu_quotas();
 	return 0;
 }

@@ -1,6 +1,8 @@
 #include "sentry/fs/hostio.h"
 
+#include "sentry/fs/gofer/call.h"
 #include "sentry/sync/lock.h"
+#include "sentry/vfs/caller.h"
 
 enum {
 	SPARE_FDS = 256, /* for a reply, and for whoever else needs some before the next one */
@@ -17,6 +19,23 @@ ssize_t hostio_write(int fd, struct io *src, off_t offset, int flags)
 {
 	return (ssize_t)io_advance(
 		src, TRY(UNLOCKED(host_write(fd, src->at, src->left, offset, flags))));
+}
+
+int hostio_prepay(int fd, int64_t offset, int64_t len, int64_t *paid)
+{
+	struct gofer *payer = caller_payer();
+
+	if (!payer || !len || (offset >= *paid - (int64_t)PAGE_SIZE && len <= *paid - offset))
+		return 0;
+	SCOPED(call) struct call c = { 0 };
+
+	TRY(call_begin(&c, payer, GOFER_ALLOCATE, 0));
+	WRITE(&c.args, (&(struct gofer_range){ offset, len }));
+	c.sent_fd = fd;
+	int result = call_run(&c);
+
+	*paid = result ? 0 : (int64_t)(ALIGN_UP((uint64_t)(offset + len), PAGE_SIZE) & INT64_MAX);
+	return result == -ENOSPC ? 0 : result;
 }
 
 static struct abi_timespec time_of(struct timespec ts)

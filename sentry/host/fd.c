@@ -10,15 +10,20 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "lib/budget.h"
 #include "sentry/host/socket.h"
 
 enum {
 	UNCHARGED_FDS = 32 + HOST_FDS_PER_MESSAGE, /* our own, and one message being received */
 	INITIAL_TABLE = 1024,
+	HELD_PER_FREE = 3,
 };
 
 static struct budget descriptors;
+static _Thread_local struct budget *own_share;
+
+/* An entry is for the descriptor's owner to use. No page of it is touched outside of a pod. */
+static struct budget *share_of[HOST_FD_LIMIT];
+static atomic_bool shares_exist;
 
 int host_fds_init(void)
 {
@@ -40,14 +45,40 @@ int host_fds_init(void)
 	return 0;
 }
 
+void host_fds_charge_to(struct budget *share)
+{
+	own_share = share;
+	if (share)
+		shares_exist = true;
+}
+
 size_t host_fds_left(void)
 {
-	return descriptors.limit - atomic_load(&descriptors.used);
+	size_t unused = descriptors.limit - descriptors.used, most = HELD_PER_FREE * unused;
+
+	if (!own_share)
+		return unused;
+	size_t held = own_share->used;
+
+	/* Each one that is opened is also one fewer free. */
+	return (most - MIN(most, held)) / (HELD_PER_FREE + 1);
+}
+
+static int charge(const int *fds, size_t count)
+{
+	if (count > host_fds_left() || budget_charge(&descriptors, count) < 0)
+		return -ENFILE;
+	for (size_t i = 0; own_share && i < count; i++) {
+		BUG_ON(fds[i] >= HOST_FD_LIMIT);
+		share_of[fds[i]] = own_share;
+		own_share->used++;
+	}
+	return 0;
 }
 
 int host_adopt(int fd)
 {
-	return budget_charge(&descriptors, 1) < 0 ? -ENFILE : fd;
+	return charge(&fd, 1) ?: fd;
 }
 
 /* Charges what a host call just opened. */
@@ -89,6 +120,8 @@ int host_accept(int listener)
 
 void host_close(int fd)
 {
+	if (shares_exist && (unsigned)fd < HOST_FD_LIMIT && share_of[fd])
+		budget_refund(MOVE(share_of[fd]), 1);
 	close(fd);
 	budget_refund(&descriptors, 1);
 }
@@ -216,7 +249,7 @@ ssize_t host_receive(int socket, void *bytes, size_t capacity, int *fds, size_t 
 
 	if ((message.msg_flags & MSG_TRUNC) || count > (fd_count ? *fd_count : 0))
 		len = -EMSGSIZE;
-	else if ((message.msg_flags & MSG_CTRUNC) || budget_charge(&descriptors, count) < 0)
+	else if ((message.msg_flags & MSG_CTRUNC) || charge(received, count) < 0)
 		len = -ENFILE;
 	for (size_t i = 0; i < count; i++) {
 		if (len < 0)

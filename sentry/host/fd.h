@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "lib/base.h"
+#include "lib/budget.h"
 
 enum {
 	HOST_FDS_PER_MESSAGE = 64,
@@ -18,7 +18,14 @@ enum {
 /* Sizes the budget and the descriptor table. Before any other thread or stub exists. */
 MUST_USE int host_fds_init(void);
 
-/* How many more may be opened. A cache of descriptors shrinks when this runs low. */
+/*
+ * What the calling thread opens from now on counts in `share` too, until it is closed; NULL is
+ * none. A share may hold three times as many as are free, so it never takes the last from the
+ * others. Its `limit` is not used.
+ */
+void host_fds_charge_to(struct budget *share);
+
+/* How many more this thread may open. A cache of descriptors shrinks when this runs low. */
 size_t host_fds_left(void);
 
 /* Takes over a descriptor that was inherited, so that host_close() may be called on it. */

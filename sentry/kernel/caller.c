@@ -35,11 +35,11 @@ uint64_t caller_limit(int resource)
 	return t ? task_rlimit(t, resource) : RLIM_INFINITY;
 }
 
-struct budget *caller_file_budget(void)
+struct gofer *caller_payer(void)
 {
 	const struct task *t = task_current();
 
-	return t && t->container->stock ? &t->container->memory_files : NULL;
+	return t ? t->container->payer : NULL;
 }
 
 void caller_raise(int signal)

@@ -19,7 +19,6 @@ void container_set_limits(struct container *c, const struct container_limits *li
 	/* The rest is left to the guest, so that the host runs out in a stub and not in the Sentry.
 	 */
 	c->heap.limit = c->memory_size / 2;
-	c->memory_files.limit = c->memory_size;
 }
 
 static void free_unused(void)
@@ -27,7 +26,7 @@ static void free_unused(void)
 	struct container *c, *next;
 
 	LIST_FOREACH_SAFE(c, &containers, link, next) {
-		if (ref_count(&c->ref) || c->heap.used || c->memory_files.used)
+		if (ref_count(&c->ref) || c->heap.used || c->descriptors.used)
 			continue;
 		log_debug("container %s is freed", c->id);
 		LIST_REMOVE(c, link);

@@ -16,6 +16,7 @@
 #include "sentry/kernel/pid.h"
 #include "sentry/platform/platform.h"
 
+struct gofer;
 struct mm;
 
 /* What the guest is told and held to. 0 is no limit. */
@@ -47,10 +48,11 @@ struct container {
 	long (*dispatch)(struct task *t, const struct sys_args *args);
 	uint32_t shortcuts_denied;
 	bool init_unprotected;
-	unsigned cpu_count;         /* the guest's processors, numbered from 0 */
-	uint64_t memory_size;       /* the limit, or else the host's memory */
-	struct budget heap;         /* what its tasks make the Sentry allocate */
-	struct budget memory_files; /* see caller_file_budget() */
+	unsigned cpu_count;        /* the guest's processors, numbered from 0 */
+	uint64_t memory_size;      /* the limit, or else the host's memory */
+	struct budget heap;        /* what its tasks make the Sentry allocate */
+	struct budget descriptors; /* the host's, if it is a pod's member */
+	struct gofer *payer; /* if it is one: its gofer, borrowed for as long as it has tasks */
 	struct ns_set *ns;
 	struct user_ns *user_ns;
 	struct pid_ns *pid_ns;

@@ -6,6 +6,7 @@
  */
 #include "sentry/kernel/internal.h"
 
+#include "sentry/host/fd.h"
 #include "sentry/kernel/memory.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/run.h"
@@ -36,6 +37,7 @@ void task_enter(struct task *t)
 	if (!t)
 		return;
 	heap_charge_to(&t->container->heap);
+	host_fds_charge_to(t->container->payer ? &t->container->descriptors : NULL);
 	t->sleeper = sleeper_current();
 	t->sleeper->killed = t->killed;
 }

@@ -1,5 +1,6 @@
 #include "sentry/sync/thread.h"
 
+#include "sentry/host/fd.h"
 #include "sentry/host/thread.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
@@ -7,7 +8,9 @@
 
 enum {
 	IDLE_MAX = 8,
-	JOB_CHARGE = 1, /* so that a budget is never seen to be unused while a job may charge it */
+	/* Its stacks, the host kernel's too. It also keeps in being the budget that the job
+	 * charges. */
+	JOB_CHARGE = 32 << 10,
 };
 
 struct worker {
@@ -26,6 +29,7 @@ static void run_job(struct worker *w)
 	sleeper_enlist();
 	w->body(w->argument);
 	sleeper_retire();
+	host_fds_charge_to(NULL);
 	budget_refund(w->budget, JOB_CHARGE);
 	w->has_job = false;
 }
@@ -63,15 +67,18 @@ static struct worker *worker_create(void)
 
 int thread_start(void (*body)(void *argument), void *argument)
 {
+	if (budget_charge(heap_budget(), JOB_CHARGE) < 0)
+		return -EAGAIN;
 	bool reused = idle_count > 0;
 	struct worker *w = reused ? idle[--idle_count] : worker_create();
 
-	if (!w)
+	if (!w) {
+		budget_refund(heap_budget(), JOB_CHARGE);
 		return -EAGAIN;
+	}
 	w->body = body;
 	w->argument = argument;
 	w->budget = heap_budget();
-	w->budget->used += JOB_CHARGE;
 	w->has_job = true;
 	if (reused)
 		kernel_wake_later(&w->has_job);

@@ -11,11 +11,8 @@ struct path caller_root(void);        /* borrowed; perhaps no path */
 uint64_t caller_limit(int resource);
 void caller_raise(int signal);
 
-/*
- * What the pages of its large tmpfs files are charged to. The host counts a page against whoever
- * writes it, and the Sentry is outside the cgroup of a pod's member. NULL for any other container.
- */
-struct budget *caller_file_budget(void);
+/* The gofer of a pod's member, borrowed; see hostio_prepay(). NULL for any other container. */
+struct gofer *caller_payer(void);
 
 /* A process, remembered without keeping it alive. NULL passes through all of these. */
 struct pid;

@@ -9,8 +9,9 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from harness import host, ttrpc
+from harness import cgroup, host, oci, ttrpc
 from harness.checks import check_contains, check_equal, wait_until
 from harness.containerd import IMAGE, Box, own_containerd, run_flags, shared_containerd, task
 from harness.containerd import RUNTIME_TYPE, SHIM, archive, memory_in, unique, wait_until_none
@@ -181,6 +182,21 @@ def test_logging_to_a_file_and_to_a_program() -> None:
             wait_until(lambda: log.exists() and sorted(log.read_text().splitlines()) == lines, uri, 120)
 
 
+def test_a_logger_of_the_second_version_must_say_that_it_is_ready() -> None:
+    box = shared_containerd()
+    logger = box.folder / "home" / unique("logger")
+    log = logger.with_suffix(".log")
+    flags = [*run_flags(box), "--log-uri", f"binary-v2://{logger}"]
+    logger.write_text(f"#!/bin/sh\necho >&5; exec cat <&3 >{log}\n")
+    logger.chmod(0o755)
+    with task(box, flags, "echo", "out"):
+        wait_until(lambda: log.exists() and log.read_text() == "out\n", "it is logged", 120)
+    logger.write_text("#!/bin/sh\n")
+    name = unique("task")
+    check_contains(box.ctr("run", "--rm", *flags, IMAGE, name, "true").stderr, "before it was ready")
+    wait_until_none(box, [name])
+
+
 def test_options_reach_the_runtime() -> None:
     box = shared_containerd()
     log, root = (box.folder / "home" / unique(kind) for kind in ("log", "root"))
@@ -233,6 +249,55 @@ def test_it_describes_itself_to_containerd_2() -> None:
     check_equal(reply.text(1), "io.containerd.redoubt.v1")
     check_contains(json.loads(reply.part(4).text(2))["ociVersionMin"], "1.")
     check_contains(info("platform = 'neither'").stderr.decode(), "expected trap or ptrace")
+
+
+def test_options_that_containerd_has_dropped_are_missed() -> None:
+    """Of a handler's inline options, containerd 1.6 passes on only the type."""
+    box = shared_containerd()
+    with task(box, run_flags(box), *SLEEP) as name, closing(ttrpc.Client(socket_of(box, name))) as shim:
+        reply = shim.call("Create", {1: "other", 2: "/absent", 10: generic_options("")})
+        check_contains(reply.text, "containerd passed on nothing")
+
+
+def test_a_kill_does_not_wait_for_the_exit_of_an_exec() -> None:
+    """A broken Sentry may never tell an exec's stand-in of the end."""
+    box = shared_containerd()
+    runtime = box.folder / "home" / unique("runtime")
+    lingering = 'while [ "$1" != --pid-file ]; do shift; done; sleep 3600 <&- >&- 2>&- & printf $! >"$2"'
+    runtime.write_text(f'#!/bin/sh\ncase " $* " in *" exec "*) {lingering};; *) exec redoubt "$@";; esac\n')
+    runtime.chmod(0o755)
+    with task(box, run_flags(box, f"binary = '{runtime}'"), *SLEEP) as name:
+        box.ctr("task", "exec", "--detach", "--exec-id", "lingers", name, "true").ok()
+        box.ctr("task", "kill", "--signal", "KILL", name).ok()
+        await_status(box, name, "STOPPED")
+
+
+def test_start_and_delete_as_containerd_2_calls_them() -> None:
+    """The shim's events find no containerd, as while that restarts."""
+    config = oci.make_config(["sh", "-c", "exit 7"])
+    name = unique("task")
+    config["linux"]["cgroupsPath"] = f"/{name}"
+    with host.scratch() as bundle, TemporaryDirectory(dir="/tmp") as short:
+        (bundle / "config.json").write_text(json.dumps(config))
+
+        def verb(word: str, given: bytes = b"") -> bytes:
+            argv = [str(host.build_folder() / SHIM), "-namespace", "n", "-address", f"{short}/away", "-id", name, word]
+            return subprocess.run(argv, input=given, cwd=bundle, stdout=subprocess.PIPE, check=True).stdout
+
+        socket = Path(verb("start", ttrpc.encode({1: name, 2: "n", 9: f"{short}/s"})).decode().removeprefix("unix://"))
+        with closing(ttrpc.Client(socket)) as shim:
+            daemon = shim.call("Connect", {1: name}).ok().number(1)
+            try:
+                check_equal(socket.parent, Path(short, "s"))
+                options = generic_options(f"root = '{bundle}/state'")
+                pid = shim.call("Create", {1: name, 2: str(bundle), 10: options}).ok().number(1)
+                shim.call("Start", {1: name}).ok()
+                check_equal(shim.call("Wait", {1: name}).ok().number(1), 7)
+                check_equal(shim.call("Pids", {1: name}).ok().part(1).number(1), pid)
+            finally:
+                os.kill(daemon, signal.SIGKILL)
+                wait_until(lambda: bool(verb("delete")) and not socket.exists(), "its socket is removed")
+        check_equal(cgroup.folders(name), [])
 
 
 def test_the_default_options_hold_where_none_are_named() -> None:

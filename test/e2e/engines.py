@@ -108,6 +108,22 @@ def test_podman_top_without_options(redoubt: Runtime) -> None:
         wait_until(lambda: commands() == ["sleep 600", "sleep 601"], "both are listed")
 
 
+def test_podman_pods(redoubt: Runtime) -> None:
+    """Each container has a kernel of its own, and they share the pod's network."""
+    podman, name = docker_with(redoubt, "podman"), f"pod-{redoubt.name}"
+    serve = "import socket; socket.create_server(('127.0.0.1', 81)).accept()[0].send(b'hello')"
+    infra = ["--infra-image", IMAGE, "--infra-command", "sleep 600"]
+    podman("--runtime=redoubt", "pod", "create", *OFFLINE, *infra, "--name", name).ok()
+    try:
+        podman("--runtime=redoubt", "run", "-d", "--pod", name, IMAGE, "python3", "-c", serve).ok()
+        script = "until cat </dev/tcp/127.0.0.1/81; do sleep .1; done; echo; hostname; uname -r"
+        heard, hostname, release = podman.run(["--pod", name], "bash", "-c", script).ok().split()
+        check_equal((heard, hostname), ("hello", name))
+        check_contains(release, "redoubt")
+    finally:
+        podman("pod", "rm", "--force", "--time=0", name).ok()
+
+
 test_terminals_in_docker, test_terminals_in_podman = in_both(terminals)
 test_life_in_docker, test_life_in_podman = in_both(life)
 test_inspection_in_docker, test_inspection_in_podman = in_both(inspection)

@@ -96,6 +96,7 @@ def test_a_bad_file_is_left_alone() -> None:
         (b"a = " + b"[" * 100000, "nested too deeply"),
         ("version = 2".encode("utf-16"), "UTF-8"),
         (f"version = 2\n[{HANDLERS}.redoubt.options]\ndebug = true\n".encode(), "ConfigPath"),
+        (f"version = 2\n[{HANDLERS}.redoubt]\noptions = {{ ConfigPath = '/a', policy = '/b' }}".encode(), "drops"),
     ):
         with host.scratch() as folder:
             file, policy = folder / "config.toml", folder / "policy.json"
@@ -103,4 +104,14 @@ def test_a_bad_file_is_left_alone() -> None:
             policy.write_text('{"version": 1}')
             result = redoubt("install", "containerd", "--config", file, "--policy", policy)
             check_equal((result.status, file.read_bytes(), len([*folder.iterdir()])), (1, text, 2))
+            check_contains(result.stderr, cause)
+
+
+def test_a_bad_policy_is_not_installed() -> None:
+    with host.scratch() as folder:
+        policy = folder / "policy.json"
+        policy.write_text('{"version": 1, "file": {}}')
+        for given, cause in (policy, "file"), (folder / "absent", "no such file"):
+            result = redoubt("install", "containerd", "--config", folder / "config.toml", "--policy", given)
+            check_equal((result.status, [*folder.iterdir()]), (1, [policy]))
             check_contains(result.stderr, cause)

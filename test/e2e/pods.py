@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from harness import cgroup, host, oci, pod
 from harness.checks import check_contains, check_equal, wait_until
@@ -222,21 +223,57 @@ def oom_kills(container: Container) -> int:
     return int(words[words.index("oom_kill") + 1])
 
 
-def test_memory_files_are_held_to_the_members_limit(runtime: Runtime) -> None:
-    """The Sentry writes their pages, so the host counts them outside the member's cgroup."""
+def test_files_in_memory_count_in_the_members_cgroup(runtime: Runtime) -> None:
+    """The Sentry writes their pages, from another cgroup."""
     fill = """
-import errno, os
-for _ in range(2):
-    with open(os.memfd_create('fill'), 'wb', 0) as file:
-        try:
-            while file.tell() < 256 << 20:
-                file.write(bytes(1 << 20))
-        except OSError as error:
-            print(errno.errorcode[error.errno], round(file.tell() / 2**20))
+import os, signal
+named = [os.open(f'/opt/memory/{n}', os.O_WRONLY | os.O_CREAT | (n == 1) * os.O_APPEND) for n in range(3)]
+nameless = [os.memfd_create('fill') for _ in range(2)]
+for fd in named.pop(), nameless.pop():
+    os.posix_fallocate(fd, 0, 4 << 20)
+for fd in named + nameless:
+    for size in [1024] * 1024 + [1 << 20] * 3:
+        os.write(fd, bytes(size))
+ready()
+signal.pause()
 """
-    with pod.started(runtime) as p:
-        member = p.add(limited(p.config(), memory={"limit": 48 << 20}))
-        check_equal(p.python(member, fill), "ENOSPC 48\n" * 2)
+    with pod.started(runtime) as p, TemporaryDirectory(dir="/dev/shm") as volume:
+        config = p.config(mounts=[oci.bind(Path(volume), "/opt/memory", "rw")])
+        member = p.add(limited(config, memory={"limit": 64 << 20, "swap": 64 << 20}))
+        p.background(member, fill)
+        check_equal({file.stat().st_size for file in Path(volume).iterdir()}, {4 << 20})
+        wait_until(lambda: shared_memory(member) >= 19 << 20, "the member has paid")
+        assert shared_memory(p.sandbox) < 2 << 20
+        hog = "import os\nfd = os.memfd_create('hog')\nfor _ in range(256): os.write(fd, bytes(1 << 20))"
+        check_equal(runtime("exec", member.id, "python3", "-c", hog).status, KILLED)
+        assert oom_kills(member) > 0
+        check_equal(p.sh(p.sandbox, "echo on"), "on\n")
+
+
+def shared_memory(container: Container) -> int:
+    words = (cgroup.folder("memory", container.id) / "memory.stat").read_text().split()
+    return int(words[words.index("shmem") + 1])
+
+
+def test_a_member_leaves_descriptors_to_the_others(runtime: Runtime) -> None:
+    hoard = """
+import errno, mmap, signal
+flag, held = open('/opt/volume/count', 'w'), []
+try:
+    while len(held) < 2000:
+        held.append(mmap.mmap(-1, 4096))
+except OSError:
+    print(len(held), file=flag, flush=True)
+signal.pause()
+"""
+    with pod.started(Runtime(runtime.name, ("prlimit", "--nofile=1024", *runtime.argv))) as p:
+        greedy, other = p.add(), p.add()
+        count = p.volume / "data/count"
+        runtime("exec", "--detach", greedy.id, "python3", "-c", hoard).ok()
+        wait_until(lambda: count.exists() and count.read_text(), "it has all that it can get")
+        assert 400 < int(count.read_text()) < 750, count.read_text()
+        for member in other, p.add():
+            check_equal(p.sh(member, "echo on | cat"), "on\n")
 
 
 def test_a_dead_gofer_ends_only_its_member(runtime: Runtime) -> None:

@@ -39,6 +39,9 @@ configure_containerd() {
 		runtime_type = "io.containerd.runc.v2"
 		pod_annotations = ["dev.redoubt.*"]
 		options = { BinaryName = "/opt/bin/redoubt" }
+		[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.inline]
+		runtime_type = "io.containerd.redoubt.v1"
+		options = { policy = "/etc/redoubt/policy.json" }
 	END
 	inside redoubt install containerd --config "$folder/containerd.toml" &>"$folder/log/install.log"
 	cat >"$state/cni/pods.conflist" <<-END

@@ -19,6 +19,7 @@ from harness.oci import Config
 
 # The RuntimeClasses: our shim, and runc's shim with BinaryName.
 OURS, BINARY_NAME = "redoubt", "binary-name"
+INLINE = "inline"  # Its handler names a policy where containerd 1.6 drops it.
 SPARE_HANDLERS = [f"spare-{number}" for number in range(8)]
 PATIENCE = 300
 IDLE = "trap exit TERM; sleep 3600 & wait"
@@ -181,7 +182,7 @@ def start_cluster() -> Cluster | Completed:
     box.import_image("k8s.io", IMAGE, "localhost/pause:1")
     cluster = Cluster(box)
     cluster.kubectl("apply", "-f", host.PROJECT / "packaging/runtimeclass.yaml").ok()
-    names = [BINARY_NAME, *SPARE_HANDLERS]
+    names = [BINARY_NAME, INLINE, *SPARE_HANDLERS]
     cluster.apply(*(resource("RuntimeClass", n, "node.k8s.io/v1", handler=n) for n in names))
     for name in SPARE_HANDLERS:
         cluster.spare.put(name)

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 
-from harness.checks import check_equal
+from harness.checks import check_equal, wait_until
 from harness.cluster import PATIENCE, container, pod_spec, resource, shared_cluster
 from harness.containerd import SHIM, unique, wait_until_none
 from kubernetes.pods import await_end, await_log, sentries
@@ -58,8 +58,9 @@ def test_a_job_leaves_nothing_behind() -> None:
         before = cluster.box.footprint()
         cluster.apply(resource("Job", name, "batch/v1", spec=spec))
         try:
-            argv = ["wait", f"job/{name}", "--for=jsonpath={.status.conditions}", f"--timeout={3 * PATIENCE}s"]
-            cluster.box.inside("kubectl", *argv, timeout=4 * PATIENCE).ok()
+            # The conditions that come before these do so while pods are still being counted.
+            kinds_of = ["get", "job", name, "-o", "jsonpath={.status.conditions[*].type}"]
+            wait_until(lambda: {"Complete", "Failed"} & set(cluster.kubectl(*kinds_of).stdout.split()), "it has ended", 3 * PATIENCE, 2)
             status = json.loads(cluster.kubectl("get", "job", name, "-o", "json").ok())["status"]
             check_equal((status.get("succeeded"), status.get("failed")), (PODS, None))
         finally:

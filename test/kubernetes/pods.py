@@ -234,13 +234,15 @@ def test_each_member_has_its_own_statistics() -> None:
     members = [container("large", script, volumeMounts=mounts(debian="/usr")), container("small")]
     with cluster.pod(pod_spec(members, volumes=[debian_volume()])) as pod:
         await_log(pod.ready(), "large", "full")
-        used = {}
-        for name in "large", "small":
+
+        def used(name: str) -> int:
             task = pod.member(name)["containerID"].removeprefix("containerd://")
             text = cluster.box.ctr("-n", "k8s.io", "task", "metrics", "--format", "json", task).ok()
             memory = json.loads(text)["memory"]
-            used[name] = memory.get("rss") or memory["anon"]
-        assert 0 < used["small"] < held / 4 and held < used["large"], used
+            return int(memory.get("rss") or memory.get("anon", 0))
+
+        # The host adds these up lazily.
+        pod.until(lambda: 0 < used("small") < held / 4 and held < used("large"), "each has its own")
 
 
 def test_two_pods_reach_each_other() -> None:

@@ -2,7 +2,7 @@
 
 from harness import host
 from harness.checks import check_contains, check_equal, wait_until
-from harness.cluster import container, pod_spec, shared_cluster
+from harness.cluster import INLINE, PATIENCE, container, pod_spec, shared_cluster
 from harness.policy import GUARDED, PROBE, PROBE_DENIALS, PROBED, denying_keys, write_policy
 
 NAMED = "dev.redoubt.policy"
@@ -24,6 +24,12 @@ def test_a_pod_passes_both_policies_and_borrows_none() -> None:
             ):
                 for member in ("one", "two"):
                     check_equal(named.ready().shell(member, PROBE).ok(), PROBED)
-                wait_until(lambda: denying_keys(log) >= PROBE_DENIALS, "each denial is logged")
+                wait_until(lambda: denying_keys(log) >= PROBE_DENIALS, "each denial is logged", PATIENCE)
                 borrower.until(lambda: "has no" in borrower.explain(), "the pod is refused")
                 check_contains(borrower.explain(), f"the namespace {other} has no")
+
+
+def test_no_pod_starts_without_a_policy_that_containerd_has_dropped() -> None:
+    with shared_cluster().pod(pod_spec([container("main")], INLINE)) as pod:
+        pod.until(lambda: "ConfigPath" in pod.explain(), "it is refused")
+        check_equal(pod.get()["status"]["phase"], "Pending")

@@ -409,7 +409,25 @@ static NORETURN void *idle(void *unused)
 		pause();
 }
 
-/* Pid 1 stands for the Sentry, 2 for the template, 3 for a stub and 4 for a thread of the Sentry.
+static int add_outsider(void)
+{
+	int entered[2];
+	char byte;
+
+	TRY(errno_result(pipe(entered)));
+	if (fork() == 0) {
+		if (chroot("outside") == 0)
+			IGNORE(write(entered[1], "", 1));
+		close(entered[1]);
+		idle(NULL);
+	}
+	close(entered[1]);
+	return read(entered[0], &byte, 1) == 1 ? 0 : -EIO;
+}
+
+/*
+ * Pid 1 stands for the Sentry, 2 for the template, 3 for a stub, 4 for a thread of the Sentry and 5
+ * for a process that has come from outside.
  */
 static NORETURN void become_sandbox(int ready)
 {
@@ -420,7 +438,7 @@ static NORETURN void become_sandbox(int ready)
 		if (fork() == 0)
 			idle(NULL);
 	}
-	if (pthread_create(&thread, NULL, idle, NULL) == 0 &&
+	if (pthread_create(&thread, NULL, idle, NULL) == 0 && add_outsider() == 0 &&
 	    mount("proc", "ro", "proc", 0, NULL) == 0)
 		IGNORE(write(ready, "", 1));
 	close(ready);
@@ -453,6 +471,8 @@ TEST(only_the_files_of_stubs_are_opened)
 		ck_assert_int_eq(stub_file(4, 4, kind), -EPERM);
 		ck_assert_int_eq(stub_file(4, 1, kind), -EPERM);
 	}
+	ck_assert_int_eq(stub_file(5, 5, GOFER_STUB_MEM), -EPERM);
+	ck_assert_int_eq(stub_file(5, 5, GOFER_STUB_PAGEMAP), -EPERM);
 	ck_assert_int_eq(stub_file(3, 3, GOFER_STUB_MEM), 0);
 	ck_assert_int_eq(stub_file(3, 3, GOFER_STUB_STATM), 0);
 	ck_assert_int_eq(stub_file(3, 3, GOFER_STUB_FILES), ENDED);

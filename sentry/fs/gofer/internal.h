@@ -33,6 +33,8 @@ struct gofer_inode {
 	int write_fd;
 	int64_t write_users;
 	bool copied_up;
+	bool in_memory; /* and written by a pod's member */
+	int64_t paid;   /* for hostio_prepay() */
 
 	/* A symbolic link. */
 	char *target;

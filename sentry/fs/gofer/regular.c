@@ -1,10 +1,12 @@
 /* Open regular files. All opens of an inode share its descriptors, and give their own offsets. */
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "sentry/fs/gofer/internal.h"
 #include "sentry/sync/lock.h"
+#include "sentry/vfs/caller.h"
 
 static int request_fd(struct gofer_inode *gi, enum gofer_op op)
 {
@@ -23,6 +25,14 @@ static int make_readable(struct gofer_inode *gi)
 	TRY(host_replace(fd, gi->fd));
 	gi->flags |= GOFER_NODE_READABLE;
 	return 0;
+}
+
+static bool is_in_memory(const struct gofer_inode *gi)
+{
+	struct statfs fs;
+
+	return (gi->flags & GOFER_NODE_LOCAL) && host_statfs(gi->write_fd, &fs) == 0 &&
+	       fs.f_type == TMPFS_MAGIC;
 }
 
 static int open_for_writing(struct gofer_inode *gi)
@@ -45,6 +55,7 @@ static int writer_get(struct gofer_inode *gi)
 	if (gi->write_fd < 0)
 		TRY(open_for_writing(gi));
 	gi->write_users++;
+	gi->in_memory = gi->in_memory || (caller_payer() && is_in_memory(gi));
 	return 0;
 }
 
@@ -91,10 +102,27 @@ static ssize_t append(struct file *f, struct io *src)
 	return len;
 }
 
+static int prepay(struct file *f, int64_t offset, int64_t len)
+{
+	struct gofer_inode *gi = gofer_inode(f->inode);
+
+	return gi->in_memory ? hostio_prepay(fd_of(f), offset, len, &gi->paid) : 0;
+}
+
+static int prepay_write(struct file *f, const struct io *src)
+{
+	if (!gofer_inode(f->inode)->in_memory || !(src->flags & IO_APPEND))
+		return prepay(f, src->pos, (int64_t)src->left);
+	TRY(gofer_refresh(f->inode));
+	return prepay(f, f->inode->attr.size, (int64_t)src->left);
+}
+
 static ssize_t regular_write(struct file *f, struct io *src)
 {
 	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
 	mode_t mode = gofer_mode_before_write(f->inode);
+
+	TRY(prepay_write(f, src));
 	ssize_t len = TRY(src->flags & IO_APPEND ? append(f, src)
 						 : hostio_write(fd_of(f), src, src->pos, 0));
 
@@ -133,6 +161,7 @@ static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t le
 	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
 	mode_t before = gofer_mode_before_write(f->inode);
 
+	TRY(mode & ~FALLOC_FL_KEEP_SIZE ? 0 : prepay(f, offset, len));
 	TRY(UNLOCKED(host_allocate(fd_of(f), mode, offset, len)));
 	gofer_keep_set_id(f->inode, before);
 	return gofer_refresh(f->inode);

@@ -4,11 +4,10 @@
  */
 #include <unistd.h>
 
+#include "sentry/fs/hostio.h"
 #include "sentry/fs/tmpfs/private.h"
-#include "sentry/host/fd.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
-#include "sentry/vfs/caller.h"
 
 #define BLOCKS_PER_PAGE (PAGE_SIZE / 512)
 #define HEAP_PAGES UINT64_C(64) /* as many as `present` has bits */
@@ -34,24 +33,16 @@ static uint64_t pages_held(const struct node *n)
 	return n->inode.attr.blocks / BLOCKS_PER_PAGE;
 }
 
-static uint64_t pages_affordable(const struct budget *payer)
-{
-	return payer ? (payer->limit - MIN(payer->limit, payer->used)) / PAGE_SIZE : UINT64_MAX;
-}
-
 static uint64_t pages_free(const struct node *n)
 {
 	uint64_t limit = fs_of(n)->options.max_pages;
 
-	return MIN(limit ? limit - MIN(limit, fs_of(n)->pages) : UINT64_MAX,
-		   pages_affordable(n->contents.payer));
+	return limit ? limit - MIN(limit, fs_of(n)->pages) : UINT64_MAX;
 }
 
 static void set_pages_held(struct node *n, uint64_t pages)
 {
 	fs_of(n)->pages += pages - pages_held(n);
-	if (n->contents.payer)
-		n->contents.payer->used += (pages - pages_held(n)) * PAGE_SIZE;
 	n->inode.attr.blocks = (int64_t)(pages * BLOCKS_PER_PAGE);
 }
 
@@ -79,8 +70,6 @@ void contents_release(struct node *n)
 	set_pages_held(n, 0);
 	free_heap_bytes(&n->contents);
 	store_file_drop(&n->contents.stored);
-	if (n->contents.payer)
-		budget_refund(MOVE(n->contents.payer), 1);
 	saved_bytes_drop(&n->contents.saved);
 	saved_bytes_drop(&n->contents.lent);
 }
@@ -111,9 +100,9 @@ static uint64_t find_page(const struct contents *c, uint64_t page, bool present)
 	return page;
 }
 
-static int copy_to_host(const struct node *n, int fd)
+static int copy_to_host(struct node *n, int fd)
 {
-	const struct contents *c = &n->contents;
+	struct contents *c = &n->contents;
 	uint64_t limit = MIN(c->capacity, (uint64_t)n->inode.attr.size);
 	uint64_t page = 0;
 
@@ -123,6 +112,7 @@ static int copy_to_host(const struct node *n, int fd)
 		page = find_page(c, page, false);
 		size_t len = MIN(page * PAGE_SIZE, limit) - start;
 
+		TRY(hostio_prepay(fd, start, len, &c->paid));
 		if ((size_t)TRY(UNLOCKED(host_write(fd, c->bytes + start, len, start, 0))) != len)
 			return -ENOSPC;
 	}
@@ -139,19 +129,13 @@ static void forget_saved(struct node *n)
 static int move_to_store(struct node *n, int64_t keep)
 {
 	SCOPED(store_file) struct store_file *stored = NULL;
-	struct budget *payer = caller_file_budget();
 
 	if (n->contents.stored)
 		return 0;
-	if (pages_held(n) > pages_affordable(payer))
-		return -ENOSPC;
 	TRY(store_file_create(fs_of(n)->store, n->inode.attr.size, &stored));
 	TRY(n->contents.saved ? saved_bytes_copy_to_fd(n->contents.saved, keep, stored->fd)
 			      : copy_to_host(n, stored->fd));
 	n->contents.stored = MOVE(stored);
-	n->contents.payer = payer;
-	if (payer)
-		payer->used += 1 + pages_held(n) * PAGE_SIZE;
 	free_heap_bytes(&n->contents);
 	if (n->contents.saved)
 		forget_saved(n);
@@ -287,7 +271,8 @@ static int punch_stored(struct node *n, int64_t offset, int64_t len)
 static int allocate_stored(struct node *n, int64_t offset, int64_t len)
 {
 	int fd = n->contents.stored->fd;
-	int result = UNLOCKED(host_allocate(fd, FALLOC_FL_KEEP_SIZE, offset, len));
+	int result = hostio_prepay(fd, offset, len, &n->contents.paid)
+			     ?: UNLOCKED(host_allocate(fd, FALLOC_FL_KEEP_SIZE, offset, len));
 
 	contents_recount(n);
 	return result;
@@ -331,6 +316,7 @@ static ssize_t write_to_store(struct node *n, struct io *src)
 
 	if (!len)
 		return -ENOSPC;
+	TRY(hostio_prepay(fd, src->pos, len, &n->contents.paid));
 	ssize_t written = UNLOCKED(host_write(fd, src->at, len, src->pos, 0));
 
 	contents_recount(n);

@@ -61,9 +61,8 @@ struct contents {
 	struct store_file *stored;
 	struct saved_bytes *saved; /* in place of both, from a restore until the first change */
 	struct saved_bytes *lent;  /* those again, once private mappings have used them */
-	struct budget
-		*payer; /* for the pages of `stored`, and a byte that keeps it in being; or NULL */
-	struct mutex lock; /* orders writes, changes of size or seals, and the move */
+	int64_t paid;              /* for hostio_prepay() */
+	struct mutex lock;         /* orders writes, changes of size or seals, and the move */
 	unsigned seals;
 	int64_t mappings, writable_mappings;
 };
