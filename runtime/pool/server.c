@@ -19,6 +19,7 @@
 enum {
 	CLIENTS_MAX = 256, /* Others wait in the listener's queue. */
 	STARTS_MAX = 4,    /* at a time */
+	LULL_MS = 2,
 	FIRST_PAUSE_MS = 50,
 	LONGEST_PAUSE_MS = 30000,
 	EXIT_TIMEOUT_MS = 30000,
@@ -292,13 +293,14 @@ static int handle_news(struct server *s)
 	return 0;
 }
 
-/* A fork takes longer than a take, so it waits until nobody else does. */
+/* A fork takes longer than a take, and would hold up even the last taker, so it waits for a lull.
+ */
 static int serve(struct server *s)
 {
 	for (;;) {
 		bool refills = wants_another(s);
 
-		if (TRY(wait_for_news(s, refills ? 0 : -1))) {
+		if (TRY(wait_for_news(s, !refills ? -1 : first_waiting(s) ? 0 : LULL_MS))) {
 			if (s->sources[SOURCE_SIGNALS].revents && read_signal(s))
 				return 0;
 			TRY(handle_news(s));

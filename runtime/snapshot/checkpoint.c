@@ -12,7 +12,6 @@
 #include "runtime/container/recipe.h"
 #include "runtime/container/secrets.h"
 #include "runtime/files.h"
-#include "runtime/snapshot/pods.h"
 #include "runtime/snapshot/snapshot.h"
 
 enum {
@@ -186,7 +185,8 @@ int checkpoint_take(struct arena *a, struct found *found, const struct checkpoin
 	if (found->status != OCI_RUNNING && found->status != OCI_PAUSED)
 		return error_set(-ESRCH, "Container cannot be checkpointed in %s state",
 				 json_name_of(oci_status_names, found->status));
-	TRY(found->record.pod.id ? snapshot_check_member(a, found) : 0);
+	if (found->record.pod.id && !found->record.pod.sentry.pid)
+		return error_set(-EOPNOTSUPP, "cannot save a pod's sandbox: name its container");
 	SCOPED(fd) int dir = TRY(open_folder(a, request->path));
 	struct draft d = { a, dir, !request->temporary, { SNAPSHOT_VERSION } };
 

@@ -1,4 +1,4 @@
-/* Snapshots of a pod's containers, and pods that start from one (docs/pools.md). */
+/* Pods that start from a snapshot (docs/pools.md). */
 #pragma once
 
 #include "runtime/container/plan.h"
@@ -9,6 +9,3 @@
 /* The folder of the snapshot that this container is to start from, or NULL. */
 MUST_USE int snapshot_named_by_pod(struct arena *a, const struct sandbox_request *request,
 				   const char **ret);
-
-/* Whether a container of a pod can be saved without the others. */
-MUST_USE int snapshot_check_member(struct arena *a, const struct found *member);

@@ -77,7 +77,8 @@ def test_one_that_has_died_is_not_handed_out(redoubt: Runtime) -> None:
     with own_root(redoubt) as runtime, serving(runtime, 2, *IDLE) as pool:
         dead = names(runtime)
         for name in dead:
-            runtime("delete", "--force", name).ok()
+            runtime("kill", name, "KILL").ok()
+            runtime("wait", name)  # It may have been removed already.
         name = pool.take()
         assert name not in dead
         runtime("exec", name, "true").ok()

@@ -416,6 +416,14 @@ def test_a_restored_guest_gets_the_restorers_secret(redoubt: Runtime) -> None:
         check_equal([key for _, key in api.seen()], [api.key, other.read_text()])
 
 
+def test_a_clone_needs_the_variable_of_a_flags_secret(redoubt: Runtime) -> None:
+    exported = Runtime(redoubt.name, ("env", "API_KEY=value", *redoubt.argv))
+    with detached(exported, "--secret", "API_KEY@api.example.test", "sleep", "600") as runtime:
+        runtime("clone", "box", "a").ok()
+        without = host.run([*runtime.argv[2:], "clone", "box", "b"])
+        check_contains(without.stderr, "the variable API_KEY, which is not set")
+
+
 def test_a_clone_uses_the_originals_secret(redoubt: Runtime) -> None:
     with api_beside(redoubt) as (api, beside):
         with detached(beside, *root(), "--policy", api.policy(), "sleep", "600") as runtime:

@@ -50,7 +50,7 @@ class Pool:
 @contextmanager
 def serving(runtime: Runtime, size: int, *words: Word) -> Iterator[Pool]:
     """It is full, and is stopped afterwards. Sandboxes that were taken stay."""
-    argv = [*runtime.argv, "pool", "serve", NAME, "--size", str(size), *words]
+    argv = [*runtime.argv, "--log", "/dev/null", "pool", "serve", NAME, "--size", str(size), *words]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout

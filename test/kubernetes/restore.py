@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import host
-from harness.checks import check_contains, check_equal
+from harness.checks import check_equal
 from harness.cluster import PATIENCE, Pod, container, pod_spec, resource, shared_cluster
 from harness.containerd import unique
 from harness.host import Completed
@@ -69,13 +69,12 @@ def test_one_container_of_a_pod_is_restored_and_no_other_namespace_borrows() -> 
     own, other = cluster.new_namespace(), cluster.new_namespace()
     with shelf() as (name, folder):
         note = save_warm(name, folder, own)
-        spec = pod_spec([container("main", "exit 1"), container("one"), container("two")], name)
+        spec = pod_spec([container("main", "exit 1"), container("beside")], name)
         chosen = {RESTORE: "warm", f"{RESTORE}.container": "main"}
         with (
             cluster.pod(spec, chosen, own) as pod,
             cluster.pod(spec, chosen | {"io.kubernetes.cri.sandbox-namespace": own}, other) as borrower,
         ):
             pod.until(lambda: note in pod.logs("main"), "the copy speaks")
-            pod.until(lambda: all(pod.member(m).get("ready") for m in ("one", "two")), "the others run")
-            check_contains(checkpoint(pod, "one", folder / "refused").stderr, "while another runs")
+            pod.until(lambda: pod.member("beside").get("ready"), "the other runs its own command")
             borrower.until(lambda: f"the namespace {other} has no" in borrower.explain(), "it is refused")
