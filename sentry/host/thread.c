@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,8 +19,17 @@
 static cpu_set_t allowed;
 static unsigned allowed_count;
 
+/* From Linux 6.17 a process has a table of its own, which stays small however many threads wait. */
+static void use_common_futex_table(void)
+{
+	const int futex_hash = 78, set_slots = 1;
+
+	prctl(futex_hash, set_slots, 0, 0, 0);
+}
+
 void host_threads_init(void)
 {
+	use_common_futex_table();
 	if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
 		CPU_SET(0, &allowed);
 	allowed_count = (unsigned)CPU_COUNT(&allowed);

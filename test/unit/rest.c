@@ -63,7 +63,9 @@ static void exited(void *code, int status)
 
 static struct container *make_container(void)
 {
-	const struct container_config config = { { .pids = 2 }, dispatch, SHORTCUTS_ALL };
+	const struct container_config config = { .limits.pids = 2,
+						 .dispatch = dispatch,
+						 .shortcuts_denied = SHORTCUTS_ALL };
 	const struct fs_request request = { "tmpfs", "", cred_root() };
 	struct container *c;
 	struct mount_ns *mounts;

@@ -8,7 +8,8 @@
 
 enum {
 	RECOUNT_TICKS = 500000,
-	SAMPLE = 64
+	SAMPLE = 64,
+	TICKS_PER_SAMPLED = 40000 /* each is likely to miss the cache */
 };
 
 static TAILQ_HEAD(, trap_context) contexts = TAILQ_HEAD_INITIALIZER(contexts);
@@ -47,7 +48,9 @@ unsigned load_now(void)
 
 	if (awake <= 1)
 		return 1;
-	if (cpu_ticks() - counted_at > RECOUNT_TICKS) {
+	unsigned interval = MIN(context_count, (unsigned)SAMPLE) * TICKS_PER_SAMPLED;
+
+	if (cpu_ticks() - counted_at > MAX(interval, (unsigned)RECOUNT_TICKS)) {
 		napping = count_napping();
 		counted_at = cpu_ticks();
 	}
