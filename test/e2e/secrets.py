@@ -229,7 +229,7 @@ def test_nothing_gets_out_once_a_part_has_died() -> None:
         with api_beside(on_one_platform()) as (api, runtime):
             argv = [*runtime.argv, "do", *root(), "--policy", api.policy(), *python(script)]
             pipe = subprocess.PIPE
-            with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True) as caller:
+            with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as caller:
                 assert caller.stdout and caller.stdout.readline() == f"200 {api.stars}\n"
                 kill_part(caller.pid, part)
                 lines = caller.communicate("\n", host.TIME_LIMIT)[0].splitlines()
