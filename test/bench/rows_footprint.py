@@ -15,6 +15,7 @@ from harness.oci import Container, Runtime
 IDLE = ["sleep", "infinity"]
 SETTLING_SECONDS = 0.5
 WATCHING_SECONDS = 2
+SEVERAL = 10
 MANY = 1000
 STARTERS = 4
 BUBBLEWRAP = """bwrap --unshare-all --die-with-parent --ro-bind /usr /usr --ro-bind /etc /etc
@@ -40,6 +41,15 @@ def idle_sandbox(runtime: Runtime) -> Iterator[None]:
 def idle_mib(runtime: Runtime) -> float:
     with idle_sandbox(runtime):
         return pss_mib(children())
+
+
+def shared_idle_mib(runtime: Runtime) -> float:
+    """The pages of programs and libraries are then shared."""
+    with ExitStack() as stack:
+        for number in range(SEVERAL):
+            stack.enter_context(runtime.started(configure(IDLE, name=f"idle-{number}")))
+        time.sleep(SETTLING_SECONDS)
+        return pss_mib(children()) / SEVERAL
 
 
 def thread_switches() -> int:
@@ -77,6 +87,7 @@ def start_rate(runtime: Runtime) -> float:
 ROWS: list[Row] = [
     Timed("do", "`do -- true`", 1.5, time_do, beside=("bubblewrap", time_bubblewrap)),
     Figure("idle", "PSS of all of an idle sandbox's processes", 2, "MiB", idle_mib, once=True),
+    Figure("idle-ten", "the same, for each of ten", 2, "MiB", shared_idle_mib, once=True),
     Figure("wake-ups", "of an idle sandbox", 0, "a second", idle_wake_ups, once=True),
     Figure(
         "thousand",
