@@ -91,21 +91,16 @@ int task_update(struct call *call)
 
 static void add_checkpoint_flags(struct command_line *command, const CheckpointOptions *options)
 {
-	const struct {
-		bool wanted;
-		const char *flag;
-	} switches[] = {
-		{ !options->exit, "--leave-running" },
-		{ options->open_tcp, "--tcp-established" },
-		{ options->external_unix_sockets, "--ext-unix-sk" },
-		{ options->terminal, "--shell-job" },
-		{ options->file_locks, "--file-locks" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(switches); i++) {
-		if (switches[i].wanted)
-			COMMAND_ADD(command, switches[i].flag);
-	}
+	if (!options->exit)
+		COMMAND_ADD(command, "--leave-running");
+	if (options->open_tcp)
+		COMMAND_ADD(command, "--tcp-established");
+	if (options->external_unix_sockets)
+		COMMAND_ADD(command, "--ext-unix-sk");
+	if (options->terminal)
+		COMMAND_ADD(command, "--shell-job");
+	if (options->file_locks)
+		COMMAND_ADD(command, "--file-locks");
 	for (size_t i = 0; i < options->n_empty_namespaces; i++)
 		COMMAND_ADD(command, "--empty-ns", options->empty_namespaces[i]);
 	if (*options->work_path)

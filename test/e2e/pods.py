@@ -239,6 +239,7 @@ signal.pause()
 """
     with pod.started(runtime) as p, TemporaryDirectory(dir="/dev/shm") as volume:
         config = p.config(mounts=[oci.bind(Path(volume), "/opt/memory", "rw")])
+        config["process"]["oomScoreAdj"] = 0  # Its stubs then go before its gofer.
         member = p.add(limited(config, memory={"limit": 64 << 20, "swap": 64 << 20}))
         p.background(member, fill)
         check_equal({file.stat().st_size for file in Path(volume).iterdir()}, {4 << 20})
