@@ -49,7 +49,8 @@ def shared_idle_mib(runtime: Runtime) -> float:
         for number in range(SEVERAL):
             stack.enter_context(runtime.started(configure(IDLE, name=f"idle-{number}")))
         time.sleep(SETTLING_SECONDS)
-        return pss_mib(children()) / SEVERAL
+        total = pss_mib(children())
+    return total / SEVERAL
 
 
 def thread_switches() -> int:
