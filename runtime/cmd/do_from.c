@@ -4,8 +4,8 @@
  */
 #include <ctype.h>
 #include <fcntl.h>
+#include <stdio.h>
 
-#include "lib/log.h"
 #include "runtime/cmd/do.h"
 #include "runtime/container/recipe.h"
 #include "runtime/pool/private.h"
@@ -65,10 +65,10 @@ static void warn_of_missing_flags(struct arena *a, const struct recipe *saved,
 		words = arena_printf(a, "%s %s %s", words, shell_word(a, missing.at[i].key),
 				     shell_word(a, missing.at[i].value));
 	if (missing.count)
-		log_warning(
-			"a snapshot gets only what its restorer gives it, and this one says that "
-			"it had:%s",
-			words);
+		(void)fprintf(stderr,
+			      "redoubt: a snapshot gets only what its restorer gives it, and this "
+			      "one says that it had:%s\n",
+			      words);
 }
 
 int do_from(struct arena *a, const char *path, struct snapshot *snapshot,

@@ -237,3 +237,9 @@ def test_an_ordinary_user_saves_and_clones(redoubt: Runtime) -> None:
         store.rmdir()
         runtime("checkpoint", "--image-path", "image", "box").ok()
         check_equal(runtime("do", "--from", "image", "--cow", ".:/data", "sh", "-c", TELL).ok(), "before\n")
+
+
+def test_a_private_container_copies_up_from_its_image(redoubt: Runtime) -> None:
+    config = oci.make_config(["ls", "/etc"], [oci.mount("/etc", "tmpfs", "tmpcopyup")])
+    with redoubt.bundle(config) as made:
+        check_contains(redoubt("run", "--private", "-b", made.bundle, made.id).ok(), "passwd")

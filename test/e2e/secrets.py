@@ -15,6 +15,7 @@ from harness.api import family, holders, new_key
 from harness.checks import Skip, check_contains, check_equal
 from harness.host import Completed
 from harness.oci import Runtime
+from harness.pool import serving
 
 PRELUDE = """
 import http.client, os, socket, ssl, sys, urllib.request
@@ -432,4 +433,16 @@ def test_a_clone_uses_the_originals_secret(redoubt: Runtime) -> None:
             runtime("delete", "--force", "box").ok()
             check_equal(runtime("exec", "copy", "env").ok(), placeholder)
             runtime("exec", "copy", *python(ONE_REQUEST)).ok()
+        check_equal([key for _, key in api.seen()], [api.key])
+
+
+def test_a_pool_keeps_the_secret_of_a_snapshot_that_is_removed(redoubt: Runtime) -> None:
+    with api_beside(redoubt) as (api, beside):
+        flags: list[host.Word] = [*root(), "--policy", api.policy()]
+        with detached(beside, *flags, "sleep", "600") as runtime:
+            runtime("checkpoint", "--image-path", api.folder / "image", "box").ok()
+            with serving(runtime, 0, "--from", api.folder / "image", *flags) as pool:
+                for file in (api.folder / "image").iterdir():
+                    file.unlink()
+                runtime("exec", pool.take(), *python(ONE_REQUEST)).ok()
         check_equal([key for _, key in api.seen()], [api.key])
