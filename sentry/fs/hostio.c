@@ -2,6 +2,8 @@
 
 #include "sentry/fs/gofer/call.h"
 #include "sentry/sync/lock.h"
+#include "sentry/sync/thread.h"
+#include "sentry/sync/wait.h"
 #include "sentry/vfs/caller.h"
 
 enum {
@@ -54,8 +56,22 @@ void hostio_take_stat(struct attr *attr, const struct stat *st)
 	attr->ctime = time_of(st->st_ctim);
 }
 
+/* It only waits, so it does not count as using a processor. */
+static void grow_table(void *size)
+{
+	sleeper_retire();
+	kernel_unlock();
+	host_fds_grow_table((size_t)size);
+	kernel_lock();
+	sleeper_enlist();
+}
+
 void hostio_make_room(void)
 {
+	size_t size = host_fds_plan_table();
+
+	if (size)
+		IGNORE(thread_start(grow_table, (void *)size));
 	while (host_fds_left() < SPARE_FDS && dentries_reclaim(RECLAIM_STEP))
 		continue;
 }

@@ -15,15 +15,34 @@
 enum {
 	UNCHARGED_FDS = 32 + HOST_FDS_PER_MESSAGE, /* our own, and one message being received */
 	INITIAL_TABLE = 1024,
+	TABLE_HEADROOM = 512,
+	TABLE_GROWTH = 8,
 	HELD_PER_FREE = 3,
 };
 
 static struct budget descriptors;
+static size_t table_size = INITIAL_TABLE;
 static _Thread_local struct budget *own_share;
 
 /* An entry is for the descriptor's owner to use. No page of it is touched outside of a pod. */
 static struct budget *share_of[HOST_FD_LIMIT];
 static atomic_bool shares_exist;
+
+void host_fds_grow_table(size_t size)
+{
+	int high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)MIN(size, descriptors.limit) - 1);
+
+	if (high >= 0)
+		close(high);
+}
+
+size_t host_fds_plan_table(void)
+{
+	if (descriptors.used + TABLE_HEADROOM < table_size || table_size >= descriptors.limit)
+		return 0;
+	table_size *= TABLE_GROWTH;
+	return table_size;
+}
 
 int host_fds_init(void)
 {
@@ -35,13 +54,7 @@ int host_fds_init(void)
 	if (limit.rlim_cur < (rlim_t)2 * UNCHARGED_FDS)
 		return -EMFILE;
 	descriptors.limit = limit.rlim_cur - UNCHARGED_FDS;
-
-	/* Growing a table that is shared waits for an RCU grace period. */
-	int high =
-		fcntl(STDERR_FILENO, F_DUPFD, (int)MIN(limit.rlim_cur, (rlim_t)INITIAL_TABLE) - 1);
-
-	if (high >= 0)
-		close(high);
+	host_fds_grow_table(table_size);
 	return 0;
 }
 

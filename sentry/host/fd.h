@@ -28,6 +28,13 @@ void host_fds_charge_to(struct budget *share);
 /* How many more this thread may open. A cache of descriptors shrinks when this runs low. */
 size_t host_fds_left(void);
 
+/*
+ * Growing a table that is shared waits for an RCU grace period, so it is done ahead of need. The
+ * first gives the next size, once, when the table is filling; else 0.
+ */
+size_t host_fds_plan_table(void);
+void host_fds_grow_table(size_t size);
+
 /* Takes over a descriptor that was inherited, so that host_close() may be called on it. */
 MUST_USE int host_adopt(int fd);
 

@@ -123,3 +123,16 @@ void waitq_wake(struct waitq *q, uint32_t events)
 			w->notify(w, events);
 	}
 }
+
+/* The last in the list has waited longest. */
+void waitq_wake_one(struct waitq *q)
+{
+	struct waiter *w, *chosen = NULL;
+
+	LIST_FOREACH(w, &q->waiters, link) {
+		if (!w->sleeper->woken)
+			chosen = w;
+	}
+	if (chosen)
+		sleeper_wake(chosen->sleeper);
+}

@@ -66,3 +66,6 @@ void waiter_watch(struct waiter *w, struct waitq *q, uint32_t events,
 
 void waiter_drop(struct waiter *w);
 void waitq_wake(struct waitq *q, uint32_t events);
+
+/* For subscribers that each look, once woken, for what only one of them can have. */
+void waitq_wake_one(struct waitq *q);

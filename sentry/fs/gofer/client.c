@@ -311,7 +311,7 @@ void call_drop(struct call *c)
 		host_close(c->fds[c->fds_taken++]);
 	SLIST_INSERT_HEAD(&c->gofer->idle, c->channel, link);
 	c->channel = NULL;
-	waitq_wake(&c->gofer->freed, ALL_EVENTS);
+	waitq_wake_one(&c->gofer->freed);
 }
 
 int gofer_open_stub_file(void *opener, pid_t pid, pid_t tid, enum stub_file which)

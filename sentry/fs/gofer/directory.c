@@ -71,6 +71,22 @@ static ssize_t read_records(struct reader records, struct listed *entries, int64
 	return count;
 }
 
+/* The first part is most often all. After it the room doubles, or the copying would be quadratic.
+ */
+static int make_room(struct listing *l, size_t size)
+{
+	if (size < l->capacity)
+		return 0;
+	size_t capacity = MAX(size + 1, 2 * l->capacity);
+	char *grown = heap_resize(l->records, capacity);
+
+	if (!grown)
+		return -ENOMEM;
+	l->records = grown;
+	l->capacity = capacity;
+	return 0;
+}
+
 /* Appends one reply's records to the `*size` bytes so far. True once the directory has ended. */
 static int fetch_part(struct inode *dir, struct listing *l, size_t *size, int64_t *offset)
 {
@@ -88,12 +104,8 @@ static int fetch_part(struct inode *dir, struct listing *l, size_t *size, int64_
 
 	if (count < 0)
 		return call_reject(&c);
-	char *grown = heap_resize(l->records, *size + records.left + 1);
-
-	if (!grown)
-		return -ENOMEM;
-	memcpy(grown + *size, records.at, records.left);
-	l->records = grown;
+	TRY(make_room(l, *size + records.left));
+	memcpy(l->records + *size, records.at, records.left);
 	l->count += count;
 	*size += records.left;
 	return !!ended;

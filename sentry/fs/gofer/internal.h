@@ -81,6 +81,7 @@ struct listing {
 		uint8_t type;
 	} * entries;
 	char *records;
+	size_t capacity; /* of those */
 };
 
 static inline struct gofer_inode *gofer_inode(const struct inode *inode)
