@@ -73,7 +73,7 @@ void line_write(struct writer *w, const struct entry *entry)
 	add_text(w, "cwd", e->cwd);
 	if (e->kind == AUDIT_EXEC)
 		add_args(w, e->args);
-	add_number(w, "status", e->status, e->kind == AUDIT_EXIT);
+	add_number(w, "status", e->status, e->kind == AUDIT_EXITED);
 	add_evidence(w, &entry->evidence);
 	add_text(w, "detail", e->detail);
 }

@@ -57,7 +57,7 @@ const char *audit_kind_name(uint32_t kind)
 {
 	static const char *const names[AUDIT_KINDS] = {
 		[AUDIT_START] = "start",     [AUDIT_STOP] = "stop", [AUDIT_TIMEOUT] = "timeout",
-		[AUDIT_EXIT] = "exit",       [AUDIT_EXEC] = "exec", [AUDIT_SCRIPT] = "script",
+		[AUDIT_EXITED] = "exit",     [AUDIT_EXEC] = "exec", [AUDIT_SCRIPT] = "script",
 		[AUDIT_INPUT] = "input",     [AUDIT_FILE] = "file", [AUDIT_CALL] = "syscall",
 		[AUDIT_LOOKUP] = "dns",      [AUDIT_HTTP] = "http", [AUDIT_SECRET] = "secret",
 		[AUDIT_CONNECT] = "connect",

@@ -40,7 +40,7 @@ enum audit_kind {
 	AUDIT_START,
 	AUDIT_STOP,
 	AUDIT_TIMEOUT, /* detail */
-	AUDIT_EXIT,    /* pid, status */
+	AUDIT_EXITED,  /* pid, status */
 	AUDIT_EXEC,    /* path, cwd, pid, uid, args; the program's descriptor comes with it */
 	AUDIT_SCRIPT,  /* path, pid; the script's descriptor comes with it */
 	AUDIT_INPUT,   /* stream, pid, detail; `args` are the stream's next bytes */

@@ -67,7 +67,7 @@ static void write_last_words(struct control_message *message, const struct proce
 
 static void record_exit(const struct process *p, int status)
 {
-	struct audit_event event = { AUDIT_EXIT, .status = status };
+	struct audit_event event = { AUDIT_EXITED, .status = status };
 
 	audit_name_process(&event, p);
 	IGNORE(audit_tell(&event, -1));
