@@ -39,6 +39,8 @@ static int check_parts(const struct manifest *m)
 	FOR_EACH(part, m->files)
 		if (part->name)
 			return error_set(-EBADMSG, "files: one has a name");
+	if (m->attachments.count > ATTACHMENTS_MAX)
+		return error_set(-EBADMSG, "attachments: there are too many");
 	FOR_EACH(part, m->attachments)
 		if (!part->name || part->name[strspn(part->name, NAME_CHARACTERS)] ||
 		    part->size > ATTACHMENT_SIZE_MAX)
@@ -46,20 +48,34 @@ static int check_parts(const struct manifest *m)
 	return 0;
 }
 
+/* Its type is known before it is opened, since opening a device or a FIFO may do something. */
+int folder_open_file(struct arena *a, int dir, const char *name)
+{
+	SCOPED(fd)
+	int pinned = TRY_LIBC(openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC), "open %s", name);
+	struct stat st;
+
+	TRY_LIBC(fstat(pinned, &st), "open %s", name);
+	if (!S_ISREG(st.st_mode))
+		return error_set(-EBADMSG, "the snapshot is corrupt: %s is no regular file", name);
+	return TRY_LIBC(open(arena_printf(a, "/proc/self/fd/%d", pinned), O_RDONLY | O_CLOEXEC),
+			"open %s", name);
+}
+
 /* The version comes first, since a later one may mean other things by the same keys. */
 int manifest_load(struct arena *a, int dir, struct manifest *ret)
 {
-	SCOPED(fd)
-	int fd = openat(dir, MANIFEST_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	SCOPED(fd) int fd = folder_open_file(a, dir, MANIFEST_NAME);
+	struct stat st;
 	const char *corrupt = "the snapshot is corrupt or cut short: " MANIFEST_NAME;
 	char *text;
 
-	if (fd < 0 && errno == ENOENT)
+	if (fd == -ENOENT)
 		return error_set(-ENOENT, "there is no snapshot: " MANIFEST_NAME " is missing");
-	size_t len = (size_t)TRY_AS(fd < 0 ? -errno : arena_read(a, fd, JSON_SIZE_MAX, &text),
-				    "read " MANIFEST_NAME);
+	TRY_LIBC(fstat(TRY(fd), &st), "read " MANIFEST_NAME);
+	size_t len = (size_t)TRY_AS(arena_read(a, fd, JSON_SIZE_MAX, &text), "read " MANIFEST_NAME);
 
-	*ret = (struct manifest){ 0 };
+	*ret = (struct manifest){ .owner = st.st_uid };
 	TRY_IN(json_decode(a, text, len, version_fields, ret), "%s", corrupt);
 	if (ret->version != SNAPSHOT_VERSION)
 		return error_set(-EPROTONOSUPPORT,

@@ -12,6 +12,7 @@
 enum {
 	SNAPSHOT_VERSION = 1,
 	SNAPSHOT_FILES_MAX = 8192,
+	ATTACHMENTS_MAX = 16,
 	ATTACHMENT_SIZE_MAX = 1 << 20,
 };
 
@@ -23,12 +24,15 @@ struct part {
 
 struct manifest {
 	uint32_t version, generation;
+	uid_t owner;                /* of the file that it was loaded from */
 	bool unchecked;             /* only the first file and the attachments have checksums */
 	LIST_OF(struct part) files; /* the Sentry's: the objects, and then bulk data */
 	LIST_OF(struct part) attachments;
 };
 
-/* Each leaves a message. */
+/* Each leaves a message. This gives a descriptor for reading, or -ENOENT if there is no such name.
+ */
+MUST_USE int folder_open_file(struct arena *a, int dir, const char *name);
 MUST_USE int manifest_load(struct arena *a, int dir, struct manifest *ret);
 MUST_USE int manifest_publish(struct arena *a, int dir, const struct manifest *m, bool durable);
 

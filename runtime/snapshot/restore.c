@@ -11,43 +11,35 @@
 #include "runtime/files.h"
 #include "runtime/snapshot/snapshot.h"
 
-static int check_part(int fd, const char *name, const struct part *part, bool verify)
+/* Another user's file may be a hard link to one that the folder's owner could not read. */
+static int check_part(int fd, const char *name, const struct part *part, uid_t owner)
 {
 	struct stat st;
-	uint32_t crc;
 
 	TRY_LIBC(fstat(fd, &st), "read %s", name);
-	if (!S_ISREG(st.st_mode))
-		return error_set(-EBADMSG, "the snapshot is corrupt: %s is no regular file", name);
+	if (st.st_uid != owner)
+		return error_set(-EPERM, "%s has another owner than " MANIFEST_NAME, name);
 	if ((uint64_t)st.st_size != part->size)
 		return error_set(-EBADMSG, "the snapshot is %s: %s has %jd of %" PRIu64 " bytes",
 				 (uint64_t)st.st_size < part->size ? "cut short" : "corrupt", name,
 				 (intmax_t)st.st_size, part->size);
-	if (!verify)
-		return 0;
-	TRY_AS(file_crc32(fd, part->size, &crc), "read %s", name);
-	return crc == part->crc32
-		       ? 0
-		       : error_set(-EBADMSG, "the snapshot is corrupt: %s has the wrong checksum",
-				   name);
+	return 0;
 }
 
-/* Its type is known before it is opened, since opening a device may do something. */
 static int open_part(struct arena *a, int dir, const struct manifest *m, const struct part *part,
 		     bool verify)
 {
 	const char *name = part_file_name(a, m, part);
-	SCOPED(fd) int pinned = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	SCOPED(fd) int fd = folder_open_file(a, dir, name);
+	uint32_t crc = part->crc32;
 
-	if (pinned < 0 && errno == ENOENT)
+	if (fd == -ENOENT)
 		return error_set(-ENOENT, "the snapshot is cut short: %s is missing", name);
-	TRY_LIBC(pinned, "open %s", name);
-	TRY(check_part(pinned, name, part, false));
-	SCOPED(fd)
-	int fd = TRY_LIBC(open(arena_printf(a, "/proc/self/fd/%d", pinned), O_RDONLY | O_CLOEXEC),
-			  "open %s", name);
-
-	TRY(verify ? check_part(fd, name, part, true) : 0);
+	TRY(check_part(TRY(fd), name, part, m->owner));
+	TRY_AS(verify ? file_crc32(fd, part->size, &crc) : 0, "read %s", name);
+	if (crc != part->crc32)
+		return error_set(-EBADMSG, "the snapshot is corrupt: %s has the wrong checksum",
+				 name);
 	return fd_move(&fd);
 }
 
@@ -96,8 +88,11 @@ static int open_parts(struct arena *a, int dir, bool verify, struct snapshot *s)
 	if (verify && m->unchecked)
 		return error_set(-ENODATA, "the snapshot's pages have no checksums");
 	make_room_for_files(m->files.count);
-	FOR_EACH(part, m->attachments)
-		close(TRY(open_part(a, dir, m, part, true)));
+	FOR_EACH(part, m->attachments) {
+		int fd = TRY(open_part(a, dir, m, part, true));
+
+		ARENA_APPEND(a, s->attached, fd);
+	}
 	FOR_EACH(part, m->files) {
 		int fd = TRY(open_part(a, dir, m, part, verify || part == m->files.at));
 
@@ -136,15 +131,17 @@ void snapshot_drop(struct snapshot *s)
 {
 	FOR_EACH(fd, s->fds)
 		close(*fd);
-	s->fds = (__typeof__(s->fds)){ 0 };
+	FOR_EACH(fd, s->attached)
+		close(*fd);
+	s->fds = s->attached = (__typeof__(s->fds)){ 0 };
 }
 
 const char *snapshot_attachment(struct arena *a, const struct snapshot *s, const char *name)
 {
 	FOR_EACH(part, s->manifest.attachments)
 		if (!strcmp(part->name, name))
-			return arena_printf(a, "%s/%s", s->path,
-					    part_file_name(a, &s->manifest, part));
+			return arena_printf(a, "/proc/self/fd/%d",
+					    s->attached.at[part - s->manifest.attachments.at]);
 	return NULL;
 }
 

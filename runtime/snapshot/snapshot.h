@@ -27,14 +27,14 @@ MUST_USE int checkpoint_take(struct arena *a, struct found *found,
 struct snapshot {
 	const char *path;
 	struct manifest manifest;
-	LIST_OF(int) fds;
+	LIST_OF(int) fds, attached; /* of the manifest's files, and of its attachments */
 };
 
 /* Checks the metadata and every length; if `verify`, every byte. Drop it even after a failure. */
 MUST_USE int snapshot_open(struct arena *a, const char *path, bool verify, struct snapshot *ret);
 void snapshot_drop(struct snapshot *s);
 
-/* The path of a file that came from the container's state directory; NULL if it had none. */
+/* A path to the open file that came from the container's state directory; NULL if it had none. */
 const char *snapshot_attachment(struct arena *a, const struct snapshot *s, const char *name);
 
 /* `s` must last until sandbox_create() returns. */

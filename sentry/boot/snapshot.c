@@ -134,9 +134,7 @@ int restore_container(const struct restore_request *request, const struct launch
 
 	TRY_AS(receive_files(request->socket, &files), "receive the snapshot's files");
 	TRY(loader_create(m->container, files.at, files.count, &l));
-	TRY_AS(limit_creds(l, config)
-		       ?: files_prepare_load(l, request->boot, m->gofer, config->files),
-	       "begin the restore");
+	TRY_AS(limit_creds(l, config) ?: files_prepare_load(l, config->files), "begin the restore");
 	return container_load(MOVE(l),
 			      &(struct restore_terms){ config, m->profile,
 						       request->boot->settings.counts_downtime },

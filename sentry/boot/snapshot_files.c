@@ -5,6 +5,8 @@
 #include "sentry/kernel/container.h"
 #include "sentry/kernel/session.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/cred.h"
+#include "sentry/vfs/cred_object.h"
 
 /* A mount that only shows the host or the kernel need not be there for the restorer. */
 static void save_contents(struct saver *s, const struct mount *m)
@@ -40,15 +42,14 @@ int files_prepare_save(struct saver *s)
 	return 0;
 }
 
-int files_prepare_load(struct loader *l, const struct control_boot *boot, struct gofer *gofer,
-		       struct fdtable *given)
+int files_prepare_load(struct loader *l, struct fdtable *given)
 {
-	const struct control_identity *id = &boot->process.identity;
+	const struct cred *most = loader_cred(l);
 
 	return restorer_set(l, &(struct restorer){
 				       .mounts = loader_container(l)->ns->mount,
 				       .streams = given,
-				       .administers = id->bounding & BIT(CAP_SYS_ADMIN),
-				       .overrides_modes = id->permitted & BIT(CAP_DAC_OVERRIDE),
+				       .administers = cred_capable(most, CAP_SYS_ADMIN),
+				       .overrides_modes = cred_capable(most, CAP_DAC_OVERRIDE),
 			       });
 }

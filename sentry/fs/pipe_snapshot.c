@@ -84,6 +84,7 @@ static int end_create(struct loader *l, void **ret)
 	TRY(file_load_head(l, &f));
 	TRY(load_require(l, S_ISFIFO(f->inode->attr.mode) && (f->readable || f->writable),
 			 "it is no end of a pipe"));
+	TRY(file_check_allowed(l, f));
 	TRY(pipe_attach(f));
 	*ret = MOVE(f);
 	return 0;

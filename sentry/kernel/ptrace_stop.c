@@ -161,6 +161,18 @@ bool ptrace_seccomp_stop(struct task *t, uint16_t data)
 	return true;
 }
 
+/* The result waits in the registers, since a snapshot has no tie that its tracer has let go of. */
+static void await_vfork_child(struct task *t, struct ptrace *p)
+{
+	context_regs(t->context)->rax = (uint64_t)p->result;
+	p->phase = PHASE_EVENTS;
+	while (t->vfork_child && !t->sleeper->killed)
+		task_wait_parked(t);
+	task_unpark(t);
+	p->phase = PHASE_NONE;
+	context_regs(t->context)->rax = (uint64_t)-ENOSYS;
+}
+
 /* Those that the call gave rise to, which come before its exit. */
 static void report_events(struct task *t, struct ptrace *p)
 {
@@ -171,11 +183,7 @@ static void report_events(struct task *t, struct ptrace *p)
 		ptrace_event_stop(t, event, p->event_message);
 	if (!p->vforked)
 		return;
-	p->phase = PHASE_EVENTS;
-	while (t->vfork_child && !t->sleeper->killed)
-		task_wait_parked(t);
-	task_unpark(t);
-	p->phase = PHASE_NONE;
+	await_vfork_child(t, p);
 	p->vforked = false;
 	ptrace_event_stop(t, PTRACE_EVENT_VFORK_DONE, p->event_message);
 }

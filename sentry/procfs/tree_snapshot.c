@@ -170,6 +170,7 @@ static int file_create(struct loader *l, void **ret)
 			 "it is not in /proc or /sys"));
 	if (f->writable && mount_is_read_only(f->path.mount))
 		return error_system(-EROFS, "open %s for writing", f->path.dentry->name);
+	TRY(file_check_allowed(l, f));
 	if (inode_is_dir(f->inode))
 		f->ops = &tree_directory_ops;
 	else

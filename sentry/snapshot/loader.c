@@ -121,9 +121,10 @@ static uint64_t load_field(struct loader *l, const struct field *f)
 				      : load_uint(l, most);
 	bool within = !f->bounded || ((int64_t)value >= f->least && (int64_t)value <= f->most);
 
-	return load_require(l, within && !(value & f->forbidden), "a field is out of range")
-		       ? 0
-		       : value;
+	if (!l->error && (!within || (value & f->forbidden)))
+		l->error = error_set(-EBADMSG, "the snapshot is corrupt: %s: %s is out of range",
+				     l->subject, f->name);
+	return value;
 }
 
 void load_fields(struct loader *l, void *object, const struct field *fields)

@@ -63,7 +63,8 @@ struct object_type {
 
 /*
  * Integer members, listed once for both directions; a list ends with { 0 }. Loading refuses a value
- * that the member's type cannot hold, or that is outside the given bounds or mask.
+ * that the member's type cannot hold, or that is outside the given bounds or mask. A list is named
+ * `..._fields`, and docs/snapshot-format.md has its members and their signs, which a test compares.
  */
 struct field {
 	uint16_t offset;
@@ -71,6 +72,7 @@ struct field {
 	bool is_signed, bounded;
 	int64_t least, most;
 	uint64_t forbidden;
+	char name[40];
 };
 
 #define FIELD_(type, member, ...)                                                                  \
@@ -81,7 +83,7 @@ struct field {
 				 : true, long long                                                 \
 				 : true, default                                                   \
 				 : false),                                                         \
-			__VA_ARGS__                                                                \
+			__VA_ARGS__, .name = #member                                               \
 	}
 #define FIELD(type, member)                                                                        \
 	FIELD_(type, member,                                                                       \

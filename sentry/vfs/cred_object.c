@@ -37,6 +37,15 @@ static bool may_take_gids(const struct cred *most, gid_t first, uint32_t count)
 	       (cred_in_group(most, first) && count == 1);
 }
 
+mode_t loader_limit_mode(const struct loader *l, mode_t mode, uid_t uid, gid_t gid)
+{
+	if (S_ISREG(mode) && !may_take_uids(loader_cred(l), uid, 1))
+		mode &= ~(mode_t)S_ISUID;
+	if (S_ISREG(mode) && !may_take_gids(loader_cred(l), gid, 1))
+		mode &= ~(mode_t)S_ISGID;
+	return mode;
+}
+
 uint64_t load_namespace_ino(struct loader *l)
 {
 	uint64_t ino = load_uint(l, UINT32_MAX);

@@ -17,5 +17,8 @@ extern const struct object_type user_ns_object;
 MUST_USE int creds_limit(struct loader *l, const struct cred *most);
 const struct cred *loader_cred(const struct loader *l); /* that one, borrowed */
 
+/* A file's mode, without the set-id bits that would give an id which the restorer cannot take. */
+mode_t loader_limit_mode(const struct loader *l, mode_t mode, uid_t uid, gid_t gid);
+
 /* The inode number of a namespace, which no later one will get. */
 uint64_t load_namespace_ino(struct loader *l);

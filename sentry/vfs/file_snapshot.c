@@ -268,16 +268,34 @@ static int check_modes(const struct file *f, unsigned may)
 	return 0;
 }
 
-static int open_again(struct loader *l, struct file *f, bool executed, bool counted)
+static int check_access(struct loader *l, const struct file *f, bool executed)
 {
 	unsigned access = (f->readable ? MAY_READ : 0) | (f->writable ? MAY_WRITE : 0);
 	unsigned may = executed ? MAY_EXEC : access;
 
-	if (file_is_path(f))
-		return 0;
 	TRY(policy_check(&f->path, may));
 	if ((f->inode->sb->type->flags & FS_HOST_FILES) && !restorer_of(l)->overrides_modes)
 		TRY(check_modes(f, may));
+	return 0;
+}
+
+static int open_failed(const struct file *f, int error)
+{
+	return file_error(f, error, f->writable ? "open for writing: " : "open ", NULL);
+}
+
+int file_check_allowed(struct loader *l, const struct file *f)
+{
+	int result = f->path.dentry->pseudo ? 0 : check_access(l, f, false);
+
+	return result < 0 ? open_failed(f, result) : 0;
+}
+
+static int open_again(struct loader *l, struct file *f, bool executed, bool counted)
+{
+	if (file_is_path(f))
+		return 0;
+	TRY(check_access(l, f, executed));
 	TRY(!counted && f->path.dentry->pseudo ? file_open_uncounted(f) : file_open_quietly(f));
 	return executed ? file_deny_write(f) : 0;
 }
@@ -301,10 +319,12 @@ static int opened_create(struct loader *l, void **ret)
 	bool counted = load_bool(l);
 
 	TRY(load_require(l, file_is_path(f) || is_stateless(f), "a file cannot be opened so"));
+	TRY(load_require(l, !executed || (inode_is_regular(f->inode) && !f->writable),
+			 "it cannot be a program"));
 	int result = open_again(l, f, executed, counted);
 
 	if (result < 0)
-		return file_error(f, result, f->writable ? "open for writing: " : "open ", NULL);
+		return open_failed(f, result);
 	TRY(check_version(l, f));
 	TRY(load_listing(l, f));
 	*ret = MOVE(f);

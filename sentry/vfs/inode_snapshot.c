@@ -1,5 +1,6 @@
 /* Inodes in a snapshot: their attributes, and the ways in which one is found again. */
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/cred_object.h"
 #include "sentry/vfs/fs_objects.h"
 #include "sentry/vfs/private.h"
 
@@ -45,7 +46,9 @@ static int load_any_attrs(struct loader *l, struct saved_attrs *ret)
 int load_attrs(struct loader *l, struct saved_attrs *ret)
 {
 	TRY(load_any_attrs(l, ret));
-	mode_t mode = ret->attr.mode;
+	mode_t mode = loader_limit_mode(l, ret->attr.mode, ret->attr.uid, ret->attr.gid);
+
+	ret->attr.mode = mode;
 
 	return load_require(l,
 			    S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode) ||

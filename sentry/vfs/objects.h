@@ -17,7 +17,7 @@ struct pid;
 struct restorer {
 	struct mount_ns *mounts;
 	struct fdtable *streams; /* the descriptors that a fresh init would have */
-	bool administers;        /* the guest could get CAP_SYS_ADMIN, and so change any mount */
+	bool administers;        /* its init has CAP_SYS_ADMIN, and so could change any mount */
 	bool overrides_modes;    /* its init has CAP_DAC_OVERRIDE */
 };
 
@@ -66,6 +66,10 @@ MUST_USE int load_path(struct loader *l, struct path *ret);
 void file_save_head(struct saver *s, const struct file *f);
 int file_save_body(struct saver *s, const struct file *f);
 MUST_USE int file_load_head(struct loader *l, struct file **ret);
+
+/* For a file that is not opened again: whether the restorer's rules would let it be. Yields. */
+MUST_USE int file_check_allowed(struct loader *l, const struct file *f);
+
 int file_fill(struct loader *l, void *file);
 int file_finish(struct loader *l, void *file);
 

@@ -3,6 +3,7 @@
 #include <sys/xattr.h>
 
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/cred_object.h"
 #include "sentry/vfs/fs_objects.h"
 #include "sentry/vfs/notify.h"
 #include "sentry/vfs/policy.h"
@@ -243,6 +244,8 @@ int xattrs_load(struct loader *l, struct xattrs *set)
 	for (const char *name; !result && *(name = load_string(l, XATTR_NAME_MAX));) {
 		struct reader value = load_bytes(l, XATTR_SIZE_MAX);
 
+		if (!strcmp(name, XATTR_CAPABILITY) && !cred_capable(loader_cred(l), CAP_SETFCAP))
+			continue;
 		result = load_status(l) ?: xattrs_set(&backwards, name, value.at, value.left, 0);
 	}
 	xattrs_clear(set);

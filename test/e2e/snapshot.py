@@ -231,3 +231,17 @@ def test_the_restorers_policy_applies(redoubt: Runtime) -> None:
                 with governed.bundle(interpreter_config()) as made:
                     done = governed("restore", "--image-path", image, "-b", made.bundle, made.id)
             check_contains(done.stderr, "permission denied")
+
+
+def test_a_vfork_outlasts_its_tracer_letting_go(redoubt: Runtime) -> None:
+    """The parent is left waiting in a call whose result only its tracer's stop had held."""
+    traced = "libc.ptrace(0, 0, 0, 0), os.kill(os.getpid(), 19), os._exit(subprocess.call(['sh', '-c', 'exit 7']))"
+    lines = (
+        "import ctypes, os, subprocess; libc = ctypes.CDLL(None); child = ctypes.c_ulong()",
+        f"parent = os.fork() or ({traced})",
+        "os.waitpid(parent, 0), libc.ptrace(0x4200, parent, 0, 4), libc.ptrace(7, parent, 0, 0)",  # O_TRACEVFORK
+        "os.waitpid(parent, 0), libc.ptrace(0x4201, parent, 0, ctypes.byref(child))",
+        "os.waitpid(child.value, 0x40000000), libc.ptrace(17, parent, 0, 0)",  # __WALL, DETACH
+    )
+    with saved(redoubt, *lines) as image, interpreter(redoubt, None, image) as copy:
+        check_equal(copy("libc.ptrace(17, child.value, 0, 0), os.waitpid(parent, 0)[1] >> 8"), "(0, 7)")

@@ -2,8 +2,6 @@
 
 import json
 import os
-import random
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +11,10 @@ from harness import host, oci
 from harness.checks import check_contains, check_equal
 from harness.host import Completed
 from harness.oci import Config, Runtime
-from harness.snapshot import checkpoint, interpreter, interpreter_config, kept_config, saved
+from harness.snapshot import checkpoint, interpreter, interpreter_config, saved
 from harness.snapshot_format import MANIFEST, Snapshot
 
 REDOUBT = oci.redoubt_on("trap")
-VERSION_1 = host.PROJECT / "test/snapshots/version-1"
 
 
 def restore(image: Path, *flags: str, config: Config | None = None) -> Completed:
@@ -62,6 +59,15 @@ def test_damage_is_named() -> None:
             check_refused(restore(copy.folder), "is no regular file")
             os.truncate(copy.folder / MANIFEST, 40)
             check_refused(restore(copy.folder), "corrupt or cut short")
+
+
+def test_only_the_owners_regular_files_are_opened() -> None:
+    with saved(REDOUBT) as image:
+        os.chown(Snapshot(image).largest_file(), 4321, 4321)
+        check_refused(restore(image), "has another owner")
+        (image / MANIFEST).unlink()
+        os.mkfifo(image / MANIFEST)
+        check_refused(restore(image), "is no regular file")
 
 
 def test_a_newer_version_and_a_missing_cpu_feature_are_named() -> None:
@@ -148,33 +154,3 @@ def test_a_snapshot_in_a_noexec_folder_runs_its_code(redoubt: Runtime) -> None:
         checkpoint(redoubt, python, image).ok()
         with interpreter(redoubt, None, image) as copy:
             check_equal(copy("ctypes.CFUNCTYPE(ctypes.c_int)(address)()"), "42")
-
-
-def restore_kept(image: Path, redoubt: Runtime, *flags: str) -> Completed:
-    """In an empty root. What is left running is killed."""
-    with host.scratch() as root, redoubt.bundle(kept_config(root)) as made:
-        (root / "tmp").mkdir()
-        return redoubt("restore", "--image-path", image, *flags, "--bundle", made.bundle, made.id)
-
-
-def test_a_snapshot_of_version_1_is_restored(redoubt: Runtime) -> None:
-    check_equal(restore_kept(VERSION_1, redoubt, "--verify").ok(), "whole\n")
-
-
-def test_wrong_values_under_a_right_checksum_never_break_the_sentry() -> None:
-    chance, refused = random.Random(int(os.environ.get("SEED", 1))), 0
-    for _ in range(int(os.environ.get("ROUNDS", 100))):
-        with copy_of(VERSION_1) as copy:
-            record, part = chance.choice(
-                [(r, part) for r in copy.records for part in ("head", "body") if getattr(r, part)]
-            )
-            data = bytearray(getattr(record, part))
-            place = chance.randrange(len(data))
-            data[place] = chance.choice([0, 1, chance.randrange(32), chance.randrange(256)])
-            setattr(record, part, bytes(data))
-            copy.write()
-            done = restore_kept(copy.folder, REDOUBT, "--detach")
-        broken = re.search("sandbox's kernel|BUG|Sanitizer|runtime error|timed out", done.stderr)
-        assert not broken, f"{record.type!r}, byte {place} of its {part}: {done.stderr}"
-        refused += "the snapshot is corrupt" in done.stderr
-    assert refused

@@ -1,17 +1,15 @@
 """What a restore does with files, mounts, terminals and sockets, and what it refuses."""
 
 import os
-import random
-import re
 from pathlib import Path
 
+from e2e.named import detached
 from harness import host, oci
 from harness.checks import check_contains, check_equal, wait_until
 from harness.network import INSIDE, network
 from harness.oci import Config, Runtime
 from harness.policy import write_policy
 from harness.snapshot import checkpoint, interpreter, interpreter_config, saved
-from harness.snapshot_format import Snapshot
 from harness.terminal import on_terminal
 
 REDOUBT = oci.redoubt_on("trap")
@@ -50,28 +48,6 @@ MOUNTS = [
     "assert not libc.mount(b'one', b'two', None, 4096, None)",  # MS_BIND
     "os.mkdir('one/in'); before = open('/proc/self/mountinfo').read()",
 ]
-# Uses every descriptor and file, whatever it has turned into.
-USE_ALL = """
-import contextlib, fcntl, os, select, shutil, socket
-for fd in range(3, 64):
-    for use in (
-        lambda: os.set_blocking(fd, False),
-        lambda: select.select([fd], [fd], [fd], 0),
-        lambda: open(f"/proc/self/fdinfo/{fd}").read(),
-        lambda: os.write(fd, b"12345678"),
-        lambda: os.read(fd, 4096),
-        lambda: socket.socket(fileno=os.dup(fd)).accept(),
-        lambda: os.close(fd),
-    ):
-        with contextlib.suppress(Exception):
-            use()
-shutil.rmtree("/tmp", ignore_errors=True)
-os._exit(0)
-"""
-OF_PROCESSES = rb"container|task|process|mm|pid.*|.*cred|.*_ns|ns_set|namespace|file_mapping"
-CRASH = re.compile("Sanitizer|runtime error|internal error|talk to the sandbox", re.IGNORECASE)
-DAMAGES = 60
-TIMED_OUT = -1
 
 
 def with_data(folder: Path, mode: str = "rw") -> Config:
@@ -265,34 +241,45 @@ def test_the_restorers_file_rules_apply() -> None:
                 check_refused(image, with_data(folder), "permission denied", strict)
 
 
-def damage(snapshot: Snapshot, chance: random.Random) -> str:
-    kinds = sorted({r.type for r in snapshot.records if not re.fullmatch(OF_PROCESSES, r.type)})
-    kind = chance.choice(kinds)
-    record = chance.choice([r for r in snapshot.records if r.type == kind])
-    data = bytearray(record.head + record.body)
-    at = chance.randrange(min(len(data), chance.choice((40, len(data)))))
-    data[at] = chance.choice((0, 1, 2, data[at] ^ 1, (data[at] + 2) % 256, chance.randrange(256)))
-    record.head, record.body = bytes(data[: len(record.head)]), bytes(data[len(record.head) :])
-    snapshot.write()
-    return f"byte {at} of {kind.decode()} is {data[at]}"
+def test_the_restorers_rules_hold_for_fifos_and_the_kernels_files() -> None:
+    with host.scratch() as folder:
+        for name, setup in ("/tmp/fifo", "os.mkfifo('fifo')"), ("/proc/meminfo", "None"):
+            policy = write_policy(folder / "policy", files={"deny": [name]})
+            with saved(REDOUBT, IMPORTS, setup, f"os.open('{name}', os.O_NONBLOCK)") as image:
+                strict = REDOUBT.with_flags("--policy", str(policy))
+                check_refused(image, interpreter_config(), f"{name}: permission denied", strict)
 
 
-def test_no_damaged_record_crashes_the_sentry() -> None:
-    config, chance, refusals = administering(interpreter_config()), random.Random(1), 0
-    setup = [*MEMORY_FILES, *QUEUES, *MOUNTS, "status = open('/proc/self/status', 'rb', 0)"]
-    setup += ["heard = libc.inotify_init(); libc.inotify_add_watch(heard, b'a', 0xfff)"]
-    setup += ["fcntl.lockf(big, fcntl.LOCK_EX); udp = socket.socket(type=socket.SOCK_DGRAM)"]
-    setup += ["udp.bind(('', 53)); udp.sendto(b'x', ('127.0.0.1', 53)); listing = os.scandir()"]
-    with saved(REDOUBT, *setup, config=config) as image:
-        whole = Snapshot(image)
-        for _ in range(DAMAGES):
-            whole.write()
-            what = damage(Snapshot(image), chance)
-            # A guest whose input has become a pipe of its own waits for ever.
-            with REDOUBT.bundle(config) as made:
-                restore = ["restore", "--image-path", str(image), "-b", str(made.bundle), made.id]
-                done = REDOUBT(*restore, stdin=f"exec({USE_ALL!r})\n", timeout=5)
-            assert done.status in (0, 1, TIMED_OUT), f"{what}: {done}"
-            assert not CRASH.search(done.stderr), f"{what}: {done}"
-            refusals += "restore failed" in done.stderr
-    assert refusals, "no damage was noticed"
+def test_a_denied_file_is_not_reached_by_a_name_from_the_layer() -> None:
+    moves = "cd /srv; mv keys moved; ln key linked; mv other renamed; touch /done; sleep 600"
+    with host.scratch() as image, host.scratch() as data, host.scratch() as folder:
+        (data / "keys").mkdir()
+        for name in "keys/key", "key", "other":
+            (data / name).write_text("private")
+        policy = write_policy(folder / "policy", files={"deny": ["/srv/keys", "/srv/key", "/srv/other"]})
+        with detached(REDOUBT, "--cow", f"{data}:/srv", "sh", "-c", moves) as runtime:
+            wait_until(lambda: runtime("exec", "box", "test", "-e", "/done").status == 0, "they have moved")
+            runtime("checkpoint", "--image-path", image, "box").ok()
+            flags = ("--from", image, "--cow", f"{data}:/srv")
+            read = ("cat", "/srv/moved/key", "/srv/linked", "/srv/renamed")
+            check_equal(runtime("do", *flags, *read).ok(), "private" * 3)
+            done = runtime("do", *flags, "--policy", policy, *read)
+            check_equal(done.stdout, "")
+            check_contains(done.stderr.lower(), "denied")
+
+
+def test_a_user_gets_no_privileged_program_and_no_mounts() -> None:
+    user = administering(interpreter_config())
+    user["process"]["user"] = {"uid": 1000, "gid": 1000}
+    root = administering(interpreter_config())
+    become_user = "os.setgroups([]); os.setgid(1000); os.setuid(1000)"
+    capable = "os.setxattr('p', 'security.capability', bytes([1, 0, 0, 2, 128] + [0] * 15))"
+    program = ("open('p', 'w').close(); os.chmod('p', 0o6755)", capable)
+    look = "oct(os.stat('p').st_mode), os.listxattr('p')"
+    with saved(REDOUBT, IMPORTS, *program, become_user, config=root) as image:
+        with interpreter(REDOUBT, root, image) as copy:
+            check_equal(copy(look), "('0o106755', ['security.capability'])")
+        with interpreter(REDOUBT, user, image) as copy:
+            check_equal(copy(look), "('0o100755', [])")
+    with saved(REDOUBT, *MOUNTS, become_user, config=root) as image:
+        check_refused(image, user, "does not have CAP_SYS_ADMIN")

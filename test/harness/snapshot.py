@@ -163,11 +163,3 @@ def saved(runtime: Runtime, *lines: str, config: Config | None = None) -> Iterat
             python.do(*lines)
             checkpoint(runtime, python, folder / "snapshot").ok()
         yield folder / "snapshot"
-
-
-def kept_config(root: Path) -> Config:
-    """For the snapshots in test/snapshots, whose program was copied from the root to a tmpfs."""
-    config = oci.make_config(["/tmp/program"], root=root)
-    config["root"]["readonly"] = False
-    config["mounts"] = [oci.mount("/tmp", "tmpfs", "size=1m,tmpcopyup")]
-    return config

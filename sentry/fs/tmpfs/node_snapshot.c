@@ -5,6 +5,8 @@
 #include "sentry/fs/tmpfs/private.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred_object.h"
+#include "sentry/vfs/given.h"
+#include "sentry/vfs/policy.h"
 #include "sentry/vfs/private.h"
 
 #include <linux/limits.h>
@@ -225,6 +227,13 @@ static int make_linkable(struct loader *l, struct superblock *sb, struct inode *
 	return 0;
 }
 
+static bool may_write_in(struct loader *l, struct superblock *sb)
+{
+	const struct path top = { given_model(l, sb->root, 0), sb->root };
+
+	return top.mount && !mount_is_read_only(top.mount) && policy_permits(&top, MAY_WRITE);
+}
+
 static int copied_create(struct loader *l, void **ret)
 {
 	struct superblock *sb = load_optional(l, &superblock_object);
@@ -232,7 +241,7 @@ static int copied_create(struct loader *l, void **ret)
 	struct saved_attrs saved;
 
 	TRY(load_nameless(l, NULL, &saved, &copy));
-	if (sb && inode_is_regular(copy))
+	if (sb && inode_is_regular(copy) && may_write_in(l, sb))
 		return TRY_AS(make_linkable(l, sb, copy, (struct inode **)ret),
 			      "make a temporary file in %s", sb->given_at ?: "a mount");
 	*ret = MOVE(copy);

@@ -23,7 +23,7 @@ static int save_entries(struct saver *s, struct node *dir)
 	return 0;
 }
 
-static const struct field option_fields[] = {
+static const struct field tmpfs_fields[] = {
 	FIELD(struct tmpfs_options, max_pages),
 	FIELD(struct tmpfs_options, max_inodes),
 	FIELD_BITS(struct tmpfs_options, mode, ALLPERMS),
@@ -38,7 +38,7 @@ static int tmpfs_save(struct saver *s, void *object)
 	struct inode *root = sb->root->inode;
 
 	superblock_save_head(s, sb);
-	save_fields(s, &tmpfs_of(sb)->options, option_fields);
+	save_fields(s, &tmpfs_of(sb)->options, tmpfs_fields);
 	save_uint(s, tmpfs_of(sb)->remounted);
 	save_uint(s, RB_EMPTY(&node_of(root)->dir.by_name));
 	TRY(save_child(s, root));
@@ -175,7 +175,7 @@ static int tmpfs_create_object(struct loader *l, void **ret)
 	struct superblock_head head;
 
 	TRY(superblock_load_head(l, &head));
-	load_fields(l, &options, option_fields);
+	load_fields(l, &options, tmpfs_fields);
 	bool remounted = load_bool(l);
 
 	/* Nothing is lost if the restorer lacks one that was empty. */

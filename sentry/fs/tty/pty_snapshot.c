@@ -7,7 +7,7 @@
 
 #include <sys/sysmacros.h>
 
-static const struct field option_fields[] = {
+static const struct field devpts_fields[] = {
 	FIELD(struct devpts_options, uid),
 	FIELD(struct devpts_options, gid),
 	FIELD_BITS(struct devpts_options, mode, ALLPERMS),
@@ -19,7 +19,7 @@ static const struct field option_fields[] = {
 static int devpts_save(struct saver *s, void *object)
 {
 	superblock_save_head(s, object);
-	save_fields(s, &((struct devpts *)object)->options, option_fields);
+	save_fields(s, &((struct devpts *)object)->options, devpts_fields);
 	return 0;
 }
 
@@ -30,7 +30,7 @@ static int devpts_load(struct loader *l, void **ret)
 	struct superblock *sb;
 
 	TRY(superblock_load_head(l, &head));
-	load_fields(l, &options, option_fields);
+	load_fields(l, &options, devpts_fields);
 	TRY(load_status(l));
 	TRY(superblock_find_or_make(l, &head, &devpts_type, &sb));
 	struct devpts *fs = *ret = CONTAINER_OF(sb, struct devpts, sb);

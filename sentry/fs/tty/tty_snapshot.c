@@ -20,13 +20,43 @@ void save_terminal(struct saver *s, const struct tty *tty)
 static const struct field tty_fields[] = {
 	TTY(ldisc.termios.iflag),  TTY(ldisc.termios.oflag), TTY(ldisc.termios.cflag),
 	TTY(ldisc.termios.lflag),  TTY(ldisc.termios.line),  TTY(ldisc.termios.ispeed),
-	TTY(ldisc.termios.ospeed), TTY(ldisc.news),          TTY(ldisc.tail),
-	TTY(ldisc.line_start),     TTY(ldisc.head),          TTY(ldisc.literal_next),
+	TTY(ldisc.termios.ospeed), TTY(ldisc.news),          TTY(ldisc.literal_next),
 	TTY(ldisc.erasing),        TTY(ldisc.held),          TTY(ldisc.column),
 	TTY(ldisc.line_column),    TTY(ldisc.stopped),       TTY(ldisc.suspended),
 	TTY(window.rows),          TTY(window.columns),      TTY(window.x_pixels),
 	TTY(window.y_pixels),      TTY(exclusive),           { 0 },
 };
+
+enum {
+	ENDS_LINE = 1 << CHAR_BIT /* added to a byte of the input */
+};
+
+static bool ends_line(const struct ldisc *ld, size_t at)
+{
+	return ld->ends[at % LDISC_INPUT_SIZE / CHAR_BIT] & BIT(at % CHAR_BIT);
+}
+
+static void save_input(struct saver *s, const struct ldisc *ld)
+{
+	save_uint(s, ld->head - ld->tail);
+	save_uint(s, ld->line_start - ld->tail);
+	for (size_t at = ld->tail; at != ld->head; at++)
+		save_uint(s, ld->input[at % LDISC_INPUT_SIZE] + ends_line(ld, at) * ENDS_LINE);
+}
+
+static void load_input(struct loader *l, struct ldisc *ld)
+{
+	ld->tail = 0;
+	ld->head = load_count(l, LDISC_INPUT_SIZE);
+	ld->line_start = load_uint(l, ld->head);
+	memset(ld->ends, 0, sizeof(ld->ends));
+	for (size_t at = 0; at < ld->head; at++) {
+		uint64_t value = load_uint(l, ENDS_LINE + UINT8_MAX);
+
+		ld->input[at] = (uint8_t)value;
+		ld->ends[at / CHAR_BIT] |= (uint8_t)(value / ENDS_LINE << at % CHAR_BIT);
+	}
+}
 
 int terminal_save(struct saver *s, const struct tty *tty)
 {
@@ -34,8 +64,7 @@ int terminal_save(struct saver *s, const struct tty *tty)
 
 	save_fields(s, tty, tty_fields);
 	save_bytes(s, ld->termios.cc, sizeof(ld->termios.cc));
-	save_bytes(s, ld->input, sizeof(ld->input));
-	save_bytes(s, ld->ends, sizeof(ld->ends));
+	save_input(s, ld);
 	byteq_save(s, &ld->backlog);
 	byteq_save(s, &ld->output);
 	save_body(s);
@@ -46,12 +75,8 @@ int terminal_save(struct saver *s, const struct tty *tty)
 
 static bool is_consistent(const struct ldisc *ld)
 {
-	size_t length = ld->head - ld->tail, lines = ld->line_start - ld->tail;
-	size_t last = (ld->line_start - 1) % LDISC_INPUT_SIZE;
-
-	if (length > LDISC_INPUT_SIZE || lines > length || ld->held > ld->output.length)
-		return false;
-	return !lines || !ldisc_canonical(ld) || (ld->ends[last / CHAR_BIT] & BIT(last % CHAR_BIT));
+	return ld->held <= ld->output.length &&
+	       (!ld->line_start || !ldisc_canonical(ld) || ends_line(ld, ld->line_start - 1));
 }
 
 int terminal_load(struct loader *l, struct tty *tty)
@@ -60,8 +85,7 @@ int terminal_load(struct loader *l, struct tty *tty)
 
 	load_fields(l, tty, tty_fields);
 	load_exactly(l, ld->termios.cc, sizeof(ld->termios.cc));
-	load_exactly(l, ld->input, sizeof(ld->input));
-	load_exactly(l, ld->ends, sizeof(ld->ends));
+	load_input(l, ld);
 	int result = byteq_load(l, &ld->backlog) ?: byteq_load(l, &ld->output);
 
 	result = result ?: load_require(l, is_consistent(ld), "its queues do not add up");

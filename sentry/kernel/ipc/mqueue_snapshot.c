@@ -7,7 +7,7 @@
 
 #include <signal.h>
 
-static const struct field queue_fields[] = {
+static const struct field mqueue_fields[] = {
 	FIELD(struct mqueue, creator),
 	FIELD_IN(struct mqueue, max_count, 1, MQ_HARD_MAX_MESSAGES),
 	FIELD_IN(struct mqueue, max_size, 1, MQ_HARD_MAX_MESSAGE_SIZE),
@@ -27,7 +27,7 @@ static void save_queue(struct saver *s, const struct mqueue *q)
 
 	save_string(s, q->name ?: "deleted");
 	save_attrs(s, &q->inode);
-	save_fields(s, q, queue_fields);
+	save_fields(s, q, mqueue_fields);
 	save_uint(s, q->count);
 	TAILQ_FOREACH(m, &q->messages, link) {
 		save_uint(s, m->priority);
@@ -68,7 +68,7 @@ static int load_queue(struct loader *l, struct superblock *sb, uint64_t number)
 	attrs_restore(held, &saved);
 	if (!saved.attr.nlink)
 		mqueue_unname(q);
-	load_fields(l, q, queue_fields);
+	load_fields(l, q, mqueue_fields);
 	TRY(load_messages(l, q));
 	return loader_number(l, number, held);
 }

@@ -8,17 +8,16 @@ PHDRS
 
 SECTIONS
 {
-	. = SIZEOF_HEADERS;
-	.hash : { *(.hash) } :text
-	.gnu.hash : { *(.gnu.hash) }
-	.dynsym : { *(.dynsym) }
-	.dynstr : { *(.dynstr) }
-	.gnu.version : { *(.gnu.version) }
-	.gnu.version_d : { *(.gnu.version_d) }
-	.dynamic : { *(.dynamic) } :text :dynamic
-	.eh_frame_hdr : { *(.eh_frame_hdr) } :text :unwind
+	/* The programs in a snapshot hold these addresses, so each has room to grow in place. */
+	.hash 0x100 : { *(.hash) } :text
+	.gnu.hash 0x160 : { *(.gnu.hash) }
+	.dynsym 0x1e0 : { *(.dynsym) }
+	.dynstr 0x300 : { *(.dynstr) }
+	.gnu.version 0x3e0 : { *(.gnu.version) }
+	.gnu.version_d 0x400 : { *(.gnu.version_d) }
+	.dynamic 0x440 : { *(.dynamic) } :text :dynamic
+	.eh_frame_hdr 0x580 : { *(.eh_frame_hdr) } :text :unwind
 	.eh_frame : { KEEP(*(.eh_frame)) } :text
-	/* The programs in a snapshot have looked these up, so they never move. */
 	.text 0x800 : {
 		*(.entry.clock)
 		. = 0x200;
