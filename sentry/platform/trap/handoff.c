@@ -23,10 +23,12 @@
 
 /* All times are in ticks. */
 enum {
-	SWITCHES = 9000, /* what a call costs more when we do not spin */
+	COST_OF_YIELDING = 10500, /* for one call, beyond that of spinning */
+	COST_OF_SLEEPING = 15000,
 	EARNED_BY_CALL = 18000,
-	EARNED_UNDER_QUOTA = 7000, /* so that spinning takes less processor time than switching */
+	EARNED_IF_SCARCE = 9000, /* so that spinning takes less processor time than switching */
 	SPENT_BY_BLOCKING = 80000,
+	SPENT_AT_MOST = 400000, /* by one call, since both sides sleep through the rest */
 	CREDIT_TO_SPIN = 300000,
 	CREDIT_TO_STAY = 600000, /* off the guest's processor while we sleep */
 	CREDIT_MOST = 2500000,
@@ -34,7 +36,7 @@ enum {
 	SPIN_LIMIT = 130000,
 	WAKING = 200000, /* an idle processor */
 	SLOW_SERVICE = 500000,
-	KEEP_LIMIT = 4000000,
+	KEEP_LIMIT = 6000000,
 	LINGER_LIMIT = 100000,
 	SAVED_BY_LINGERING = 30000, /* both threads' sleeping and waking */
 	EARNED_BY_SHORT_WAIT = 4000,
@@ -161,27 +163,50 @@ static enum manner manner_for(const struct handoff *h, unsigned busy)
 	return busy <= cpus && h->received >= h->yield_ban.until ? MANNER_YIELD : MANNER_SLEEP;
 }
 
-static bool may_keep_wakes(struct handoff *h, const struct command *command, uint64_t now)
+static bool time_is_scarce(const struct handoff *h, uint64_t now)
 {
-	if (h->keeping_since && now - h->keeping_since > KEEP_LIMIT)
-		impose(&h->keep_ban, now);
-	return command->kind == COMMAND_RESUME && h->quick && now >= h->keep_ban.until;
+	return platform_settings.cpu_limited || now < h->crowd.until;
 }
 
-/* Sends the wakes, unless keeping them allows a better manner. */
-static enum manner choose_manner(struct handoff *h, const struct command *command, uint64_t now)
+static bool kept_too_long(const struct handoff *h, uint64_t now)
 {
-	unsigned busy = h->busy, woken = kernel_wakes_that_can_wait();
-	enum manner manner = manner_for(h, busy);
+	return h->keeping_since && now - h->keeping_since > KEEP_LIMIT;
+}
 
-	if (woken && woken < busy && may_keep_wakes(h, command, now) &&
-	    manner_for(h, busy - woken) != manner) {
-		h->keeping_since = h->keeping_since ?: now;
-		return manner_for(h, busy - woken);
-	}
+static void send_wakes(struct handoff *h, uint64_t now)
+{
+	if (kept_too_long(h, now))
+		impose(&h->keep_ban, now);
 	h->keeping_since = 0;
 	kernel_send_wakes();
-	return manner;
+}
+
+static bool may_keep(const struct handoff *h, uint64_t now)
+{
+	return (h->quick || h->manner == MANNER_SPIN) && now >= h->keep_ban.until &&
+	       !kept_too_long(h, now);
+}
+
+/* Where time is scarce, running side by side gains nothing and makes the batches small. */
+static bool keeping_pays(const struct handoff *h, unsigned woken, uint64_t now)
+{
+	enum manner alone = manner_for(h, h->busy - woken);
+
+	return alone != manner_for(h, h->busy) || (alone == MANNER_YIELD && time_is_scarce(h, now));
+}
+
+/* Sends the wakes, unless it keeps them. */
+static enum manner choose_manner(struct handoff *h, const struct command *command, uint64_t now)
+{
+	unsigned woken = kernel_wakes_that_can_wait();
+
+	if (woken && woken < h->busy && command->kind == COMMAND_RESUME && may_keep(h, now) &&
+	    keeping_pays(h, woken, now)) {
+		h->keeping_since = h->keeping_since ?: now;
+		return manner_for(h, h->busy - woken);
+	}
+	send_wakes(h, now);
+	return manner_for(h, h->busy);
 }
 
 /* Moving to another processor and back costs as much as many calls do without spinning. */
@@ -222,7 +247,7 @@ static bool sleep_for_turn(struct trap_context *t)
 	uint32_t asleep = TURN_ASLEEP | (kept_off == NOWHERE ? 0 : TURN_AFAR);
 
 	for (uint32_t seen = *turn; seen & TURN_STUB; seen = *turn) {
-		kernel_send_wakes();
+		send_wakes(&t->handoff, cpu_ticks());
 		if (t->context.abandoned)
 			return false;
 		if (atomic_compare_exchange_strong(turn, &seen, seen | asleep))
@@ -256,10 +281,12 @@ static bool wait_for_report(struct trap_context *t, const struct command *comman
 static void settle_credit(struct handoff *h, uint64_t sent, uint64_t now)
 {
 	bool spinning = h->manner == MANNER_SPIN;
-	int64_t earned = platform_settings.cpu_limited ? EARNED_UNDER_QUOTA : EARNED_BY_CALL;
+	int64_t earned = time_is_scarce(h, now) ? EARNED_IF_SCARCE : EARNED_BY_CALL;
 	int64_t spent = (int64_t)(h->blocked ? now - sent + SPENT_BY_BLOCKING : now - h->received);
 
-	h->credit += earned - spent + (spinning ? 0 : SWITCHES);
+	if (!spinning)
+		spent -= h->manner == MANNER_YIELD ? COST_OF_YIELDING : COST_OF_SLEEPING;
+	h->credit += earned - MIN(spent, SPENT_AT_MOST);
 	h->credit = MIN(MAX(h->credit, 0), spinning ? CREDIT_MOST : credit_to_spin(h));
 	h->spun_calls += spinning && h->spun_calls < SPINS_THAT_PAY;
 }
@@ -277,8 +304,8 @@ static void heed_stranger(struct handoff *h, uint64_t now)
 {
 	if (h->earlier_manner == MANNER_YIELD && h->manner != MANNER_SLEEP)
 		heed_slow_yield(h, now);
-	else if (h->earlier_manner == MANNER_SPIN && h->manner != MANNER_SPIN)
-		h->doubt = MIN(h->doubt + 2, (unsigned)DOUBT_MOST);
+	if (h->earlier_manner != MANNER_SLEEP && h->manner != MANNER_SLEEP)
+		impose(&h->crowd, now);
 }
 
 static void learn(struct handoff *h, const struct report *report, uint64_t sent)

@@ -26,6 +26,7 @@ struct handoff {
 	unsigned wary_yields;   /* another slow one among the next so many means a ban */
 	bool lingers;
 	int64_t linger_credit;
+	struct ban crowd; /* strangers want the processors too */
 	struct ban keep_ban, yield_ban;
 	uint64_t received; /* when the last report came */
 	bool blocked;      /* since then */
