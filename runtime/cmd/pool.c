@@ -68,17 +68,6 @@ static int describe_bundle(const struct invocation *call, struct snapshot *snaps
 	return 0;
 }
 
-/* The snapshot's other files are open, so that it may be replaced while the pool serves. */
-static int hold_secrets(struct arena *a, struct sandbox_request *request)
-{
-	SCOPED(fd)
-	int file = TRY_LIBC(open(request->secrets_from, O_RDONLY | O_CLOEXEC), "open %s",
-			    request->secrets_from);
-
-	request->secrets_from = arena_printf(a, "/proc/self/fd/%d", file);
-	return fd_move(&file);
-}
-
 static int serve(const struct invocation *call, uint64_t ttl_ms)
 {
 	SCOPED(snapshot) struct snapshot snapshot = { 0 };
@@ -95,8 +84,6 @@ static int serve(const struct invocation *call, uint64_t ttl_ms)
 		   : do_describe(&inner, &snapshot, &request));
 	request.named = true;
 	TRY(private_layers_add(call->arena, &request, &shared));
-	SCOPED(fd)
-	int secrets = request.secrets_from ? TRY(hold_secrets(call->arena, &request)) : -1;
 	int result = pool_serve(call->arena,
 				&(struct pool_terms){ call->args.at[1], count, ttl_ms, &request });
 

@@ -196,6 +196,8 @@ static int emit_batch(struct core *c, uint64_t address, size_t pages, uint64_t o
 
 	if (!m || m->file || pages_resident(c->pagemap, address, pages, wanted) < 0)
 		memset(wanted, 1, pages);
+	for (size_t i = 0; i < pages; i++)
+		wanted[i] |= mm_is_restored(c->task->mm, address + i * PAGE_SIZE);
 	for (size_t first = 0, run; first < pages; first += run ?: 1) {
 		size_t len;
 

@@ -189,21 +189,26 @@ static void resume_host_wait(struct task *t)
 	t->call_was_nap = false;
 }
 
+/* May yield. */
 static bool is_yet_to_wait(const struct task *t, int64_t since_release)
 {
 	if (!t->restarting || !t->sleeper || t->sleeper->asleep || t->killed)
 		return false;
-	/* Nothing tells us if a wait on a host futex has ended at once. */
-	if (t->in_guest)
-		return since_release < NAP_PATIENCE && !context_napping(t->context);
-	return since_release < RESTART_PATIENCE;
+	if (!t->in_guest || since_release >= RESTART_PATIENCE)
+		return since_release < RESTART_PATIENCE;
+	/* Nothing tells us if a wait on a host futex has ended at once, but that the thread runs.
+	 */
+	return !context_napping(t->context) &&
+	       (since_release < NAP_PATIENCE || context_cpu_time(t->context) < NAP_PATIENCE);
 }
 
 /* So that a restored task finds those waiting that were, when it wakes or counts them. */
 static void let_others_wait(const struct container *c, int64_t released)
 {
-	for (const struct task *t = TAILQ_FIRST(&c->tasks); t;) {
-		if (!is_yet_to_wait(t, clock_monotonic() - released))
+	for (struct task *t = TAILQ_FIRST(&c->tasks); t;) {
+		SCOPED(task) struct task *held = task_get(t);
+
+		if (!is_yet_to_wait(t, clock_monotonic() - released) && held->state != TASK_REAPED)
 			t = TAILQ_NEXT(t, in_container);
 		else if (sleep_killable(deadline_after(RESTART_POLL)) == -EINTR)
 			return;

@@ -123,6 +123,11 @@ const struct mapping *mm_next(const struct mm *mm, uint64_t address)
 	return v ? &v->is : NULL;
 }
 
+bool mm_is_restored(const struct mm *mm, uint64_t page)
+{
+	return restored_touches(&mm->restored, (struct grange){ page, page + PAGE_SIZE });
+}
+
 const struct mapping *mm_find(const struct mm *mm, uint64_t address)
 {
 	const struct mapping *m = mm_next(mm, address);

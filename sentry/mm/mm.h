@@ -108,6 +108,10 @@ void mm_sizes(const struct mm *mm, struct mm_sizes *ret);
 const struct mapping *mm_find(const struct mm *mm, uint64_t address);
 const struct mapping *mm_next(const struct mm *mm, uint64_t address);
 
+/* Whether the page may have come from a snapshot, and so hold something though it is not resident.
+ */
+bool mm_is_restored(const struct mm *mm, uint64_t page);
+
 /* How many of the `len` bytes at `start` are mapped so as to allow `prot`, or just mapped. */
 size_t mm_accessible(const struct mm *mm, gptr start, size_t len, int prot);
 

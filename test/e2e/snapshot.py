@@ -89,6 +89,14 @@ def test_restored_memory_is_discarded_grown_and_moved_as_any_other(redoubt: Runt
         check_equal(copy("maps[3][0]"), "120")
 
 
+def test_a_copys_core_has_the_pages_that_it_never_touched(redoubt: Runtime) -> None:
+    setup = ["import mmap, os, resource", f"m = mmap.mmap(-1, 2**20, {PRIVATE})"]
+    setup += ["for i in range(64): m[2**19 + i] = 3 * i + 1"]
+    with saved(redoubt, *setup) as image, interpreter(redoubt, None, image) as copy:
+        copy.do("resource.setrlimit(resource.RLIMIT_CORE, (2**28, 2**28))", "os.wait() if os.fork() else os.abort()")
+        check_equal(copy("bytes(range(1, 192, 3)) in open('core', 'rb').read()"), "True")
+
+
 def test_a_copy_of_a_copy_has_the_pages_that_it_never_touched(redoubt: Runtime) -> None:
     with saved(redoubt, "data = b'y' * 2**23") as image:
         with interpreter(redoubt, None, image) as copy:
