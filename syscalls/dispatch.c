@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/log.h"
+#include "sentry/abi/iovec.h"
 #include "sentry/arch/sigframe.h"
 
 static long unserved(uint64_t nr)
@@ -44,6 +45,8 @@ static struct prefetch describe_argument(uint8_t index, uint32_t kind)
 		return (struct prefetch){ PREFETCH_COUNTED, index, 1 };
 	case A_ARRAY_IN:
 		return (struct prefetch){ PREFETCH_COUNTED, index, size };
+	case A_VECTORS_IN:
+		return (struct prefetch){ PREFETCH_COUNTED, index, sizeof(struct abi_iovec) };
 	case A_STRUCT_IN:
 		return (struct prefetch){ PREFETCH_FIXED, index, size };
 	case A_SIGNAL_FRAME:
@@ -64,5 +67,7 @@ void syscall_describe(unsigned nr, struct prefetch ret[PREFETCH_PER_CALL])
 	     i++) {
 		ret[count] = describe_argument(i, syscall_table[nr].kinds[i]);
 		count += ret[count].kind != PREFETCH_NONE;
+		if (syscall_table[nr].kinds[i] == A_VECTORS_IN && count == 1)
+			ret[count++] = (struct prefetch){ PREFETCH_VECTOR, i };
 	}
 }

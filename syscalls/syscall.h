@@ -54,6 +54,7 @@ enum arg_kind {
 	A_SIGNAL_FRAME, /* no argument: the call reads one from the stack */
 	A_STRUCT_IN,
 	A_ARRAY_IN,
+	A_VECTORS_IN, /* iovecs whose bytes are read; the next argument is their count */
 	A_KIND_MASK = 0xff,
 };
 

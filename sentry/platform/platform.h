@@ -124,7 +124,8 @@ enum prefetch_kind {
 	PREFETCH_STRING,
 	PREFETCH_FIXED,
 	PREFETCH_COUNTED,
-	PREFETCH_STACK, /* no argument: from the word below the stack pointer */
+	PREFETCH_VECTOR, /* after an array of iovecs: the bytes of its first that has any */
+	PREFETCH_STACK,  /* no argument: from the word below the stack pointer */
 };
 
 struct prefetch {

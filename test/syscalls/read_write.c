@@ -110,6 +110,25 @@ FS_TEST(vectors_gather_and_scatter)
 	FAILS(writev(fd, &(struct iovec){ a, SIZE_MAX }, 1), EINVAL);
 }
 
+TEST(the_first_vector_may_be_empty_long_or_bad)
+{
+	static char large[2 * PAGE], back[sizeof(large)];
+	int fd = create_file("f", "");
+
+	memset(large, 'a', PAGE);
+	memset(large + PAGE, 'b', PAGE);
+	CHECK_EQ(writev(fd, (struct iovec[]){ { NULL, 0 }, { "xy", 2 }, { "z", 1 } }, 3), 3);
+	CHECK_STR(read_file("f"), "xyz");
+	CHECK_EQ(pwritev(fd, &(struct iovec){ large, sizeof(large) }, 1, 0), sizeof(large));
+	CHECK_EQ(pread(fd, back, sizeof(back), 0), sizeof(back));
+	CHECK_MEM(back, large, sizeof(large));
+	FAILS(writev(fd, &(struct iovec){ BAD_POINTER, 1 }, 1), EFAULT);
+	char *forbidden = map_pages(1);
+
+	OK(mprotect(forbidden, PAGE, PROT_NONE));
+	FAILS(writev(fd, &(struct iovec){ forbidden, 1 }, 1), EFAULT);
+}
+
 FS_TEST(appending_ignores_the_position)
 {
 	int plain = create_file("f", "a"), appending = OK(open("f", O_WRONLY | O_APPEND));

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "sentry/abi/iovec.h"
 #include "sentry/abi/time.h"
 #include "sentry/platform/platform.h"
 #include "sentry/platform/stub/layout.h"
@@ -163,9 +164,20 @@ static inline uint64_t slot_address(size_t index)
 	return SLOTS_BASE + index * SLOT_SIZE;
 }
 
+/* The array has just been prefetched. */
+static inline const volatile struct abi_iovec *
+prefetched_vector(struct prefetch what, const struct sys_args *call, const struct mailbox *box)
+{
+	const volatile struct abi_iovec *vectors = (const volatile void *)box->window;
+
+	return vectors + (call->arg[what.arg + 1] > 1 && !vectors->len);
+}
+
 static inline uint64_t prefetch_address(struct prefetch what, const struct sys_args *call,
 					const struct mailbox *box)
 {
+	if (what.kind == PREFETCH_VECTOR)
+		return prefetched_vector(what, call, box)->base.addr;
 	return what.kind == PREFETCH_STACK
 		       ? *(const volatile uint64_t *)&box->regs.rsp - sizeof(uint64_t)
 		       : call->arg[what.arg];
