@@ -141,14 +141,17 @@ A flag's value follows a space or an equals sign.
 	remove the container unless it is to be left running. A snapshot in _dir_ is
 	replaced in one step. After a failure the container runs on. *--pre-dump* is
 	the same as *--leave-running*; *--lazy-pages* and *--page-server* are refused.
-	The other flags of *runc-checkpoint*(8) have no effect.
+	These flags of *runc-checkpoint*(8) have no effect: *--parent-path*, *--status-fd*,
+	*--work-path*, *--tcp-established*, *--ext-unix-sk*, *--shell-job*, *--file-locks*,
+	*--auto-dedup*, *--manage-cgroups-mode* and *--empty-ns*.
 
 *restore* [*--image-path* _dir_] [*--verify*] [_flags of run_] _id_
 	As *run*, with the snapshot in place of the bundle's program. The bundle gives
 	the mounts, the network and the limits, and its process bounds the ids and
 	capabilities that come back. *--verify* checks every page first.
 	*--count-downtime* moves monotonic clocks on by the time since the checkpoint.
-	The flags that *runc-restore*(8) passes to CRIU have no effect.
+	The flags that *runc-restore*(8) passes to CRIU have no effect, *--lsm-profile* and
+	*--lsm-mount-context* among them.
 
 	Random generators inside programs repeat themselves in each copy until they are
 	reseeded; /proc/sys/kernel/random/generation tells a copy that it is one.
@@ -211,11 +214,11 @@ A flag's value follows a space or an equals sign.
 	Write a config.json to start from. With *--rootless* it has a user namespace
 	whose root is the caller, and the host's network.
 
-*policy check* _file_
+*policy* *check* _file_
 	Read a policy, and note what leaves a gap. The exit status is 2 if it is
 	not valid.
 
-*policy explain* [*--access* read|write|exec] _file_ _what_
+*policy* *explain* [*--access* read|write|exec] _file_ _what_
 	Say which rule decides a path, a _host_[:_port_] or a system call. The exit
 	status is 0 if it is allowed, 1 if it is denied and 2 after an error. Of a
 	path, reading counts unless *--access* says otherwise.
