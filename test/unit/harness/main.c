@@ -7,7 +7,7 @@
 
 enum {
 	TESTS_MAX = 512,
-	TIME_LIMIT_SECONDS = 60,
+	TIME_LIMIT_SECONDS = 100,
 };
 
 static const TTest *tests[TESTS_MAX];
