@@ -232,9 +232,10 @@ void task_carry_on(struct task *t, struct ptrace *tie)
 	else if (again)
 		serve_call(t);
 	t->restarting = again && t->call_was_nap;
-	if (!t->restarting)
+	t->makes_way = !t->restarting;
+	if (t->makes_way)
 		let_others_wait(t->container, released);
-	t->call_was_nap = t->regs_replaced = false;
+	t->makes_way = t->call_was_nap = t->regs_replaced = false;
 	t->restart = (struct restart){ 0 };
 }
 

@@ -1,4 +1,5 @@
 #include "sentry/arch/cpuid.h"
+#include "sentry/kernel/hold.h"
 #include "sentry/kernel/objects_private.h"
 #include "sentry/kernel/ptrace_private.h"
 #include "sentry/kernel/timers.h"
@@ -9,6 +10,8 @@
 #include "sentry/vfs/cred_object.h"
 
 #define EXCUSE_TIME (20 * NS_PER_US)
+#define EXIT_PATIENCE (200 * NS_PER_MS)
+#define EXIT_RESPITE (20 * NS_PER_MS)
 
 enum {
 	FEATURES_TEXT_MAX = 2048,
@@ -92,21 +95,55 @@ static int settle(struct container *c, int64_t deadline)
 	return 0;
 }
 
+static int check_running(const struct container *c)
+{
+	const struct process *init = c->pid_ns->init;
+
+	return init && !init->exiting ? 0 : error_set(-ESRCH, "container not running");
+}
+
+static bool any_exiting(const struct container *c)
+{
+	const struct task *t;
+
+	TAILQ_FOREACH(t, &c->tasks, in_container)
+		if (t->state == TASK_EXITING)
+			return true;
+	return false;
+}
+
+/* An exit may be waiting for a task that is at rest: a tracer, or a parent that has yet to reap. */
+static int bring_to_rest(struct container *c, int64_t deadline)
+{
+	for (container_request_rest(c);
+	     container_await_rest(c, deadline_after(EXIT_PATIENCE)) < 0;) {
+		bool late = clock_monotonic() > deadline;
+
+		if (!late && !any_exiting(c))
+			continue;
+		container_resume(c);
+		container_end_hold(c);
+		if (late)
+			return error_set(-ETIMEDOUT,
+					 "cannot save a task that does not come to rest: "
+					 "it is exiting, or stuck in a call");
+		sleep_uninterruptible(deadline_after(EXIT_RESPITE));
+		TRY(check_exits(c));
+		container_request_rest(c);
+	}
+	return 0;
+}
+
 int container_settle(struct container *c, int64_t deadline)
 {
-	if (!c->pid_ns->init)
-		return error_set(-ESRCH, "container not running");
+	TRY(check_running(c));
 	FOR_EACH_SANDBOX_TASK(t)
 		if (t->container != c && pid_nr(t->pid, c->pid_ns))
 			return error_set(-EOPNOTSUPP, "cannot save a container that shares its pid "
 						      "namespace with another");
 	TRY(check_exits(c));
-	if (container_rest(c, deadline) < 0)
-		return check_exits(c)
-			       ?: error_set(-ETIMEDOUT,
-					    "cannot save a task that does not come "
-					    "to rest: it is exiting, or stuck in a call");
-	int error = settle(c, deadline);
+	TRY(bring_to_rest(c, deadline));
+	int error = check_running(c) ?: settle(c, deadline);
 
 	if (error)
 		container_resume(c);

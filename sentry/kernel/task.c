@@ -241,6 +241,9 @@ char task_state_letter(const struct task *t)
 		return 'T';
 	if (t->in_guest)
 		return context_napping(t->context) ? 'S' : 'R';
+	/* Whoever sees it sleep may count on its being in a call. */
+	if (t->makes_way || (t->resting && !t->call_interrupted && !t->vfork_child))
+		return 'R';
 	return t->sleeper && t->sleeper->asleep ? 'S' : 'R';
 }
 

@@ -87,6 +87,7 @@ struct task {
 	bool stopped, resting;
 	bool call_was_nap;    /* the interrupted call is a wait that the stub must take up again */
 	bool restarting;      /* it was restored in a call, and may not be waiting in it yet */
+	bool makes_way;       /* it was restored, and lets those that were waiting wait again */
 	bool excused;         /* from coming to rest */
 	uint8_t *fpu_at_rest; /* a heap block while it is `resting`, if that could be had */
 	int64_t cpu_time_at_rest;

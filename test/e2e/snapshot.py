@@ -253,3 +253,18 @@ def test_a_vfork_outlasts_its_tracer_letting_go(redoubt: Runtime) -> None:
     )
     with saved(redoubt, *lines) as image, interpreter(redoubt, None, image) as copy:
         check_equal(copy("libc.ptrace(17, child.value, 0, 0), os.waitpid(parent, 0)[1] >> 8"), "(0, 7)")
+
+
+def test_an_exit_that_waits_for_another_task_is_let_finish(redoubt: Runtime) -> None:
+    """A pid namespace's init cannot end until its neighbour is reaped, which takes many calls."""
+    lines = (
+        "import ctypes, os, time; assert not ctypes.CDLL(None).unshare(0x30000000)",  # NEWUSER, NEWPID
+        "init, other = [os.fork() or time.sleep(600) for _ in range(2)]",
+    )
+    reap = "os.kill(init, 9), print(flush=True), [os.getcwd() for _ in range(300)], os.waitpid(other, 0), os.wait()"
+    with host.scratch() as image, interpreter(redoubt) as python:
+        python.do(*lines)
+        checkpoint(redoubt, python, image).ok()
+        with interpreter(redoubt, None, image, "--hold-after", "150") as held:
+            held(reap)
+            checkpoint(redoubt, held, image).ok()
