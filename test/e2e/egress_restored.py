@@ -60,8 +60,7 @@ def test_what_the_rules_still_allow_goes_on(redoubt: Runtime) -> None:
     talk = ("datagrams.connect((OUTSIDE, 7)), datagrams.send(b'x'), datagrams.recv(9)", "name = datagrams.getsockname()")
     with internet() as net:
         config = net.config(["python3", "-c", GUEST + INTERPRETER])
-        for flags in [], ["--policy", net.policy(egress={"allow": [OTHER, OUTSIDE]})]:
-            runtime = redoubt.with_flags(*flags)
+        for runtime in redoubt, redoubt.with_flags("--policy", net.policy(egress={"allow": [OTHER, OUTSIDE]})):
             with saved(runtime, *BEFORE[:3], *talk, config=config) as snapshot:
                 with interpreter(runtime, config, snapshot) as python:
                     python.do('expect("cut", stream.recv, 9)', 'datagrams.send(b"again")')
