@@ -6,7 +6,9 @@
 
 enum {
 	SPIN_TICKS = 150000,
-	YIELDS = 2,
+	YIELDS = 256,
+	SWITCHES = 3, /* yields in which another thread ran */
+	SWITCH_TICKS = 5000,
 	SLOW_YIELD_TICKS = 1000000
 };
 
@@ -30,15 +32,27 @@ static void spin(struct mailbox *box)
 	}
 }
 
-/* A yield beside a busy process gives that one a whole time slice, which the Sentry must learn. */
+/*
+ * It lasts while the Sentry's thread moves here or waits for the gofer: once asleep, we would be
+ * woken on an idle processor, and both would have to follow. A yield beside a busy process gives
+ * that one a whole time slice, which the Sentry must learn.
+ */
 static void yield(struct mailbox *box)
 {
-	uint64_t start = cpu_ticks();
+	uint64_t start = cpu_ticks(), now = start;
 
-	for (int i = 0; i < YIELDS && worth_waiting(box); i++)
+	for (int i = 0, switches = 0; i < YIELDS && switches < SWITCHES && worth_waiting(box);
+	     i++) {
+		uint64_t before = now;
+
 		host_call(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
-	if (cpu_ticks() - start > SLOW_YIELD_TICKS)
-		box->next_flags |= REPORT_LATE;
+		now = cpu_ticks();
+		switches += now - before > SWITCH_TICKS;
+		if (now - start > SLOW_YIELD_TICKS) {
+			box->next_flags |= REPORT_LATE;
+			return;
+		}
+	}
 }
 
 void await_command(struct mailbox *box)
