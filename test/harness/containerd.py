@@ -125,7 +125,9 @@ class Box:
         group, state = f"box-{self.folder.name}", self.folder / "run/containerd"
         tops = [*Path("/sys/fs/cgroup").glob(f"*/{group}"), Path("/sys/fs/cgroup", group)]
         cgroups = host.run(["find", *tops, "-type", "d"]).stdout.splitlines()
-        files = [*state.glob("s/*"), *state.glob("redoubt/*/*"), *state.glob("*.v2.task/*/*")]
+        # The hashes of programs are kept on purpose, for later sandboxes.
+        records = [path for path in state.glob("redoubt/*/*") if path.name != "@hashes"]
+        files = [*state.glob("s/*"), *records, *state.glob("*.v2.task/*/*")]
         return {
             *(f"process: {p.pid} {p.command} in {p.cgroups.split()}" for p in self.processes()),
             *(f"mount: {line.split()[4]}" for line in mounts),
