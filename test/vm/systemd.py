@@ -106,14 +106,25 @@ def test_rootless_podman_with_limits() -> None:
 
 
 @contextmanager
-def dockerd() -> Iterator[None]:
-    flags = ["--bridge=none", "--iptables=false", "--storage-driver=vfs", "--data-root=/run/images"]
-    runtime = f"--add-runtime=redoubt={redoubt().argv[0]}"
-    host.run(["systemd-run", "--unit=engine", "-p", "Type=notify", "dockerd", *flags, runtime]).ok()
+def service(unit: str, *argv: str) -> Iterator[None]:
+    flags = [f"--unit={unit}", "-p", "Type=notify", "-p", "TimeoutSec=infinity"]
+    started = host.run(["systemd-run", *flags, *argv], timeout=300)
+    assert started.status == 0, host.tail(host.run(["journalctl", "-u", unit]).stdout)
     try:
         yield
     finally:
-        systemctl("stop", "engine")
+        systemctl("stop", unit)
+
+
+@contextmanager
+def dockerd() -> Iterator[None]:
+    """Left to itself it would use another test's socket, or be short of patience with containerd."""
+    socket = "/run/tasks/socket"
+    places = [f"--address={socket}", "--root=/run/tasks/root", "--state=/run/tasks/state"]
+    flags = ["--bridge=none", "--iptables=false", "--storage-driver=vfs", "--data-root=/run/images"]
+    flags += [f"--containerd={socket}", f"--add-runtime=redoubt={redoubt().argv[0]}"]
+    with service("tasks", "containerd", *places), service("engine", "dockerd", *flags):
+        yield
 
 
 def docker(*args: str) -> Completed:
