@@ -67,4 +67,6 @@ def test_a_job_leaves_nothing_behind() -> None:
             cluster.kubectl("delete", "job", name).ok()
         # The first pod of a node makes /run/netns a mount.
         kinds = [SHIM, "redoubt-sentry", "redoubt --root", "/kubepods", "mount: ", "cgroup: ", "state: "]
-        wait_until_none(cluster.box, kinds, but=before | {"mount: /run/netns"})
+        # It also makes the parents of all pods' cgroups, in the one hierarchy that the kubelet skips.
+        parent = f"cgroup: /sys/fs/cgroup/devices/box-{cluster.box.folder.name}/kubepods"
+        wait_until_none(cluster.box, kinds, but=before | {"mount: /run/netns", parent, f"{parent}/besteffort"})
