@@ -39,10 +39,13 @@ def amount(result: Result, who: str) -> str:
     return duration(result.best(who)) if result.unit == "s" else f"{result.best(who):.3g}"
 
 
+def spread(result: Result) -> str:
+    return f"{result.spread():.0%}" if len(result.samples["redoubt"]) > 1 else ""
+
+
 def line(result: Result) -> str:
     timed = result.unit == "s"
     peer = f"{result.figure('peer'):.2f}" if "peer" in result.samples else ""
-    spread = f"{result.spread():.0%}" if len(result.samples["redoubt"]) > 1 else ""
     cpu = ["", "", ""]
     if timed:
         cpu = [duration(result.cpu(who)) for who in ("baseline", "redoubt")]
@@ -52,8 +55,8 @@ def line(result: Result) -> str:
     notes += [f"({result.unit})"] * (not timed)
     amounts = amount(result, "baseline"), amount(result, "redoubt")
     ratio = f"{result.figure():.2f}" if timed else ""
-    cells = result.name, *amounts, ratio, f"{result.target:g}", spread, peer, *cpu, " ".join(notes)
-    return LAYOUT.format(*cells).rstrip()
+    cells = result.name, *amounts, ratio, f"{result.target:g}", spread(result), peer, *cpu
+    return LAYOUT.format(*cells, " ".join(notes)).rstrip()
 
 
 def write_json(run: Run, path: Path) -> None:
@@ -83,12 +86,12 @@ def table_row(result: Result) -> list[str]:
     work = result.work.replace("|", "\\|")
     if result.unit != "s":
         ours = bold_unless(result.met(), f"{amount(result, 'redoubt')} {result.unit}")
-        return [result.name, work, amount(result, "baseline"), ours, f"{result.target:g}", "", ""]
+        return [result.name, work, amount(result, "baseline"), ours, f"{result.target:g}", spread(result), ""]
     beside = "" if result.baseline == "runc" else f" ({result.baseline})"
     ours = bold_unless(result.met(), f"{result.figure():.2f}")
     cpu = bold_unless(result.cpu_met(), f"{result.cpu_ratio():.2f}")
     baseline = amount(result, "baseline") + beside
-    return [result.name, work, baseline, ours, f"{result.target:g}", f"{result.spread():.0%}", cpu]
+    return [result.name, work, baseline, ours, f"{result.target:g}", spread(result), cpu]
 
 
 def table(results: list[Result]) -> str:
