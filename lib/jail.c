@@ -1,5 +1,6 @@
 #include "lib/jail.h"
 
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/capability.h>

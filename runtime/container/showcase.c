@@ -1,5 +1,6 @@
 #include "runtime/container/showcase.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
