@@ -30,7 +30,7 @@ def time_governed(runtime: Runtime) -> Cost:
 ROWS = [
     Timed(
         "policy",
-        "the compile row with rules on files and calls, an audit log and captured code; hashes are kept between runs",
+        "the compile row with rules on files and calls, an audit log and captured code, once hashes are cached",
         1.1,
         time_governed,
         beside=("no policy", partial(time_program, "compile")),
