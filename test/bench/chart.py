@@ -7,7 +7,7 @@ from bench.row import Result
 
 GROUPS = ("programs", "jobs")
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 720, 80, 60, 64, 20
-BAR, GAP = 16, 10
+BAR, GAP, LABEL = 16, 10, 40
 INK, GRID = "#24292f", "#8c959f"
 COLOURS = {"redoubt": "#0969da", "peer": "#bf8700"}
 
@@ -26,7 +26,8 @@ def bars(result: Result, sides: list[str], y: float, scale: float) -> list[str]:
     parts = [text(LEFT - 8, y + BAR - 3, result.name, "end")]
     for number, who in enumerate(sides):
         top, length = y + number * BAR, result.figure(who) * scale
-        clear = max(length, result.target * scale) if who == "redoubt" else length
+        in_the_way = who == "redoubt" and 0 < result.target * scale - length < LABEL
+        clear = result.target * scale if in_the_way else length
         parts.append(box(LEFT, top, length, BAR - 1, COLOURS[who]))
         parts.append(text(LEFT + clear + 6, top + BAR - 3, f"{result.figure(who):.2f}"))
     return [*parts, box(LEFT + result.target * scale - 1, y - 2, 2, BAR + 3, INK)]
