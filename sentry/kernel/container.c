@@ -192,16 +192,6 @@ int container_await_rest(struct container *c, int64_t deadline)
 	return 0;
 }
 
-int container_rest(struct container *c, int64_t deadline)
-{
-	container_request_rest(c);
-	int error = container_await_rest(c, deadline);
-
-	if (error)
-		container_resume(c);
-	return error;
-}
-
 void container_resume(struct container *c)
 {
 	BUG_ON(!c->rest_requests);

@@ -102,17 +102,15 @@ void container_set_limits(struct container *c, const struct container_limits *li
 /* Sends a signal to every process, as from outside. */
 void container_signal_all(struct container *c, int signal);
 
-/*
- * Yields until every task is parked between two instructions or before a system call, with its
- * progress in `task->restart`. On -ETIMEDOUT (a stub does not obey) the tasks go on; otherwise
- * they do so after container_resume(). A tracee in a ptrace stop counts as parked, though it
- * may be inside a call. Not for a task's own thread.
- */
-MUST_USE int container_rest(struct container *c, int64_t deadline);
+/* From the request until container_resume(), tasks come to rest. Neither yields. */
+void container_request_rest(struct container *c);
 void container_resume(struct container *c);
 
-/* The two halves of container_rest(). The first does not yield; the second does not resume. */
-void container_request_rest(struct container *c);
+/*
+ * Yields until every task is parked between two instructions or before a system call, with its
+ * progress in `task->restart`; or -ETIMEDOUT, if a stub does not obey. A tracee in a ptrace stop
+ * counts as parked, though it may be inside a call. Not for a task's own thread.
+ */
 MUST_USE int container_await_rest(struct container *c, int64_t deadline);
 
 /*

@@ -7,7 +7,8 @@
 #include "sentry/kernel/launch.h"
 #include "sentry/snapshot/graph.h"
 
-/* container_rest(), and then some more for each task that has stopped where it cannot be saved. */
+/* Brings each task to rest where it can be saved, until container_resume(). On an error they go on.
+ */
 MUST_USE int container_settle(struct container *c, int64_t deadline);
 
 /*

@@ -106,7 +106,8 @@ static uint64_t rest_and_count(struct container *c, struct task *counter, struct
 	int dispatched;
 	uint64_t count;
 
-	ck_assert_int_eq(container_rest(c, FOREVER), 0);
+	container_request_rest(c);
+	ck_assert_int_eq(container_await_rest(c, FOREVER), 0);
 	ck_assert(counter->resting && sleeper->resting && sleeper->call_interrupted);
 	ck_assert_int_eq(sleeper->restart.deadline, first_deadline);
 	count = context_regs(counter->context)->rbx;
@@ -135,7 +136,8 @@ static void scenario(void *unused)
 		continue;
 
 	/* Tasks at rest can still be killed, and init takes the others with it. */
-	ck_assert_int_eq(container_rest(c, FOREVER), 0);
+	container_request_rest(c);
+	ck_assert_int_eq(container_await_rest(c, FOREVER), 0);
 	signal_from_outside(init, SIGKILL);
 	while (exits < 2 || c->task_count)
 		nap();
