@@ -23,6 +23,8 @@ $(BUILD)/test/fuzz/ttrpc.o: $(PROTOCOLS:=.h)
 $(BUILD)/test/fuzz/ttrpc: $(PROTOCOLS:=.o) $(patsubst %,$(BUILD)/runtime/shim/%.o,container control \
 	inspect invoke lifecycle lock message metrics mount_options oom options server service ttrpc uri)
 
+$(BUILD)/test/fuzz/texts: private LDFLAGS += -Wl,--wrap=unix_connect
+
 $(BUILD)/test/fuzz/harness.a: $(FUZZ_HARNESS)
 	@rm -f $@
 	@$(AR) qcsT $@ $^

@@ -4,11 +4,8 @@
  */
 #include "gofer/broker/http/review.h"
 #include "gofer/broker/http/rewrite.h"
-#include "gofer/message.h"
-#include "gofer/proto/vault.h"
 #include "test/fuzz/harness/governed.h"
-
-#define SECRET "sk-0123456789"
+#include "test/fuzz/harness/vault.h"
 
 enum {
 	UNDER_TLS = 1, /* to the secret's host; in the clear, a request may name any */
@@ -23,24 +20,6 @@ struct outcome {
 };
 
 static struct keyring ring;
-
-/* The audit client would bring in the real ones of the two below. */
-int message_try_send(int socket, const void *bytes, size_t len, const int *fds, size_t count)
-{
-	return -EPIPE;
-}
-
-/* These two stand in for the vault. */
-int message_send(int socket, const void *bytes, size_t len, const int *fds, size_t count)
-{
-	return 0;
-}
-
-ssize_t message_receive(int socket, void *bytes, size_t capacity, int *fd)
-{
-	*(struct vault_answer *)bytes = (struct vault_answer){ 0, SECRET };
-	return (ssize_t)(offsetof(struct vault_answer, value) + strlen(SECRET));
-}
 
 static bool admits(void *owner, const char *host, uint16_t port)
 {
