@@ -178,18 +178,39 @@ def test_a_full_disk_under_the_layer_is_an_errno_and_passes(redoubt: Runtime) ->
         site.check_nothing_is_left()
 
 
+# `syncfs` comes first, or it would make up for the others.
 WRITER = """
-import mmap, os
+import ctypes, mmap, os
 os.chdir("/opt/disk")
-for name in "written", "mapped":
-    fd = os.open("draft", os.O_RDWR | os.O_CREAT)
-    os.write(fd, b"written" * 999)
-    if name == "mapped":
-        mmap.mmap(fd, 0)[:] = b"mapped!" * 999
-    os.fsync(fd)
+text = b"synced!" * 999
+os.write(source := os.open("source", os.O_RDWR | os.O_CREAT), text)
+def mapped(fd):
+    os.ftruncate(fd, len(text))
+    (memory := mmap.mmap(fd, 0)).write(text)
+    return memory
+def piped():
+    os.write((ends := os.pipe())[1], text)
+    return ends[0]
+ways = dict(
+    syncfs=(0, lambda fd: (os.write(fd, text), ctypes.CDLL(None).syncfs(fd))),
+    fsync=(0, lambda fd: (os.write(fd, text), os.fsync(fd))),
+    fdatasync=(0, lambda fd: (os.write(fd, text), os.fdatasync(fd))),
+    reader=(0, lambda fd: (os.write(fd, text), os.fsync(os.open("draft", os.O_RDONLY)))),
+    mapped=(0, lambda fd: (mapped(fd), os.fsync(fd))),
+    msync=(0, lambda fd: mapped(fd).flush()),
+    O_SYNC=(os.O_SYNC, lambda fd: os.write(fd, text)),
+    O_DSYNC=(os.O_DSYNC | os.O_APPEND, lambda fd: os.write(fd, text)),
+    RWF_SYNC=(0, lambda fd: os.pwritev(fd, [text], 0, os.RWF_SYNC)),
+    RWF_DSYNC=(0, lambda fd: os.pwritev(fd, [text], 0, os.RWF_DSYNC)),
+    sendfile=(os.O_SYNC, lambda fd: os.sendfile(fd, source, 0, len(text))),
+    splice=(os.O_SYNC, lambda fd: os.splice(piped(), fd, len(text))),
+    copy=(os.O_SYNC, lambda fd: os.copy_file_range(source, fd, len(text), 0)),
+)
+for name, (flags, write) in ways.items():
+    write(os.open("draft", os.O_RDWR | os.O_CREAT | flags))
     os.rename("draft", name)
 os.fsync(os.open(".", os.O_RDONLY))
-print(flush=True)
+print(*ways, flush=True)
 os.read(os.pipe()[0], 1)
 """
 
@@ -212,17 +233,15 @@ def test_what_was_synced_outlasts_the_sandbox_and_the_hosts_cache(redoubt: Runti
         with network.background(
             *site.redoubt.argv, "run", "--bundle", site.bundle(config), ID
         ) as run:
-            assert run.stdout and run.stdout.readline()
+            assert run.stdout and (ways := run.stdout.readline().decode().split())
             for pid in site.pids():
                 kill_and_wait(pid)
         after = site.folder / "after"
         after.mkdir()
         host.run(["cp", image, f"{image}.after"]).ok()
         site("mount", "-o", "loop", f"{image}.after", after).ok()
-        found = {
-            path.name: path.read_bytes() for path in site.seen(after).iterdir() if path.is_file()
-        }
-        check_equal(found, {"written": b"written" * 999, "mapped": b"mapped!" * 999})
+        found = {path.name: path.read_bytes() for path in site.seen(after).iterdir() if path.is_file()}
+        check_equal([way for way in ways if found.get(way) != b"synced!" * 999], [])
         site.check_delete_cleans_up(mounts=2)
 
 
