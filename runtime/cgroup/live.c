@@ -119,6 +119,14 @@ int cgroup_thaw(struct arena *a, const struct cgroup *cg)
 	return set_frozen(a, cg, false);
 }
 
+int cgroup_join_freezer(struct arena *a, const struct cgroup *cg, pid_t pid)
+{
+	const char *dir = cg->dirs[CGROUP_UNIFIED] ?: cg->dirs[CGROUP_FREEZER];
+	int result = dir ? set(a, dir, "cgroup.procs", arena_printf(a, "%d", pid)) : 0;
+
+	return result == -ESRCH ? 0 : result;
+}
+
 /* What was unset before has to be unset in so many words. */
 static struct oci_resources undoing(const struct oci_resources *old,
 				    const struct oci_resources *wanted)

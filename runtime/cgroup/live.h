@@ -27,6 +27,9 @@ bool cgroup_frozen(struct arena *a, const struct cgroup *cg);
 MUST_USE int cgroup_freeze(struct arena *a, const struct cgroup *cg);
 MUST_USE int cgroup_thaw(struct arena *a, const struct cgroup *cg);
 
+/* Has a process be frozen and thawed with this cgroup from now on. Nothing if it has no freezer. */
+MUST_USE int cgroup_join_freezer(struct arena *a, const struct cgroup *cg, pid_t pid);
+
 /* Moves every process into a cpuset that cgroup_make_cpuset() has made. */
 MUST_USE int cgroup_fill_cpuset(struct arena *a, const struct cgroup *cg);
 

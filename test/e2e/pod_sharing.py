@@ -1,11 +1,12 @@
 """What a pod's containers share, and what they cannot see of each other."""
 
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import host, oci, pod
+from harness import host, oci, pod, proc
 from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Container, Runtime
 from harness.pod import VOLUME, Pod
@@ -137,6 +138,55 @@ def after_a_try(user):
 print(*{after_a_try(1001) + ' ' + after_a_try(0) for _ in range(30)})
 """
     check_equal(between(runtime, both + owner, both + taker), "0o4755 0o755\n")
+
+
+# Each of two children says that it calls fchmod. One waits for the gofer, and the other for the first.
+CHANGER = """
+fd = os.open('file', os.O_RDWR | os.O_CREAT)
+os.write(fd, b'....')
+flags = mmap.mmap(fd, 4)
+def start_changer(place):
+    if child := os.fork():
+        return child
+    while flags[0] != ord('+'):
+        time.sleep(.01)
+    flags[place] = ord('+')
+    libc.fchmod(fd, 0o4700)
+    os._exit(0)
+states = [os.open(f'/proc/{start_changer(place)}/stat', os.O_RDONLY) for place in (1, 2)]
+ready()
+flags[3] = ord('?')
+while flags[:3] != b'+++' or not any(b') S' in os.pread(state, 99, 0) for state in states):
+    time.sleep(.01)
+flags[3] = ord('+')
+signal.pause()
+"""
+
+
+@contextmanager
+def stalled_in_a_chmod(runtime: Runtime) -> Iterator[tuple[Pod, Container, Container, int]]:
+    """The first member, whose gofer comes last and is stopped."""
+    with two_members(runtime) as (p, one, two):
+        p.background(one, PRELUDE + CHANGER)
+        [gofer] = (pid for pid in pod.processes(one) if proc.name_of(pid) == "redoubt-gofer")
+        with (p.volume / "data/file").open("r+b", buffering=0) as file:
+            wait_until(lambda: os.pread(file.fileno(), 4, 0) == b"...?", "it needs no gofer")
+            proc.stop(gofer)
+            file.write(b"+")
+            wait_until(lambda: os.pread(file.fileno(), 4, 0) == b"++++", "the chmod waits")
+        yield p, one, two, gofer
+
+
+def test_a_member_that_is_paused_in_a_chmod_holds_up_no_chown(runtime: Runtime) -> None:
+    with stalled_in_a_chmod(runtime) as (p, one, two, gofer):
+        file, cgroups = p.volume / "data/file", proc.read(gofer, "cgroup")
+        runtime("pause", one.id).ok()
+        os.kill(gofer, signal.SIGCONT)
+        p.sh(two, f"chown 7 {VOLUME}/file")
+        check_equal(p.status(one), "paused")
+        runtime("resume", one.id).ok()
+        check_equal((file.stat().st_uid, oct(file.stat().st_mode)), (7, "0o100700"))
+        check_equal(proc.read(gofer, "cgroup"), cgroups)
 
 
 def test_inotify(runtime: Runtime) -> None:
