@@ -108,7 +108,6 @@ static int make_service(struct request *request, struct service **ret)
 
 	if (!s)
 		return -ENOMEM;
-	gofer_may_freeze(gofer);
 	s->gofer_watch = (struct host_watch){ link, EPOLLRDHUP, on_gofer_gone };
 	s->listener.fd = fd_move(&fds[JOIN_FD_LISTENER]);
 	struct connection *stand_in = connection_open(s, fds[JOIN_FD_STAND_IN]);

@@ -1,4 +1,5 @@
 /* The Sentry's side of the control socket, with a gofer that is slow and a host that is short. */
+#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 enum {
 	HANDLE = 5,
 	NOTHING = -1,
+	MANY = 5000,
 };
 
 static const int memory_errors[] = { ENOMEM, ENOBUFS };
@@ -62,7 +64,7 @@ static int connect_with_one_channel(void)
 	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, control), 0);
 	ck_assert_int_eq(host_fds_init(), 0);
 	kernel_lock();
-	ck_assert_int_eq(gofer_connect(control[1], &g), 0);
+	ck_assert_int_eq(gofer_connect(host_adopt(control[1]), &g), 0);
 	int channel = give_channel();
 
 	ck_assert_int_eq(begin(&c), 0);
@@ -136,13 +138,60 @@ TEST(a_shortage_loses_neither_the_gofer_nor_a_release)
 
 		fail_sends(2, shortages[i]);
 		gofer_release(g, HANDLE, true);
-		ck_assert_int_eq(begin(&c) ?: call_run(&c), -ENOMEM);
+		ck_assert_int_eq(begin(&c), 0);
+		ck_assert_int_eq(next_op(control[0]), GOFER_RELEASE);
+		ck_assert_int_eq(heard.handle, HANDLE);
+		fail_sends(1, shortages[i]);
+		gofer_release(g, HANDLE, false);
+		ck_assert_int_eq(call_run(&c), -ENOMEM);
 		answer(channel);
 		call_again(&c);
 		ck_assert_int_eq(call_run(&c), 0);
 		ck_assert_int_eq(next_op(channel), GOFER_SYNC);
 		ck_assert_int_eq(heard.header.release_count, 1);
 		ck_assert_int_eq(heard.handle, HANDLE);
+	}
+}
+
+/* Far more than the socket holds. */
+static void give_back_many(void)
+{
+	for (uint32_t i = 1; i <= MANY; i++) {
+		gofer_release(g, i, false);
+		gofer_unwatch(g, GOFER_QUEUE_CHANGES, i);
+	}
+}
+
+TEST(a_gofer_that_does_not_read_holds_up_only_its_callers_and_they_can_be_killed)
+{
+	SCOPED(call) struct call c = { 0 };
+
+	connect_with_one_channel();
+	give_back_many();
+	sleeper_current()->killed = true;
+	ck_assert_int_eq(begin(&c), -EINTR);
+	gofer_put(g);
+}
+
+static void *serve_events(void *unused)
+{
+	kernel_lock();
+	events_run();
+}
+
+TEST(what_it_had_no_room_for_comes_unasked_and_in_order)
+{
+	pthread_t thread;
+
+	ck_assert_int_eq(events_init(), 0);
+	connect_with_one_channel();
+	give_back_many();
+	kernel_unlock();
+	ck_assert_int_eq(pthread_create(&thread, NULL, serve_events, NULL), 0);
+	for (uint32_t i = 1; i <= MANY; i++) {
+		ck_assert_int_eq(recv(control[0], &heard, sizeof(heard), 0), sizeof(heard));
+		ck_assert(heard.header.op == GOFER_UNWATCH_CHANGES && heard.header.subject == i &&
+			  heard.handle == i);
 	}
 }
 

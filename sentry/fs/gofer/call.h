@@ -5,6 +5,7 @@
 #include "lib/ref.h"
 #include "lib/writer.h"
 #include "sentry/fs/gofer/client.h"
+#include "sentry/fs/gofer/outbox.h"
 #include "sentry/host/fd.h"
 #include "sentry/sync/wait.h"
 
@@ -18,7 +19,8 @@ enum gofer_debt {
 struct gofer {
 	struct ref ref;
 	int control;
-	bool broken, may_freeze, shares_volumes;
+	struct outbox outbox; /* for that */
+	bool broken, shares_volumes;
 	SLIST_HEAD(, channel) idle, late; /* the second still owe a reply that nobody waits for */
 	size_t channel_count, channel_limit;
 	int32_t op_count;     /* as it said with its last channel */
@@ -60,7 +62,7 @@ struct call {
 	size_t fd_count, fds_taken;
 };
 
-/* Yields while every channel is busy. The arguments are then written to `args`. */
+/* Yields while the gofer has no room for it. The arguments are then written to `args`. */
 MUST_USE int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subject);
 
 /* Returns `handle`. One in the arguments must pass through here, to outlast a killed caller. */

@@ -45,6 +45,7 @@ int gofer_connect(int socket, struct gofer **ret)
 		return -ENOMEM;
 	ref_init(&g->ref);
 	g->control = socket;
+	outbox_init(&g->outbox, socket);
 	g->debt = GOFER_OWES_CHANNEL;
 	g->channel_limit = GOFER_MAX_CHANNELS;
 	*ret = g;
@@ -73,13 +74,9 @@ void gofer_put(struct gofer *g)
 	quiet_destroy(g->quiet);
 	close_channels(SLIST_FIRST(&g->idle));
 	close_channels(SLIST_FIRST(&g->late));
+	outbox_clear(&g->outbox);
 	host_close(g->control);
 	heap_free(g);
-}
-
-void gofer_may_freeze(struct gofer *g)
-{
-	g->may_freeze = true;
 }
 
 void gofer_share_volumes(struct gofer *g)
@@ -121,23 +118,16 @@ static char *put_header(struct gofer *g, struct gofer_request header, char *end)
 	return start;
 }
 
-static bool is_shortage(ssize_t error)
-{
-	return error == -ENOMEM || error == -ENOBUFS || error == -ETOOMANYREFS;
-}
-
-/* The gofer's control thread waits for nothing else, so this need not drop the lock. */
 static int send_control(struct gofer *g, enum gofer_op op, uint32_t subject)
 {
 	uint16_t releases = g->release_count;
 	char bytes[ARGS_OFFSET], *end = bytes + sizeof(bytes);
 	char *start = put_header(g, (struct gofer_request){ .op = op, .subject = subject }, end);
 
-	ssize_t sent = host_send(g->control, start, end - start, NULL, 0,
-				 g->may_freeze ? MSG_DONTWAIT : 0);
+	int result = outbox_send(&g->outbox, start, end - start);
 
-	if (sent != -EAGAIN && !is_shortage(sent))
-		return sent < 0 ? give_up(g, "is gone") : 0;
+	if (result != -ENOMEM)
+		return result < 0 ? give_up(g, "is gone") : 0;
 	/* They go with a later message. If there is no room, the gofer keeps them until it exits.
 	 */
 	g->release_count = releases < GOFER_MAX_RELEASES ? releases : 0;
@@ -377,8 +367,10 @@ static int offer_box(struct call *c)
 	return c->channel ? 0 : result;
 }
 
+/* No handle or watch is asked for while those that we gave back pile up, which bounds the pile. */
 int call_begin(struct call *c, struct gofer *g, enum gofer_op op, uint32_t subject)
 {
+	TRY(outbox_drain(&g->outbox));
 	for (recover_channels(g); !g->broken && SLIST_EMPTY(&g->idle); recover_channels(g))
 		TRY(wait_for_channel(g));
 	if (g->broken)
@@ -403,7 +395,7 @@ static ssize_t exchange(struct call *c, const char *start)
 	int sent = line_send(&c->channel->line, start, len, c->sent_fd);
 
 	if (sent < 0)
-		return is_shortage(sent) ? UNSENT : sent;
+		return send_may_work_later(sent) ? UNSENT : sent;
 	c->channel->lost = false;
 	return receive_reply(c, 0);
 }

@@ -16,10 +16,6 @@ MUST_USE int gofer_connect(int socket, struct gofer **ret);
 struct gofer *gofer_get(struct gofer *g);
 void gofer_put(struct gofer *g); /* does not yield */
 
-/* The host may freeze this gofer while the Sentry runs on, so nothing waits for it under the lock.
- */
-void gofer_may_freeze(struct gofer *g);
-
 /* Other gofers may serve the same volumes, so its later mounts get common inodes (vfs/inode.h). */
 void gofer_share_volumes(struct gofer *g);
 
