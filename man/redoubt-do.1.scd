@@ -40,7 +40,8 @@ a terminal. It never has the caller's.
 	repository, hooks, config, config.worktree and commondir in .git cannot be
 	changed or made unless they are named themselves, and .git cannot be moved. That
 	closes the commonest ways to run code on the host later, not every way: the
-	guest can still write a Makefile or a nested repository.
+	guest can still write a Makefile or a nested repository. The git directories of
+	submodules and work trees are guarded too; beyond 256 they are read-only.
 
 *--cow* _path_[:_at_]
 	Show it under a private layer: the guest may change it, and the host's files

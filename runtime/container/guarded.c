@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "lib/log.h"
 #include "runtime/files.h"
 
 enum {
@@ -17,6 +18,7 @@ struct guard {
 	const struct oci_mount *writable;
 	size_t count;
 	string_list nested; /* host folders that may hold further git directories */
+	bool warned;
 };
 
 static mode_t type_of(struct guard *g, const char *dir, const char *name)
@@ -60,39 +62,85 @@ static void make_read_only(struct guard *g, const char *dir, const char *name)
 	protect(g, path_clean(g->arena, dir, name), &g->request->config.platform.readonly_paths);
 }
 
-static void look_later_in(struct guard *g, const char *dir, const char *name)
+/* False if there are too many. */
+static bool look_later_in(struct guard *g, const char *dir, const char *name)
 {
-	if (g->nested.count < NESTED_DIRS_MAX && type_of(g, dir, name) == S_IFDIR)
-		ARENA_APPEND(g->arena, g->nested, path_clean(g->arena, dir, name));
+	if (type_of(g, dir, name) != S_IFDIR)
+		return true;
+	if (g->nested.count == NESTED_DIRS_MAX)
+		return false;
+	ARENA_APPEND(g->arena, g->nested, path_clean(g->arena, dir, name));
+	return true;
+}
+
+static void close_unsearched(struct guard *g, const char *dir, const char *name)
+{
+	if (!g->warned)
+		log_warning("--rw: git's submodules and work trees have more than %d folders, so "
+			    "those that are not searched are read-only",
+			    NESTED_DIRS_MAX);
+	g->warned = true;
+	make_read_only(g, dir, name);
 }
 
 /* `commondir` names another directory to take hooks and config from. */
 static void protect_git_dir(struct guard *g, const char *dir)
 {
-	static const char *const names[] = { "hooks", "config", "config.worktree", "commondir" };
+	static const char *const settings[] = { "hooks", "config", "config.worktree", "commondir" };
+	static const char *const nests[] = { "modules", "worktrees" };
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		make_read_only(g, dir, names[i]);
-	look_later_in(g, dir, "modules");
-	look_later_in(g, dir, "worktrees");
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		make_read_only(g, dir, settings[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(nests); i++) {
+		if (!look_later_in(g, dir, nests[i]))
+			close_unsearched(g, dir, nests[i]);
+	}
 }
 
-/* A submodule's name may have slashes, so its git directory can be at any depth. */
-static void protect_nested(struct guard *g, const char *path)
+static bool is_gits_own(const char *name)
 {
-	if (type_of(g, path, "HEAD") == S_IFREG || type_of(g, path, "config") == S_IFREG ||
-	    type_of(g, path, "commondir") == S_IFREG) {
-		protect_git_dir(g, path);
-		return;
-	}
-	DIR *dir = opendir(path);
+	static const char *const names[] = { "branches", "hooks",   "info",     "lfs",
+					     "logs",     "modules", "objects",  "refs",
+					     "rr-cache", "svn",     "worktrees" };
 
-	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			look_later_in(g, path, entry->d_name);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (!strcmp(name, names[i]))
+			return true;
+	}
+	return false;
+}
+
+static bool look_later_in_each(struct guard *g, const char *path, bool is_git_dir)
+{
+	DIR *dir = opendir(path);
+	bool fits = true;
+
+	for (const struct dirent *entry; dir && fits && (entry = readdir(dir));) {
+		const char *name = entry->d_name;
+
+		if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+		    !(is_git_dir && is_gits_own(name)))
+			fits = look_later_in(g, path, name);
 	}
 	if (dir)
 		closedir(dir);
+	return fits;
+}
+
+/*
+ * A submodule's name may have slashes, so its git directory can be at any depth. It can also lie
+ * below what seems to be another, since an earlier guest may have planted a HEAD on the way.
+ */
+static void protect_nested(struct guard *g, const char *path)
+{
+	bool is_git_dir = type_of(g, path, "HEAD") == S_IFREG ||
+			  type_of(g, path, "config") == S_IFREG ||
+			  type_of(g, path, "commondir") == S_IFREG;
+
+	if (is_git_dir)
+		protect_git_dir(g, path);
+	if (!look_later_in_each(g, path, is_git_dir))
+		close_unsearched(g, path, ".");
 }
 
 static void protect_repository(struct guard *g, const char *top)

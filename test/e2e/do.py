@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import host
+from harness import host, oci
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.host import Word
 from harness.oci import PATH, Runtime
@@ -97,6 +97,26 @@ def test_git_cannot_be_made_to_run_code_later(redoubt: Runtime) -> None:
         check_equal(sh(redoubt, script, "--rw", f"{folder}:/p", "--cwd", "/p"), "")
         sh(redoubt, f"touch {folder}/.git/hooks/x", "--rw", folder, "--rw", folder / ".git/hooks")
         assert (folder / ".git/hooks/x").exists()
+
+
+def test_no_number_of_submodules_leaves_one_unguarded() -> None:
+    with host.scratch() as folder:
+        make_git_dir(folder / ".git")
+        for number in range(260):
+            make_git_dir(folder / f".git/modules/{number}")
+        script = "for g in /p/.git/modules/*; do true >>$g/config && echo $g; done 2>&-; touch /p/.git/index"
+        done = oci.redoubt_on("trap")("do", "--rw", f"{folder}:/p", "bash", "-c", script)
+        check_equal(done.ok(), "")
+        check_contains(done.stderr, "more than 256 folders")
+
+
+def test_a_false_git_directory_hides_no_submodule_from_the_next_run(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        for name in ".git", ".git/modules/lib/sub":
+            make_git_dir(folder / name)
+        flags = "--rw", f"{folder}:/p", "--cwd", "/p"
+        sh(redoubt, "touch .git/modules/HEAD .git/modules/lib/config", *flags)
+        check_equal(sh(redoubt, f"g=.git/modules/lib/sub; {GIT_ATTEMPTS}", *flags), "")
 
 
 def test_a_repository_is_guarded_on_every_way_to_it(redoubt: Runtime) -> None:
