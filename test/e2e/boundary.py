@@ -10,12 +10,19 @@ from pathlib import Path
 
 from harness import cgroup, filters, host, oci, proc
 from harness.checks import Skip, check_contains, check_equal, wait_until
+from harness.faults import trial
 from harness.oci import Container, Runtime
+from harness.site import ID
 
 STUB_CALLS_MAX, HOST_CALLS_MAX = 10, 55
 RULES = {"trap": ("sentry", "stub"), "ptrace": ("tracer", "tracee")}
 SECCOMP_MODE_FILTER = "2"
 CAP_SYS_MODULE, CAP_SYS_RAWIO, CAP_SYS_ADMIN = 16, 17, 21
+CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER, FSETID = (1 << bit for bit in range(5))
+NET_BIND_SERVICE, SYS_PTRACE, SETFCAP = 1 << 10, 1 << 19, 1 << 31
+FOR_FILES = CHOWN | DAC_OVERRIDE | FOWNER | FSETID | SETFCAP | SYS_PTRACE
+# The most that docs/security.md gives each process. The others have none.
+CAPABILITIES = {"gofer": FOR_FILES, "deputy": FOR_FILES, "broker": NET_BIND_SERVICE, "vault": DAC_READ_SEARCH}
 FORBIDDEN = set(
     """socket socketpair connect bind execve execveat open openat openat2 creat stat lstat statx
     newfstatat access faccessat faccessat2 readlink readlinkat chdir chroot mkdir mkdirat mknod
@@ -144,6 +151,47 @@ def test_the_sentry_and_its_stubs_have_an_empty_root(redoubt: Runtime) -> None:
         for pid in inside:
             for place in ("root", "root/..", "cwd", "cwd/.."):
                 check_equal(os.listdir(f"/proc/{pid}/{place}"), [])
+
+
+@contextmanager
+def with_every_helper(redoubt: Runtime) -> Iterator[dict[int, str]]:
+    """The roles by pid. The deputy is there only where the host has Landlock."""
+    with trial(redoubt) as t:
+        t.run("run detached").ok()
+        t.site.redoubt("exec", "--detach", ID, "sleep", "infinity").ok()
+
+        def all_are_filtered() -> bool:
+            tasks = ((pid, task.name) for pid in t.site.pids() for task in proc.entries(pid, "task"))
+            return all("Seccomp:\t2\n" in proc.read(pid, f"task/{tid}/status") for pid, tid in tasks)
+
+        wait_until(lambda: all_are_filtered() and is_still(t.site.group, 0.1), "each rests behind a filter")
+        roles = {pid: name.removeprefix("redoubt-") for pid, name in t.site.processes().items()}
+        assert set(roles.values()) > {"sentry", "stub", "gofer", "broker", "vault", "audit", "timer"}, roles
+        yield roles
+
+
+def test_every_helper_of_a_policy_is_jailed(redoubt: Runtime) -> None:
+    with with_every_helper(redoubt) as roles:
+        for pid, role in roles.items():
+            for thread in map(read_status, proc.entries(pid, "task")):
+                beyond = int(thread["CapPrm"], 16) & ~CAPABILITIES.get(role, 0)
+                check_equal((role, beyond, thread["NoNewPrivs"]), (role, 0, "1"))
+            for start in "root", "cwd" + "/.." * 16:
+                assert not os.path.exists(f"/proc/{pid}/{start}{__file__}"), role
+                assert CAPABILITIES.get(role) == FOR_FILES or not os.listdir(f"/proc/{pid}/{start}"), role
+
+
+def test_the_sentry_can_name_no_process_but_its_stubs(redoubt: Runtime) -> None:
+    """It may kill, and read memory. `kill(0)` reaches a process group in every pid namespace."""
+    with with_every_helper(redoubt) as roles:
+        (sentry,) = (pid for pid, role in roles.items() if role == "sentry")
+        by_number = {role for pid, role in roles.items() if same_pid_namespace(pid, sentry)}
+        check_equal(by_number, {"sentry", "stub"})
+        depths = {pid: len(read_status(Path(f"/proc/{pid}"))["NSpid"].split()) for pid in roles}
+        check_equal(max(depths.values()), depths[sentry])
+        check_equal(os.getsid(sentry), sentry)
+        by_group = {role for pid, role in roles.items() if os.getpgid(pid) == sentry}
+        check_equal(by_group - {"stub"}, {"sentry"})
 
 
 def test_an_idle_sandbox_makes_no_wake_ups(redoubt: Runtime) -> None:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from harness import cgroup, host, oci, pod, sanitizers
+from harness import cgroup, host, network, oci, pod, sanitizers
 from harness.checks import Skip, check_contains, check_equal
 from harness.oci import Config, Container, Runtime
 from harness.snapshot import interpreter, interpreter_config
@@ -18,8 +18,9 @@ SANITIZED = sanitizers.are_built_in()
 ON_BOTH_PLATFORMS = ("threads", "processes", "zombies", "memory")
 KILLED = ["memory", "memory_file", "shared_mapping", "populated_mapping", "attached_segment"]
 KILLED += ["allocated_file", "allocated_named_file", "copied_file"]
-# The host's own records of 65,530 mappings would not fit.
-LARGER = {"mappings": 64 << 20}
+BROKERED = ("brokered_tcp_buffers", "brokered_udp_buffers")
+# The host's own records of 65,530 mappings would not fit, nor on cgroup v2 its sockets' buffers.
+LARGER = {"mappings": 64 << 20} | dict.fromkeys(BROKERED, 128 << 20)
 
 
 def cramped(runtime: Runtime) -> Runtime:
@@ -40,6 +41,7 @@ def started(runtime: Runtime, config: Config) -> Iterator[Container]:
             yield made
         return
     sandbox = pod.sandbox_config()
+    sandbox["linux"]["namespaces"] = config["linux"]["namespaces"]
     sandbox["linux"]["resources"] = oci.make_config([])["linux"]["resources"]
     with pod.started(cramped(runtime), sandbox) as p:
         joining = p.config()
@@ -58,11 +60,13 @@ def hoard(name: str, runtime: Runtime) -> None:
         raise Skip("the sanitizers' own memory would be what runs out")
     if sanitizers.seek_races() and name == "ignored_timers":
         raise Skip("under ThreadSanitizer so many timers that never rest can take minutes")
-    with host.scratch() as folder:
+    with host.scratch() as folder, ExitStack() as stack:
         mounts = [oci.bind(host.build_folder() / "test/limits", "/opt/tests"), oci.bind(folder, "/opt/host", "rw")]
         config = small(oci.make_config(["sleep", "infinity"], mounts), LARGER.get(name, MEMORY))
         capabilities = config["process"]["capabilities"]
         capabilities |= dict.fromkeys(capabilities, [*capabilities["bounding"], "CAP_SYS_ADMIN"])
+        if name in BROKERED:
+            stack.enter_context(network.namespace()).join(config)
         with started(runtime, config) as made:
             done = runtime("exec", made.id, "/opt/tests/hoards", "--seconds", "100", name)
             check_contains(done.ok(), f"PASS {name}")

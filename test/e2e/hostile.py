@@ -1,4 +1,4 @@
-"""A guest that never answers, seen from outside; its strays; and the loss of the template."""
+"""A hostile guest in a pod, and seen from outside; its strays; and the loss of the template."""
 
 import os
 import signal
@@ -7,7 +7,9 @@ from pathlib import Path
 from harness import cgroup, host, oci, pod, proc
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.oci import Config, Container, Runtime
+from harness.results import FAIL, read_results
 from harness.snapshot import checkpoint, interpreter
+from harness.suites import PROGRAM_TIME_LIMIT
 
 PROGRAMS = "/opt/tests"
 TEMPLATE_PID = "2"
@@ -37,6 +39,33 @@ def test_a_silent_member_holds_up_no_other_and_can_be_killed(redoubt: Runtime) -
         redoubt("delete", silent.id).ok()
         check_equal(cgroup.folders(silent.id), [])
         check_equal(p.sh(other, "echo on | cat"), "on\n")
+
+
+# It shares the Sentry, and the user id that most of the hostile tests take.
+BYSTANDER = f"""
+import mmap, os, time
+os.setuid(65534)
+text, kept = b"canary" * 2000, [mmap.mmap(-1, 12000, flags) for flags in (mmap.MAP_PRIVATE, mmap.MAP_SHARED)]
+file, (source, sink) = os.open("/tmp/canary", os.O_RDWR | os.O_CREAT), os.pipe()
+os.write(file, text), [memory.write(text) for memory in kept], ready()
+while not os.path.exists("{pod.VOLUME}/over"):
+    os.write(sink, text)
+    assert os.read(source, 12000) == os.pread(file, 12000, 0) == kept[0][:] == kept[1][:] == text
+    time.sleep(0.01)
+open("{pod.VOLUME}/unharmed", "w")
+"""
+
+
+def test_a_member_that_tampers_with_its_stub_harms_no_other(redoubt: Runtime) -> None:
+    chosen = {"stub": "'*'", "memory": "'*kept_mapping*'", "forks": "'an_order*'", "entries": "'jumps_*' '*32_bit*'"}
+    script = "; ".join(f"{PROGRAMS}/hostile_{name} --seconds 100 {tests}" for name, tests in chosen.items())
+    with pod.started(redoubt) as p:
+        p.background(p.add(), BYSTANDER)
+        ended = redoubt.run(p.config(f"set -e; {script}", [programs()]), timeout=PROGRAM_TIME_LIMIT)
+        check_equal([result for result in read_results("hostile", "a pod", ended) if result.verdict == FAIL], [])
+        check_contains(ended.stdout, "PASS jumps_into_the_stub")
+        (p.volume / "data/over").touch()
+        wait_until((p.volume / "data/unharmed").exists, "the other has worked on, and lost nothing")
 
 
 def stubs_by_inner_pid(container: Container) -> dict[str, int]:

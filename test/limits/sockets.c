@@ -68,11 +68,27 @@ HOARD(udp_ports, .errors = { ENOMEM, ENOBUFS })
 	return bind_loopback(SOCK_DGRAM);
 }
 
-HOARD(udp_buffers, .errors = { ENOMEM, ENOBUFS })
+static long send_to_self(void)
 {
 	int fd = STEP(bind_loopback(SOCK_DGRAM));
 
 	return sendto(fd, bytes, sizeof(bytes), 0, (struct sockaddr *)&place, sizeof(place));
+}
+
+HOARD(udp_buffers, .errors = { ENOMEM, ENOBUFS })
+{
+	return send_to_self();
+}
+
+/* These two run in a container that has a network. */
+HOARD(brokered_tcp_buffers, .prepare = listen_on_loopback, .errors = { ENFILE })
+{
+	return send(STEP(connect_and_accept()), bytes, sizeof(bytes), MSG_DONTWAIT);
+}
+
+HOARD(brokered_udp_buffers, .errors = { ENFILE })
+{
+	return send_to_self();
 }
 
 HOARD(netlink_answers, .errors = { ENOMEM, ENOBUFS })
