@@ -41,6 +41,13 @@ SOURCES = {
     "Nesting of JSON": ("lib/json.h", "JSON_DEPTH_MAX"),
     "Size of a [policy]": ("lib/policy.h", "POLICY_SIZE_MAX"),
     "Names in a policy": ("lib/access_map.h", "ACCESS_NODES_MAX"),
+    "Size of `extra_ca`": ("lib/certificates.c", "BUNDLE_SIZE_MAX"),
+    "Size of a hosts": ("runtime/plan/resolver.c", "FILE_SIZE_MAX"),
+    "Depth of a writable": ("runtime/tree_copy.c", "DEPTH_MAX"),
+    "Size of a TOML": ("lib/toml.h", "TOML_SIZE_MAX"),
+    "Nesting of TOML": ("lib/toml.c", "DEPTH_MAX"),
+    "Keys in a TOML": ("lib/toml.c", "ENTRIES_MAX"),
+    "Folders that `--rw`": ("runtime/container/guarded.c", "NESTED_DIRS_MAX"),
     "Published ports": ("gofer/proto/broker.h", "BROKER_MAX_PUBLISHED"),
     "Files of a [snapshot]": ("runtime/snapshot/manifest.h", "SNAPSHOT_FILES_MAX"),
     "Depth of a tree": ("sentry/control/transfer.h", "TRANSFER_MAX_DEPTH"),
@@ -56,7 +63,7 @@ SOURCES = {
     "With `--debug`": ("lib/log.c", "GUEST_LINES_BURST"),
     "After that": ("lib/log.c", "GUEST_LINES_PER_SECOND"),
 }
-TRIED_BELOW = ("Mounts in a config",)
+TRIED_BELOW = ("Mounts in a config", "Descriptors for")
 UNITS = {"": 1, " KiB": 1 << 10, " MiB": 1 << 20}
 
 
@@ -116,7 +123,7 @@ def nested(depth: int) -> str:
 
 
 def test_a_config_is_taken_up_to_its_limits() -> None:
-    redoubt, size, depth = oci.redoubt_on("trap"), stated("Size of `config"), stated("Nesting")
+    redoubt, size, depth = oci.redoubt_on("trap"), stated("Size of `config"), stated("Nesting of JSON")
     with redoubt.bundle({}) as c:
         (c.bundle / "config.json").write_text(nested(depth).ljust(size))
         redoubt("run", "--bundle", c.bundle, c.id).ok()
@@ -147,6 +154,44 @@ def test_too_much_of_what_you_give_is_named() -> None:
         (folder / MANIFEST).write_text(json.dumps(manifest))
         refused = redoubt("do", "--from", folder)
         check_contains(refused.stderr, f"{MANIFEST}: files: there are none, or too many")
+
+
+def test_too_many_descriptors_are_not_passed() -> None:
+    redoubt, most = oci.redoubt_on("trap"), stated("Descriptors for")
+    with redoubt.bundle(oci.make_config(["true"])) as c:
+        refused = redoubt("run", "--preserve-fds", str(most + 1), "--bundle", c.bundle, c.id)
+    check_contains(refused.stderr, f"--preserve-fds: at most {most} ")
+
+
+def test_too_much_toml_is_refused() -> None:
+    keys = "".join(f"k{i} = 1\n" for i in range(stated("Keys in a TOML") + 1))
+    depth = stated("Nesting of TOML") + 1
+    nest, blanks = f"a = {'[' * depth}{']' * depth}", "\n" * (stated("Size of a TOML") + 1)
+    with host.scratch() as folder:
+        for text, cause in (keys, "too many keys"), (nest, "nested too deeply"), (blanks, "larger than"):
+            (folder / "config.toml").write_text(text)
+            refused = oci.redoubt_on("trap")("install", "containerd", "--config", folder / "config.toml")
+            check_contains(refused.stderr, cause)
+            check_contains(refused.stderr, "config.toml")
+
+
+def test_a_vast_bundle_of_certificates_is_refused() -> None:
+    with host.scratch() as folder:
+        with open(folder / "ca.pem", "w") as file:
+            file.truncate(stated("Size of `extra_ca`") + 1)
+        egress = {"allow": ["api.test"], "inspect": ["api.test"], "extra_ca": str(folder / "ca.pem")}
+        refused = oci.redoubt_on("trap")("do", "--policy", write_policy(folder / "policy.json", egress=egress), "true")
+        check_contains(refused.stderr, "ca.pem: file too large")
+
+
+def test_a_mount_is_cloned_up_to_its_limit() -> None:
+    with host.scratch() as folder:
+        (deepest := folder / ("d/" * (stated("Depth of a writable") - 1))).mkdir(parents=True)
+        with detached(oci.redoubt_on("trap"), "--rw", folder, "sleep", "600") as runtime:
+            runtime("clone", "box", "first").ok()
+            runtime("delete", "--force", "first").ok()
+            (deepest / "d").mkdir()
+            check_contains(runtime("clone", "box", "second").stderr, "file name too long")
 
 
 def test_a_tree_is_copied_up_to_its_limit() -> None:
