@@ -205,8 +205,8 @@ A flag's value follows a space or an equals sign.
 
 *diff* _id_
 	List what the guest has added (A), changed (C) and deleted (D) in the private
-	layers of a sandbox of *do*, *clone* or *pool*. Whatever is not plain text in a name is escaped
-	as in C.
+	layers of a sandbox of *do*, *clone*, *pool* or *--private*. Whatever is not plain text
+	in a name is escaped as in C.
 
 *list* [*-q*|*--quiet*] [*-f*|*--format* table|json]
 	List Redoubt's containers under *--root*.
