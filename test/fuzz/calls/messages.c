@@ -37,7 +37,7 @@ static long place_inet6(struct worker *w, uint16_t port)
 long make_socket_address(struct worker *w, const struct shape *s)
 {
 	struct random *r = &w->random;
-	uint16_t port = htons(AMONG(r, 0, 80, 2000, 2000, 2000));
+	uint16_t port = htons(AMONG(r, 0, 53, 80, 2000, 2000, 2000, 2000));
 	long roll = below(r, 16);
 
 	if (roll < 14)

@@ -1,4 +1,4 @@
-"""Where the fuzzers run: no network, every limit set, and nothing of the host's to change."""
+"""Where the fuzzers run: loopback at most, every limit set, and nothing of the host's to change."""
 
 import ctypes
 import functools
@@ -10,12 +10,13 @@ import subprocess
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import faulty, host, oci
-from harness.checks import Skip
+from harness import faulty, host, oci, pod
+from harness.checks import Skip, wait_until
 from harness.oci import Config, Container, Runtime
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
@@ -24,6 +25,7 @@ LAYER_STORE = Path("/var/tmp/redoubt-0")
 DISK_SIZE = "96m"
 LIMITS = {"memory": {"limit": 2 << 30}, "pids": {"limit": 512}}
 GOFER_ERROR = re.compile(".*level=error.*gofer.*")
+PARTNER = 1 << 32  # Is added to the seed for a pod's second member.
 KILLED = "status 137"
 PATIENCE, GLANCE = 60, 0.5
 
@@ -48,6 +50,7 @@ def leave_the_host() -> None:
     if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS | CLONE_NEWNET) < 0:
         raise OSError(ctypes.get_errno(), "unshare")
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     LAYER_STORE.mkdir(mode=0o700, exist_ok=True)
     mount_small_disk(LAYER_STORE, "700")
 
@@ -88,6 +91,10 @@ class Guest:
     disk: Path
     cwd: str = "/disk"
     capabilities: Sequence[str] = ()
+    host_sockets: bool = False  # In the namespace that leave_the_host() has made.
+    policy: Path | None = None
+    in_pod: bool = False
+    member_of: pod.Pod | None = None
 
     def config(self, root: Path) -> Config:
         for name in ("proc", "sys", "dev", "tmp", "opt", "disk"):
@@ -102,7 +109,13 @@ class Guest:
         process["cwd"] = self.cwd
         linux["resources"] |= LIMITS
         linux["cgroupsPath"] = f"{self.settings.cgroup}/redoubt-fuzz-{uuid.uuid4().hex[:12]}"
-        return config
+        if self.member_of:
+            del config["hostname"]
+            marks = dict(zip(pod.CONTAINERD, ("container", self.member_of.sandbox.id)))
+            for kind in ("network", "ipc", "uts"):
+                pod.join(config, kind, self.member_of.pid())
+            return config | {"annotations": marks}
+        return pod.leave(config, "network") if self.host_sockets else config
 
     def on_linux(self) -> str:
         with host.scratch() as folder:
@@ -113,9 +126,11 @@ class Guest:
             log = faulty.Log(self.settings.trace or folder / "log")
             argv = ["env", f"REDOUBT_DAWDLE={dawdle}", str(faulty.program())]
             argv += ["--platform", platform, "--log", str(log.path)]
+            argv += ["--policy", str(self.policy)] if self.policy else []
             runtime = Runtime(platform, (*argv, *(["--strace"] if self.settings.trace else [])))
             try:
-                output = self.run(runtime, folder, *(["--private"] if place == "layer" else []))
+                play = self.run_in_pod if self.in_pod else self.run
+                output = play(runtime, folder, *(["--private"] if place == "layer" else []))
             except Finding as finding:
                 if str(finding).startswith(KILLED) and not log.chains("ends"):
                     raise Skip("the host killed the Sentry, as it does for lack of memory") from None
@@ -129,11 +144,44 @@ class Guest:
         with runtime.bundle(self.config(folder / "root")) as container, output.open("ab") as file:
             argv = [*runtime.argv, "run", *flags, "--bundle", str(container.bundle), container.id]
             child = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
-            ending = await_end(child, output) or end_by_force(child, runtime, container)
+            ending = await_end(child, output) or self.end_by_force(child, runtime, container)
         text = output.read_text(errors="replace")
         if ending != "status 0" or not text.endswith("done\n"):
             raise Finding(f"{ending}\nits last words:\n{host.tail(text, 3)}")
         return text
+
+    def run_in_pod(self, runtime: Runtime, folder: Path, *flags: str) -> str:
+        """Two members share the network and the disk. The sandbox's end shows what they left."""
+        config = self.config(folder / "root")
+        config["annotations"] = {pod.CONTAINERD[0]: "sandbox"}
+        config["process"]["args"][1:] = ["pause"]
+        with pod.started(runtime, config) as home, ThreadPoolExecutor() as threads:
+            runs = []
+            for seed in (self.seed, self.seed + PARTNER):
+                (folder / str(seed)).mkdir()
+                member = replace(self, seed=seed, member_of=home)
+                runs.append(threads.submit(member.run, runtime, folder / str(seed), *flags))
+            output = "".join(run.result() for run in runs)
+            wait_until(lambda: has_stopped_by_term(home), "the pod has stopped", PATIENCE)
+        return output
+
+    def end_by_force(
+        self, child: subprocess.Popen[bytes], runtime: Runtime, container: Container
+    ) -> str:
+        sentry = self.member_of.pid() if self.member_of else runtime.state(container)["pid"]
+        gdb = ["gdb", "-batch", "-iex", "set sysroot /", "-ex", "thread apply all bt 14"]
+        gdb += [str(faulty.program()), "-p", str(sentry)]
+        stacks = host.run(gdb).stdout if shutil.which("gdb") else ""
+        deleted = runtime("delete", "--force", container.id).status == 0
+        child.kill()
+        child.wait()
+        return f"it hangs{'' if deleted else ', and cannot be killed'}\n{stacks}"
+
+
+def has_stopped_by_term(home: pod.Pod) -> bool:
+    """The signal is lost until the program waits for it."""
+    home.runtime("kill", home.sandbox.id, "TERM")
+    return home.status(home.sandbox) == "stopped"
 
 
 def problems_in(log: faulty.Log) -> list[str]:
@@ -149,13 +197,3 @@ def await_end(child: subprocess.Popen[bytes], output: Path) -> str | None:
             silence = silence + GLANCE if size == output.stat().st_size else 0
             size = output.stat().st_size
     return None if child.poll() is None else f"status {child.returncode}"
-
-
-def end_by_force(child: subprocess.Popen[bytes], runtime: Runtime, container: Container) -> str:
-    gdb = ["gdb", "-batch", "-iex", "set sysroot /", "-ex", "thread apply all bt 14"]
-    gdb += [str(faulty.program()), "-p", str(runtime.state(container)["pid"])]
-    stacks = host.run(gdb).stdout if shutil.which("gdb") else ""
-    deleted = runtime("delete", "--force", container.id).status == 0
-    child.kill()
-    child.wait()
-    return f"it hangs{'' if deleted else ', and cannot be killed'}\n{stacks}"

@@ -1,10 +1,14 @@
 /*
  * sequences SEED FIRST COUNT: runs these programs of a round, one after the other, and then says
  * how often each call was made. It is the first process of its container.
+ * With `pause` it is a pod's sandbox instead.
  */
 #include <err.h>
+#include <errno.h>
 #include <linux/sched.h>
+#include <netinet/in.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +79,16 @@ static void run_program(uint64_t seed, uint64_t number)
 	close(ended.fd);
 }
 
+/* A guest outlives its broker, and learns of that one's end only so. */
+static void check_broker(void)
+{
+	const struct sockaddr_in address = { AF_INET, htons(2000), { htonl(INADDR_LOOPBACK) } };
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+	if (fd < 0 || (connect(fd, &address, sizeof(address)) < 0 && errno == ENETDOWN))
+		err(1, "reach the broker");
+}
+
 static void report(void)
 {
 	for (int nr = 0; nr < CALL_NUMBERS; nr++)
@@ -84,12 +98,23 @@ static void report(void)
 	puts("done");
 }
 
+static int await_term(void)
+{
+	sigset_t term;
+
+	sigemptyset(&term);
+	sigaddset(&term, SIGTERM);
+	return sigprocmask(SIG_BLOCK, &term, NULL) || sigwait(&term, &(int){ 0 });
+}
+
 int main(int argc, char **argv)
 {
 	refuse_real_kernel();
 	map_board();
 	if (argc == 2 && !strcmp(argv[1], "go-on"))
 		program_go_on(getpid());
+	if (argc == 2 && !strcmp(argv[1], "pause"))
+		return await_term();
 	if (argc != 4 || getpid() != 1)
 		errx(2, "test/fuzz/calls/run starts this, in a sandbox with limits");
 	check_table();
@@ -99,6 +124,7 @@ int main(int argc, char **argv)
 		dprintf(STDOUT_FILENO, "program %lu\n", i);
 		run_program(seed, i);
 	}
+	check_broker();
 	report();
 	return 0;
 }
