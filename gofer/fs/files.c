@@ -5,11 +5,12 @@
 #include "gofer/fs/access.h"
 #include "gofer/fs/refusal.h"
 #include "gofer/fs/request.h"
+#include "gofer/fs/set_id.h"
 #include "lib/fd.h"
 
 int check_mode(const struct node *n, mode_t mode)
 {
-	return n->nosuid && !S_ISDIR(mode) && (mode & (S_ISUID | S_ISGID)) ? -EPERM : 0;
+	return n->nosuid && !S_ISDIR(mode) && (mode & SET_ID_BITS) ? -EPERM : 0;
 }
 
 static int open_subject(struct request *r, int access)
@@ -32,7 +33,7 @@ static int disarm(int fd)
 	struct statx st;
 
 	TRY(describe(fd, &st));
-	if (!(st.stx_mode & (S_ISUID | S_ISGID)) &&
+	if (!(st.stx_mode & SET_ID_BITS) &&
 	    getxattr(fd_name(fd).text, GOFER_CAPABILITY_XATTR, NULL, 0) < 0)
 		return 0;
 	return (int)errno_result(fchownat(fd, "", -1, -1, AT_EMPTY_PATH));
@@ -47,13 +48,6 @@ int serve_open_write(struct request *r)
 	return reply_fd(r, fd_move(&fd));
 }
 
-static int set_mode(const struct node *n, mode_t mode)
-{
-	if (S_ISLNK(n->type))
-		return -EOPNOTSUPP;
-	return (int)errno_result(chmod(fd_name(n->fd).text, mode));
-}
-
 static int set_times(const struct node *n, const struct gofer_setattr *set)
 {
 	const struct timespec times[] = {
@@ -64,26 +58,50 @@ static int set_times(const struct node *n, const struct gofer_setattr *set)
 	return (int)errno_result(utimensat(n->fd, "", times, AT_EMPTY_PATH));
 }
 
-int serve_setattr(struct request *r)
+static int read_setattr(struct request *r, struct gofer_setattr *set)
 {
 	const struct node *n = r->subject;
-	struct gofer_setattr set;
 
-	TRY(READ(&r->args, &set));
-	if ((set.mask & ~(uint32_t)(GOFER_SET_OWNER | GOFER_SET_MODE | GOFER_SET_TIMES)) ||
-	    (set.mode & ~ALLPERMS))
+	TRY(READ(&r->args, set));
+	if ((set->mask & ~(uint32_t)(GOFER_SET_OWNER | GOFER_SET_MODE | GOFER_SET_TIMES)) ||
+	    (set->mode & ~ALLPERMS))
 		return -EBADMSG;
 	TRY(request_parsed(r));
 	/* Who may open a host device is not for the sandbox to say. */
 	if (S_ISCHR(n->type) || S_ISBLK(n->type))
 		return -EPERM;
-	if (set.mask & GOFER_SET_MODE)
-		TRY(check_mode(n, n->type | set.mode));
-	if (set.mask & GOFER_SET_OWNER)
-		TRY(errno_result(fchownat(n->fd, "", set.uid, set.gid, AT_EMPTY_PATH)));
-	if (set.mask & GOFER_SET_MODE)
-		TRY(set_mode(n, set.mode));
-	return set.mask & GOFER_SET_TIMES ? set_times(n, &set) : 0;
+	return set->mask & GOFER_SET_MODE ? check_mode(n, n->type | set->mode) : 0;
+}
+
+/* `owner` may be NULL. */
+static int set_attributes(const struct node *n, const struct gofer_setattr *set,
+			  const struct gofer_owner *owner)
+{
+	if (set->mask & GOFER_SET_OWNER)
+		TRY(errno_result(fchownat(n->fd, "", set->uid, set->gid, AT_EMPTY_PATH)));
+	if (set->mask & GOFER_SET_MODE)
+		TRY(owner ? set_mode_under(n, set->mode, *owner) : set_mode(n, set->mode));
+	return set->mask & GOFER_SET_TIMES ? set_times(n, set) : 0;
+}
+
+int serve_setattr(struct request *r)
+{
+	struct gofer_setattr set;
+
+	TRY(read_setattr(r, &set));
+	return set_attributes(r->subject, &set, NULL);
+}
+
+int serve_setattr_owned(struct request *r)
+{
+	struct gofer_owner owner;
+	struct gofer_setattr set;
+	struct statx st;
+
+	TRY(READ(&r->args, &owner));
+	TRY(read_setattr(r, &set));
+	TRY(describe(r->subject->fd, &st));
+	return st.stx_uid == owner.uid ? set_attributes(r->subject, &set, &owner) : -EPERM;
 }
 
 static int read_xattr_name(struct request *r, const char **ret)

@@ -15,6 +15,7 @@
 #include "gofer/audit/client.h"
 #include "gofer/fs/access.h"
 #include "gofer/fs/box.h"
+#include "gofer/fs/create.h"
 #include "gofer/fs/landlock.h"
 #include "gofer/fs/refusal.h"
 #include "gofer/fs/request.h"
@@ -292,6 +293,7 @@ static int settle(void)
 	TRY(errno_result(sigprocmask(SIG_SETMASK, &all, NULL)));
 	TRY(errno_result(prctl(PR_SET_NAME, "redoubt-gofer")));
 	umask(0);
+	create_init();
 	sched_getaffinity(0, sizeof(allowed_cpus), &allowed_cpus);
 	return (int)errno_result(fchdir(config->own_fds));
 }

@@ -46,7 +46,7 @@ static const struct host_rule rows[] = {
 	{ SYS_utimensat, "set the times of a pinned file", { INT_IS(3, AT_EMPTY_PATH) } },
 	{ SYS_getxattr, "read an extended attribute" },
 	{ SYS_listxattr, "list extended attributes" },
-	{ SYS_setxattr, "set an extended attribute" },
+	{ SYS_setxattr, "set an extended attribute, or a set-id program's permissions" },
 	{ SYS_removexattr, "remove an extended attribute" },
 	{ SYS_fcntl, "check that a store's file is writable", { INT_IS(1, F_GETFL) } },
 	{ SYS_fcntl, "check that a channel's box cannot shrink", { INT_IS(1, F_GET_SEALS) } },

@@ -2,15 +2,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "gofer/fs/access.h"
 #include "gofer/fs/pinned.h"
 #include "gofer/fs/refusal.h"
 #include "gofer/fs/request.h"
 #include "lib/fd.h"
-
-#define SPECIAL_BITS (S_ISUID | S_ISGID)
 
 struct names {
 	const char *name[GOFER_MAX_NAMES];
@@ -147,116 +144,6 @@ int serve_sync(struct request *r)
 int serve_sync_fs(struct request *r)
 {
 	return sync_with(r, syncfs);
-}
-
-/*
- * A new file starts as the gofer's, and so gets its set-id bits only once it has its owner. Where
- * the host will not have that owner (vfat, a squashed root) it keeps the one it got.
- */
-static void give_away(const struct node *n, const struct statx *st, const struct gofer_create *how)
-{
-	if (n->type != (how->mode & S_IFMT))
-		return;
-	if ((st->stx_uid != how->uid || st->stx_gid != how->gid) &&
-	    fchownat(n->fd, "", how->uid, how->gid, AT_EMPTY_PATH) < 0)
-		return;
-	if (how->mode & ~st->stx_mode & SPECIAL_BITS)
-		IGNORE(chmod(fd_name(n->fd).text, how->mode & ALLPERMS));
-}
-
-static mode_t first_mode(const struct gofer_create *how)
-{
-	return how->mode & ALLPERMS & ~SPECIAL_BITS;
-}
-
-static int create_file(struct request *r, const struct gofer_create *how, const char *name,
-		       int flags)
-{
-	TRY(noted(r, name, access_check_entry(r->subject, name, S_IFREG)));
-	flags |= access_create_mode(r->subject, name);
-	SCOPED(fd)
-	int fd = TRY(open_beneath(r->subject->fd, name, flags, first_mode(how)));
-	struct node *file;
-	struct statx st;
-
-	TRY(node_of_file(r->subject, name, fd, &st, &file));
-	give_away(file, &st, how);
-	reply_node(r, file);
-	return reply_fd(r, fd_move(&fd));
-}
-
-static int make_name(int dir, const struct gofer_create *how, const char *name, const char *target)
-{
-	switch (how->mode & S_IFMT) {
-	case S_IFDIR:
-		return (int)errno_result(mkdirat(dir, name, first_mode(how)));
-	case S_IFLNK:
-		return (int)errno_result(symlinkat(target, dir, name));
-	case S_IFIFO:
-	case S_IFSOCK:
-		return (int)errno_result(
-			mknodat(dir, name, (how->mode & S_IFMT) | first_mode(how), 0));
-	default:
-		return -EPERM;
-	}
-}
-
-/* A remote file system dates its files by another clock. */
-static bool was_born_before(const struct node *n, const struct statx *st, struct timespec moment)
-{
-	if (!(n->flags & GOFER_NODE_LOCAL) || !(st->stx_mask & STATX_BTIME))
-		return false;
-	return st->stx_btime.tv_sec == moment.tv_sec ? st->stx_btime.tv_nsec < moment.tv_nsec
-						     : st->stx_btime.tv_sec < moment.tv_sec;
-}
-
-/* By now the name may be that of something else: a read-only export, or another user's folder. */
-static void give_away_if_new(struct node *n, const struct gofer_create *how, struct timespec began)
-{
-	struct statx st;
-
-	if (!n->read_only && access_check(n, ACCESS_WRITE) == 0 && check_mode(n, how->mode) == 0 &&
-	    describe(n->fd, &st) == 0 && !was_born_before(n, &st, began))
-		give_away(n, &st, how);
-}
-
-int serve_create(struct request *r)
-{
-	struct gofer_create how;
-	const char *name, *target = "";
-	struct timespec began;
-	struct node *made;
-
-	TRY(READ(&r->args, &how));
-	TRY(gofer_read_name(&r->args, &name));
-	if (S_ISLNK(how.mode))
-		TRY(reader_string(&r->args, &target));
-	TRY(request_parsed(r));
-	TRY(check_mode(r->subject, how.mode));
-	TRY(pinned_check(r->subject->fd, name));
-	if (S_ISREG(how.mode))
-		return create_file(r, &how, name, O_CREAT | O_EXCL);
-	TRY(noted(r, name, access_check_entry(r->subject, name, how.mode)));
-	if (S_ISCHR(how.mode) || S_ISBLK(how.mode))
-		return refusal_note_type(-EPERM, ACCESS_WRITE, r->subject->fd, name);
-	clock_gettime(CLOCK_REALTIME_COARSE, &began);
-	TRY(make_name(r->subject->fd, &how, name, target));
-	TRY(node_step(r->subject, name, &made));
-	give_away_if_new(made, &how, began);
-	reply_node(r, made);
-	return 0;
-}
-
-int serve_tmpfile(struct request *r)
-{
-	struct gofer_create how;
-
-	TRY(READ(&r->args, &how));
-	if (!S_ISREG(how.mode))
-		return -EBADMSG;
-	TRY(request_parsed(r));
-	TRY(check_mode(r->subject, how.mode));
-	return create_file(r, &how, ".", O_TMPFILE);
 }
 
 /* A file never gains a name under looser restrictions than it has. */

@@ -36,6 +36,7 @@ static const struct operation {
 	[GOFER_OPEN_READ] = { serve_open_read, ON_HANDLE | READS_IT },
 	[GOFER_OPEN_WRITE] = { serve_open_write, ON_HANDLE | CHANGES_IT },
 	[GOFER_SETATTR] = { serve_setattr, ON_HANDLE | CHANGES_IT },
+	[GOFER_SETATTR_OWNED] = { serve_setattr_owned, ON_HANDLE | CHANGES_IT },
 	[GOFER_GETXATTR] = { serve_getxattr, ON_HANDLE },
 	[GOFER_LISTXATTR] = { serve_listxattr, ON_HANDLE },
 	[GOFER_SETXATTR] = { serve_setxattr, ON_HANDLE | CHANGES_IT },

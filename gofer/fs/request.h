@@ -81,12 +81,14 @@ void request_drop(struct request *r);
 
 /* names.c */
 request_handler serve_attach, serve_walk, serve_lookup, serve_list, serve_survey, serve_sync,
-	serve_sync_fs, serve_create, serve_tmpfile, serve_link, serve_unlink, serve_rmdir,
-	serve_rename;
+	serve_sync_fs, serve_link, serve_unlink, serve_rmdir, serve_rename;
+
+/* create.c */
+request_handler serve_create, serve_tmpfile;
 
 /* files.c */
-request_handler serve_open_read, serve_open_write, serve_setattr, serve_getxattr, serve_listxattr,
-	serve_setxattr, serve_removexattr;
+request_handler serve_open_read, serve_open_write, serve_setattr, serve_setattr_owned,
+	serve_getxattr, serve_listxattr, serve_setxattr, serve_removexattr;
 
 /* Whether a file of this type and mode may be made where `n` is. */
 MUST_USE int check_mode(const struct node *n, mode_t mode);

@@ -83,6 +83,7 @@ enum gofer_op {
 	GOFER_USE_BOX,        /* a memory file that holds a gofer_box and cannot shrink */
 	GOFER_SURVEY,         /* GOFER_LIST, but the directory's access time stays */
 	GOFER_RESET_ON_CLOSE, /* a socket; `subject` says whether it is to linger for no time */
+	GOFER_SETATTR_OWNED, /* gofer_owner, gofer_setattr; -EPERM if it is another user's by now */
 	GOFER_OPS,
 	GOFER_ANSWERED_RELEASE = GOFER_RESET_ON_CLOSE, /* a gofer knows both or neither */
 	GOFER_FIRST_OPS = GOFER_USE_BOX, /* those of a gofer that sends 0 with its channels */
@@ -160,6 +161,11 @@ enum gofer_setattr_mask {
 struct gofer_setattr {
 	uint32_t mask, mode, uid, gid;
 	int64_t atime_sec, atime_nsec, mtime_sec, mtime_nsec;
+};
+
+/* Whose file it was when the Sentry allowed a change. */
+struct gofer_owner {
+	uint32_t uid, gid;
 };
 
 enum gofer_stub_file_kind {

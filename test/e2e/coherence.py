@@ -11,10 +11,11 @@ from itertools import product
 from pathlib import Path
 
 from e2e.files import Ask, do
-from harness import host, proc
-from harness.checks import check_equal, wait_until
+from harness import cgroup, host, proc
+from harness.checks import check_contains, check_equal, wait_until
 from harness.docker import IMAGE, Docker, docker_with, in_both
-from harness.oci import Runtime
+from harness.oci import Container, Runtime, bind
+from harness.snapshot import interpreter, interpreter_config
 
 # Evaluates one expression a line, so that the sandbox's caches and watches last between them.
 EVALUATE = r"""
@@ -334,3 +335,28 @@ def test_podman_copies_under_a_user_namespace(redoubt: Runtime) -> None:
 test_guest_writes_in_docker, test_guest_writes_in_podman = in_both(guest_writes)
 test_copying_in_in_docker, test_copying_in_in_podman = in_both(copying_in)
 test_volume_edits_in_docker, test_volume_edits_in_podman = in_both(volume_edits)
+
+
+def is_asleep(container: Container) -> bool:
+    return not any("R" in proc.thread_states(pid) for pid in cgroup.processes("pids", container.id))
+
+
+def test_an_owners_change_is_refused_if_root_has_taken_the_file_meanwhile(redoubt: Runtime) -> None:
+    with host.scratch() as folder:
+        file = folder / "file"
+        file.touch(0o600)
+        with interpreter(redoubt, interpreter_config([bind(folder, "/opt", "rw")])) as python:
+            python.do("import os", "fd = os.open('/opt/file', os.O_RDONLY)", "os.setuid(1000)")
+            gofer = int(gofer_of(python.process.pid).name)
+            for change in "os.fchmod(fd, 0o4755)", "os.fchown(fd, 1000, 0)":
+                os.chown(file, 1000, 1000)
+                proc.stop(gofer)
+                try:
+                    python(f"print(flush=True), {change}")
+                    wait_until(lambda: is_asleep(python.container), "it waits for the gofer")
+                    os.chown(file, 0, 0)
+                finally:
+                    os.kill(gofer, signal.SIGCONT)
+                assert python.process.stdout
+                check_contains(python.process.stdout.readline(), "PermissionError")
+                check_equal((file.stat().st_uid, file.stat().st_mode), (0, 0o100600))

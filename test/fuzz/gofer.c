@@ -260,12 +260,18 @@ static void seed_names(uint32_t dir)
 	seed_end();
 }
 
+struct owned_setattr {
+	struct gofer_owner owner;
+	struct gofer_setattr set;
+};
+
 static void seed_file(uint32_t dir, const char *name)
 {
 	seed_request(GOFER_LOOKUP, dir, NOTHING, name);
 	seed_request(GOFER_OPEN_READ, 2, NOTHING, "");
 	seed_request(GOFER_OPEN_WRITE, 2, NOTHING, "");
 	seed_request(GOFER_SETATTR, 2, BYTES(struct gofer_setattr, 7, 04700), "");
+	seed_request(GOFER_SETATTR_OWNED, 2, BYTES(struct owned_setattr, { 0 }, { 2, 06750 }), "");
 	seed_request(GOFER_SETXATTR, 2, LITERAL("\0\0\0\0\1\0\0\0v\7\0\0\0user.a"), "");
 	seed_request(GOFER_GETXATTR, 2, LITERAL("\7\0\0\0user.a"), "");
 	seed_request(GOFER_LISTXATTR, 2, NOTHING, "");

@@ -1,27 +1,63 @@
-/* Somebody else reaches the folder, and swaps an entry of root's for the one that was just made. */
+/* Somebody else reaches the folder, and swaps another entry for the one that was just made. */
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <time.h>
 
 #include "lib/log.h"
 #include "test/unit/gofer_client.h"
 
-static int swap_after(long made, int dir, const char *name)
+/* With the first name, the other entry is no older than ours, so its birth tells nothing. */
+#define TWIN "twin"
+#define OLDER "older"
+
+static struct {
+	mode_t mode;
+	uid_t owner;
+	const char *target;
+} twin;
+
+static long make(int dir, const char *name, mode_t mode, const char *text)
 {
-	if (made == 0 && strcmp(name, "swapped") == 0)
-		return renameat2(dir, "roots", dir, name, RENAME_EXCHANGE);
-	return (int)made;
+	if (S_ISLNK(mode))
+		return syscall(SYS_symlinkat, text, dir, name);
+	return syscall(S_ISDIR(mode) ? SYS_mkdirat : SYS_mknodat, dir, name, mode, 0);
 }
 
-/* These two take the place of the C library's, in the gofer too. */
+static void make_twin(int dir)
+{
+	make(dir, "other", twin.mode, twin.target);
+	int fd = openat(dir, "other", O_PATH | O_NOFOLLOW);
+
+	if (fchownat(fd, "", twin.owner, 0, AT_EMPTY_PATH) < 0)
+		abort();
+}
+
+static int make_and_swap(int dir, const char *name, mode_t mode, const char *text)
+{
+	if (make(dir, name, mode, text) < 0)
+		return -1;
+	if (!strcmp(name, TWIN))
+		make_twin(dir);
+	else if (strcmp(name, OLDER) != 0)
+		return 0;
+	return renameat2(dir, "other", dir, name, RENAME_EXCHANGE);
+}
+
+/* These three take the place of the C library's, in the gofer too. */
 int mkdirat(int fd, const char *path, mode_t mode)
 {
-	return swap_after(syscall(SYS_mkdirat, fd, path, mode), fd, path);
+	return make_and_swap(fd, path, S_IFDIR | mode, NULL);
 }
 
 int mknodat(int fd, const char *path, mode_t mode, dev_t dev)
 {
-	return swap_after(syscall(SYS_mknodat, fd, path, mode, dev), fd, path);
+	return make_and_swap(fd, path, mode, NULL);
+}
+
+int symlinkat(const char *from, int tofd, const char *to)
+{
+	return make_and_swap(tofd, to, S_IFLNK, from);
 }
 
 static NORETURN void become_gofer(int socket)
@@ -45,34 +81,87 @@ static void let_what_exists_age(void)
 					   : coarse.tv_sec < now.tv_sec);
 }
 
-static uid_t owner_of(const char *path)
+/* A link leads to "ours". */
+static void check_creation(const char *name, mode_t wanted, uid_t owner, mode_t mode)
 {
 	struct stat st;
 
-	ck_assert_int_eq(lstat(path, &st), 0);
-	return st.st_uid;
+	begin(GOFER_CREATE, attach(0));
+	WRITE(&args, (&(struct gofer_create){ wanted, 1000, 1001 }));
+	writer_string(&args, name);
+	if (S_ISLNK(wanted))
+		writer_string(&args, "ours");
+	ck_assert_int_eq(run(), 0);
+	ck_assert_int_eq(lstat(name, &st), 0);
+	ck_assert_int_eq(st.st_uid, owner);
+	ck_assert_int_eq(st.st_mode, mode);
 }
 
-static void check_only_the_new_is_given_away(mode_t mode)
+static void check_twin_is_left_alone(mode_t wanted, mode_t mode, uid_t owner, const char *text)
+{
+	twin = (typeof(twin)){ mode, owner, text };
+	enter_scratch();
+	start_gofer();
+	check_creation("plain", wanted, 1000, wanted);
+	check_creation(TWIN, wanted, owner, mode);
+}
+
+TEST(roots_new_folder_keeps_its_owner)
+{
+	check_twin_is_left_alone(S_IFDIR | 0700, S_IFDIR | 0700, 0, NULL);
+}
+
+TEST(roots_new_sticky_folder_keeps_its_owner)
+{
+	check_twin_is_left_alone(S_IFDIR | 01777, S_IFDIR | 01777, 0, NULL);
+}
+
+TEST(roots_new_fifo_keeps_its_owner)
+{
+	check_twin_is_left_alone(S_IFIFO, S_IFIFO, 0, NULL);
+}
+
+TEST(a_users_new_socket_keeps_its_owner)
+{
+	check_twin_is_left_alone(S_IFSOCK | 04755, S_IFSOCK | 0755, 7, NULL);
+}
+
+TEST(a_users_folder_keeps_its_owner_whatever_its_mode)
+{
+	check_twin_is_left_alone(S_IFDIR | 02755, S_IFDIR | 01055, 7, NULL);
+}
+
+TEST(a_folder_that_others_could_fill_is_not_taken_for_a_private_one)
+{
+	check_twin_is_left_alone(S_IFDIR | 0700, S_IFDIR | 01077, 0, NULL);
+}
+
+TEST(roots_new_link_to_elsewhere_keeps_its_owner)
+{
+	check_twin_is_left_alone(S_IFLNK | 0777, S_IFLNK | 0777, 0, "ours/not");
+}
+
+TEST(a_users_new_link_keeps_its_owner)
+{
+	check_twin_is_left_alone(S_IFLNK | 0777, S_IFLNK | 0777, 7, "ours");
+}
+
+TEST(an_older_link_keeps_its_owner)
 {
 	enter_scratch();
-	ck_assert_int_eq(S_ISDIR(mode) ? mkdir("roots", mode) : mknod("roots", mode, 0), 0);
+	ck_assert_int_eq(symlink("ours", "other"), 0);
 	let_what_exists_age();
 	start_gofer();
-	int dir = attach(0);
-
-	ck_assert_int_ge(create(dir, "plain", mode), 0);
-	ck_assert_int_eq(owner_of("plain"), 1000);
-	ck_assert_int_ge(create(dir, "swapped", mode), 0);
-	ck_assert_int_eq(owner_of("swapped"), 0);
+	check_creation(OLDER, S_IFLNK | 0777, 0, S_IFLNK | 0777);
 }
 
-TEST(an_older_folder_keeps_its_owner)
+TEST(a_default_access_list_still_narrows_a_new_folder)
 {
-	check_only_the_new_is_given_away(S_IFDIR | 0700);
-}
+	/* u::rwx,g::r-x,o::--- */
+	static const uint32_t list[] = { 2, 0x70001, 0, 0x50004, 0, 0x20, 0 };
 
-TEST(an_older_fifo_keeps_its_owner)
-{
-	check_only_the_new_is_given_away(S_IFIFO | 0600);
+	enter_scratch();
+	ck_assert_int_eq(setxattr(".", "system.posix_acl_default", list, sizeof(list), 0), 0);
+	start_gofer();
+	check_creation("plain", S_IFDIR | 0777, 1000, S_IFDIR | 0750);
 }

@@ -7,28 +7,41 @@
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
 
-static int send_setattr(struct inode *inode, const struct gofer_setattr *set)
+static struct gofer_owner owner_of(const struct inode *inode)
+{
+	return (struct gofer_owner){ inode->attr.uid, inode->attr.gid };
+}
+
+/* `owner` is the one that the change rests on, or NULL. */
+static int send_setattr(struct inode *inode, const struct gofer_setattr *set,
+			const struct gofer_owner *owner)
 {
 	SCOPED(call) struct call c = { 0 };
+	bool owned = owner && gofer_knows(gofer_of(inode), GOFER_SETATTR_OWNED);
 
-	TRY(inode_call(&c, inode, GOFER_SETATTR));
+	TRY(inode_call(&c, inode, owned ? GOFER_SETATTR_OWNED : GOFER_SETATTR));
+	if (owned)
+		WRITE(&c.args, owner);
 	WRITE(&c.args, set);
 	return call_run(&c);
 }
 
-mode_t gofer_mode_before_write(struct inode *inode)
+struct set_id gofer_set_id_before_write(struct inode *inode)
 {
-	return (inode->attr.mode & SET_ID_BITS) && gofer_refresh(inode) == 0 ? inode->attr.mode : 0;
+	if (!(inode->attr.mode & SET_ID_BITS) || gofer_refresh(inode) < 0)
+		return (struct set_id){ 0 };
+	return (struct set_id){ inode->attr.mode & ALLPERMS, owner_of(inode) };
 }
 
 /* Set-group-id that marks no program is still there only if the writer may keep it. */
-void gofer_keep_set_id(struct inode *inode, mode_t before)
+void gofer_keep_set_id(struct inode *inode, struct set_id before)
 {
-	bool harmless = (before & (SET_ID_BITS | S_IXGRP)) == S_ISGID;
+	bool harmless = (before.mode & (SET_ID_BITS | S_IXGRP)) == S_ISGID;
 
-	if (!(before & SET_ID_BITS) || !(harmless || cred_capable(caller_cred(), CAP_FSETID)))
+	if (!(before.mode & SET_ID_BITS) || !(harmless || cred_capable(caller_cred(), CAP_FSETID)))
 		return;
-	IGNORE(send_setattr(inode, &(struct gofer_setattr){ GOFER_SET_MODE, before & ALLPERMS }));
+	IGNORE(send_setattr(inode, &(struct gofer_setattr){ GOFER_SET_MODE, before.mode },
+			    &before.owner));
 	IGNORE(gofer_refresh(inode));
 }
 
@@ -76,6 +89,32 @@ static bool changes_nothing(const struct inode *inode, const struct gofer_setatt
 	       timespec_to_ns(attr->ctime) >= tick;
 }
 
+static bool may_change_any_file(const struct gofer_setattr *set)
+{
+	const struct cred *cred = caller_cred();
+
+	if (set->mask & GOFER_SET_OWNER)
+		return cred_capable(cred, CAP_CHOWN);
+	return !(set->mask & GOFER_SET_MODE) ||
+	       (cred_capable(cred, CAP_FOWNER) && cred_capable(cred, CAP_FSETID));
+}
+
+/* Root may take the file meanwhile, by a way that does not lead through this Sentry. */
+static int change_as_owner(struct inode *inode, struct gofer_setattr set)
+{
+	const struct gofer_owner owner = owner_of(inode);
+
+	if (set.uid == owner.uid)
+		set.uid = ID_INVALID;
+	int err = send_setattr(inode, &set, &owner);
+
+	/* A write only wants set-id bits cleared, and the chown has done that. */
+	if (err == -EPERM && set.mask == GOFER_SET_MODE && gofer_refresh(inode) == 0 &&
+	    inode->attr.uid != owner.uid && (inode->attr.mode & ALLPERMS) == set.mode)
+		return 0;
+	return err;
+}
+
 /* The checks that come before a change of owner, mode or times have refreshed the attributes. */
 int gofer_setattr(struct dentry *d, const struct attr_change *change)
 {
@@ -94,7 +133,8 @@ int gofer_setattr(struct dentry *d, const struct attr_change *change)
 	set.mask = set.mask ?: GOFER_SET_OWNER;
 	if (changes_nothing(d->inode, &set))
 		return 0;
-	TRY(send_setattr(d->inode, &set));
+	TRY(may_change_any_file(&set) ? send_setattr(d->inode, &set, NULL)
+				      : change_as_owner(d->inode, set));
 	/* Modes and owners are sometimes taken from the cache, but times never. */
 	return set.mask == GOFER_SET_TIMES ? 0 : gofer_refresh(d->inode);
 }

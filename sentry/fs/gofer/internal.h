@@ -158,12 +158,17 @@ ssize_t gofer_listxattr(struct dentry *d, char *names, size_t size);
 int gofer_setxattr(struct dentry *d, const char *name, const void *value, size_t size, int flags);
 int gofer_removexattr(struct dentry *d, const char *name);
 
+struct set_id {
+	mode_t mode;
+	struct gofer_owner owner;
+};
+
 /*
  * The host takes set-id bits away when the Sentry changes a file's bytes. Given the mode from
  * before, the second puts them back if the caller has the right to keep them.
  */
-mode_t gofer_mode_before_write(struct inode *inode);
-void gofer_keep_set_id(struct inode *inode, mode_t before);
+struct set_id gofer_set_id_before_write(struct inode *inode);
+void gofer_keep_set_id(struct inode *inode, struct set_id before);
 
 /* directory.c */
 extern const struct file_ops gofer_directory_ops;

@@ -100,13 +100,13 @@ static void writer_put(struct gofer_inode *gi)
 int gofer_truncate(struct inode *inode, int64_t size)
 {
 	struct gofer_inode *gi = gofer_inode(inode);
-	mode_t mode = gofer_mode_before_write(inode);
+	struct set_id before = gofer_set_id_before_write(inode);
 
 	TRY(writer_get(gi));
 	int result = UNLOCKED(host_truncate(gi->write_fd, size));
 
 	writer_put(gi);
-	gofer_keep_set_id(inode, mode);
+	gofer_keep_set_id(inode, before);
 	return result;
 }
 
@@ -160,7 +160,7 @@ static bool gained_space(const struct file *f, ssize_t result)
 static ssize_t regular_write(struct file *f, struct io *src)
 {
 	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
-	mode_t mode = gofer_mode_before_write(f->inode);
+	struct set_id before = gofer_set_id_before_write(f->inode);
 
 	TRY(prepay_write(f, src));
 	ssize_t len = write_once(f, src);
@@ -169,7 +169,7 @@ static ssize_t regular_write(struct file *f, struct io *src)
 		len = write_once(f, src);
 	if (len >= 0)
 		f->inode->attr.size = MAX(f->inode->attr.size, src->pos);
-	gofer_keep_set_id(f->inode, mode);
+	gofer_keep_set_id(f->inode, before);
 	return len;
 }
 
@@ -201,7 +201,7 @@ static int regular_sync(struct file *f, bool data_only)
 static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t len)
 {
 	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
-	mode_t before = gofer_mode_before_write(f->inode);
+	struct set_id before = gofer_set_id_before_write(f->inode);
 
 	TRY(mode & ~FALLOC_FL_KEEP_SIZE ? 0 : prepay(f, offset, len));
 	int result = UNLOCKED(host_allocate(fd_of(f), mode, offset, len));
