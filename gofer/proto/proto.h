@@ -31,7 +31,7 @@ enum {
 	GOFER_MAX_CHANNELS = 8,
 	GOFER_MAX_NAMES = 32, /* in one lookup */
 	GOFER_MAX_RELEASES = 256,
-	GOFER_MAX_CHANGE_WATCHES = 32768,
+	GOFER_MAX_CHANGE_WATCHES = 40960,
 	GOFER_MAX_NAME_WATCHES = 256,
 	GOFER_PATIENCE_MS =
 		100,           /* after which a receive on the Sentry's end of a channel gives up */

@@ -28,6 +28,14 @@ struct file_policy *caller_file_policy(void)
 	return t ? t->container->file_policy : NULL;
 }
 
+struct users *caller_users(void)
+{
+	static struct users outsiders;
+	const struct task *t = task_current();
+
+	return t ? &t->container->users : &outsiders;
+}
+
 uint64_t caller_limit(int resource)
 {
 	const struct task *t = task_current();

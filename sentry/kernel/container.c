@@ -26,7 +26,8 @@ static void free_unused(void)
 	struct container *c, *next;
 
 	LIST_FOREACH_SAFE(c, &containers, link, next) {
-		if (ref_count(&c->ref) || c->heap.used || c->descriptors.used)
+		if (ref_count(&c->ref) || c->heap.used || c->descriptors.used ||
+		    !RB_EMPTY(&c->users))
 			continue;
 		log_debug("container %s is freed", c->id);
 		LIST_REMOVE(c, link);

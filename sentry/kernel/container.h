@@ -6,7 +6,7 @@
  * them is its init.
  *
  * The last reference takes its namespaces away. The structure stays for as long as anything is
- * charged to its budget, as each of its tasks and processes is, so those need no reference.
+ * charged to it, as each of its tasks and processes is, so those need no reference.
  */
 #pragma once
 
@@ -15,6 +15,7 @@
 #include "lib/budget.h"
 #include "sentry/kernel/pid.h"
 #include "sentry/platform/platform.h"
+#include "sentry/vfs/user.h"
 
 struct gofer;
 struct mm;
@@ -63,8 +64,7 @@ struct container {
 	TAILQ_HEAD(container_tasks, task) tasks; /* by `in_container`; zombies too */
 	size_t task_count;
 	uint64_t forks;           /* tasks ever made */
-	size_t queued_signals;    /* against RLIMIT_SIGPENDING */
-	size_t files_in_flight;   /* through Unix sockets, which may outlast its tasks */
+	struct users users;       /* its own, so that no member of a pod uses up another's limits */
 	struct usage ended_usage; /* of the processes that have been reaped */
 
 	struct waitq signalled; /* POLLIN for every signal, since anyone may read a signalfd */

@@ -83,7 +83,7 @@ void task_release_vfork_parent(struct task *t)
 void task_reap(struct task *t)
 {
 	t->state = TASK_REAPED;
-	sigqueue_discard(&t->signals, t->process, UINT64_MAX);
+	sigqueue_discard(&t->signals, UINT64_MAX);
 	TAILQ_REMOVE(&t->process->tasks, t, in_process);
 	TAILQ_REMOVE(&t->container->tasks, t, in_container);
 	t->container->task_count--;
@@ -106,7 +106,7 @@ void process_reap(struct process *p)
 	usage_add(&p->container->ended_usage, &used);
 	process_set_parent(p, NULL, NULL);
 	pgroup_leave(p);
-	sigqueue_discard(&p->signals, p, UINT64_MAX);
+	sigqueue_discard(&p->signals, UINT64_MAX);
 	if (pid_ns_of(p->pid)->init == p)
 		pid_ns_of(p->pid)->init = NULL;
 	process_detach_stub(p);

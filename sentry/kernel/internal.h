@@ -91,10 +91,13 @@ void process_renew_patience(struct process *p);
 
 /* sigqueue.c */
 void sigqueue_init(struct sigqueue *q);
-MUST_USE int sigqueue_add(struct sigqueue *q, struct process *p, const struct abi_siginfo *info);
+MUST_USE int sigqueue_add(struct sigqueue *q, const struct task *receiver,
+			  const struct abi_siginfo *info);
+MUST_USE int sigqueue_append(struct sigqueue *q, const struct task *receiver,
+			     const struct abi_siginfo *info); /* whatever the limit */
 void sigqueue_add_entry(struct sigqueue *q, struct sigentry *e);
-int sigqueue_take(struct sigqueue *q, struct process *p, uint64_t wanted, struct abi_siginfo *ret);
-void sigqueue_discard(struct sigqueue *q, struct process *p, uint64_t signals);
+int sigqueue_take(struct sigqueue *q, uint64_t wanted, struct abi_siginfo *ret);
+void sigqueue_discard(struct sigqueue *q, uint64_t signals);
 void process_discard_signals(struct process *p, uint64_t signals);
 
 /* sigaction.c */

@@ -38,7 +38,7 @@ void load_usage(struct loader *l, struct usage *usage);
 void save_siginfo(struct saver *s, const struct abi_siginfo *info);
 void load_siginfo(struct loader *l, struct abi_siginfo *info);
 void save_sigqueue(struct saver *s, const struct sigqueue *q); /* but for the timers' entries */
-MUST_USE int load_sigqueue(struct loader *l, struct sigqueue *q, struct process *p);
+MUST_USE int load_sigqueue(struct loader *l, struct sigqueue *q, const struct task *receiver);
 
 /* process_object.c: the process, in the record of its leader. */
 void save_process_head(struct saver *s, const struct process *p);

@@ -133,7 +133,7 @@ int load_process_body(struct loader *l, struct process *p)
 {
 	load_usage(l, &p->past_usage);
 	load_usage(l, &p->children_usage);
-	TRY(load_sigqueue(l, &p->signals, p));
+	TRY(load_sigqueue(l, &p->signals, p->leader));
 	return load_timers(l, p);
 }
 

@@ -42,7 +42,7 @@ static bool take_sigstop(struct process *p)
 
 	if (!queue)
 		return false;
-	sigqueue_discard(queue, p, SIGNAL_BIT(SIGSTOP));
+	sigqueue_discard(queue, SIGNAL_BIT(SIGSTOP));
 	process_begin_stop(p, SIGSTOP);
 	return true;
 }

@@ -48,6 +48,7 @@ static void segment_destroy(struct ipc_object *o)
 	struct segment *s = segment_of(o);
 
 	mappable_drop(&s->memory);
+	charge_drop(&s->lock);
 	pid_put(s->creator);
 	pid_put(s->last_user);
 }
@@ -233,17 +234,35 @@ void shm_remove(struct ipc_object *o)
 	ipc_forget_key(o);
 }
 
+int shm_lock(struct segment *s, struct users *users, uid_t payer)
+{
+	TRY(user_charge(users, payer, HOLDING_LOCKED_BYTES, mapped_size(s), &s->lock));
+	s->object.mode |= SHM_LOCKED;
+	return 0;
+}
+
+static int lock_within_limit(struct task *t, struct segment *s)
+{
+	struct users *users = &t->container->users;
+
+	if (!cred_capable(t->cred, CAP_IPC_LOCK) &&
+	    !user_has_room(users, t->cred->uid, HOLDING_LOCKED_BYTES, mapped_size(s),
+			   task_rlimit(t, RLIMIT_MEMLOCK)))
+		return -ENOMEM;
+	return shm_lock(s, users, t->cred->uid);
+}
+
 int shm_set_locked(struct task *t, struct ipc_object *o, bool locked)
 {
-	uint64_t limit = task_rlimit(t, RLIMIT_MEMLOCK);
+	bool owns = t->cred->euid == o->uid || t->cred->euid == o->cuid;
 
-	if (!cred_ns_capable(t->cred, t->ns->ipc->owner, CAP_IPC_LOCK)) {
-		if ((t->cred->euid != o->uid && t->cred->euid != o->cuid) || (locked && !limit))
-			return -EPERM;
-		if (locked && mapped_size(segment_of(o)) > limit)
-			return -ENOMEM;
-	}
-	o->mode = locked ? o->mode | SHM_LOCKED : o->mode & ~(uint32_t)SHM_LOCKED;
+	if (!cred_ns_capable(t->cred, t->ns->ipc->owner, CAP_IPC_LOCK) &&
+	    (!owns || (locked && !task_rlimit(t, RLIMIT_MEMLOCK))))
+		return -EPERM;
+	if (locked)
+		return o->mode & SHM_LOCKED ? 0 : lock_within_limit(t, segment_of(o));
+	charge_drop(&segment_of(o)->lock);
+	o->mode &= ~(uint32_t)SHM_LOCKED;
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "sentry/kernel/shm.h"
 #include "sentry/mm/mappable.h"
 #include "sentry/snapshot/object.h"
+#include "sentry/vfs/user.h"
 
 struct segment {
 	struct ipc_object object;
@@ -12,6 +13,7 @@ struct segment {
 	int32_t first_key;
 	int64_t atime, dtime;
 	struct pid *creator, *last_user;
+	struct charge lock; /* while it is SHM_LOCKED */
 };
 
 struct attachment {
@@ -23,5 +25,8 @@ struct attachment {
 };
 
 extern const struct object_type shm_attachment_object;
+
+/* Checks no limit. */
+MUST_USE int shm_lock(struct segment *s, struct users *users, uid_t payer);
 
 MUST_USE int shm_attachment_create(struct segment *s, bool writable, struct mappable **ret);

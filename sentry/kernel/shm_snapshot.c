@@ -1,4 +1,6 @@
 /* Shared memory in a snapshot. Each copy gets pages of its own, since its processes share them. */
+#include <sys/shm.h>
+
 #include "sentry/fs/saved_bytes.h"
 #include "sentry/fs/store.h"
 #include "sentry/host/fd.h"
@@ -68,6 +70,8 @@ static int segment_create(struct loader *l, void **ret)
 	struct mappable *memory = load_optional(l, &shared_memory_object);
 
 	segment->memory = memory ? mappable_get(memory) : NULL;
+	if (o->mode & SHM_LOCKED)
+		TRY(shm_lock(segment, &loader_container(l)->users, o->uid));
 	*ret = MOVE(o);
 	return 0;
 }

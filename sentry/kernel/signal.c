@@ -131,7 +131,7 @@ static int send(struct process *p, struct task *thread, const struct abi_siginfo
 		return 0;
 	if (s.signal < SIGNAL_REALTIME && (queue_of(&s)->pending & SIGNAL_BIT(s.signal)))
 		return 0;
-	TRY(sigqueue_add(queue_of(&s), p, info));
+	TRY(sigqueue_add(queue_of(&s), thread ?: p->leader, info));
 	announce(&s);
 	return 0;
 }
@@ -300,8 +300,8 @@ void signal_force_fatal(struct task *t, int signal)
 int signal_dequeue(struct task *t, uint64_t wanted, struct abi_siginfo *ret)
 {
 	struct process *p = t->process;
-	int signal = sigqueue_take(&t->signals, p, wanted, ret)
-			     ?: sigqueue_take(&p->signals, p, wanted, ret);
+	int signal =
+		sigqueue_take(&t->signals, wanted, ret) ?: sigqueue_take(&p->signals, wanted, ret);
 
 	signal_publish(t);
 	return signal;

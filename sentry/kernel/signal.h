@@ -10,6 +10,7 @@
 #include "sentry/abi/address.h"
 #include "sentry/abi/signal.h"
 #include "sentry/sync/wait.h"
+#include "sentry/vfs/user.h"
 
 struct pgroup;
 struct process;
@@ -20,6 +21,7 @@ struct sigentry {
 	TAILQ_ENTRY(sigentry) link;
 	struct sigqueue *queue; /* NULL while it is not queued */
 	struct abi_siginfo info;
+	struct charge charge;
 	/*
 	 * Set in an entry that is embedded in its owner, a timer say. Called when the entry has
 	 * left its queue: with the copy that is delivered, which it may amend, or with NULL if the
@@ -86,6 +88,10 @@ enum signal_outcome {
 
 /* Queues the caller's own entry, for `thread` or, if that is NULL, for the whole process. */
 enum signal_outcome signal_send_entry(struct process *p, struct task *thread, struct sigentry *e);
+
+/* RLIMIT_SIGPENDING, for the receiver's real user. The second checks no limit. */
+bool signal_has_room(const struct task *receiver);
+MUST_USE int signal_charge(struct sigentry *e, const struct task *receiver);
 
 /* Takes it off its queue, if it is on one, without calling `taken`. */
 void signal_cancel_entry(struct sigentry *e);

@@ -3,6 +3,7 @@
 #include "sentry/kernel/internal.h"
 
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/cred.h"
 
 void sigqueue_init(struct sigqueue *q)
 {
@@ -16,20 +17,38 @@ void sigqueue_add_entry(struct sigqueue *q, struct sigentry *e)
 	q->pending |= SIGNAL_BIT(e->info.signo);
 }
 
-int sigqueue_add(struct sigqueue *q, struct process *p, const struct abi_siginfo *info)
+bool signal_has_room(const struct task *receiver)
+{
+	return user_has_room(&receiver->container->users, receiver->cred->uid, HOLDING_SIGNALS, 1,
+			     task_rlimit(receiver, RLIMIT_SIGPENDING));
+}
+
+int signal_charge(struct sigentry *e, const struct task *receiver)
+{
+	return user_charge(&receiver->container->users, receiver->cred->uid, HOLDING_SIGNALS, 1,
+			   &e->charge);
+}
+
+int sigqueue_append(struct sigqueue *q, const struct task *receiver, const struct abi_siginfo *info)
+{
+	SCOPED(heap) struct sigentry *e = NEW(struct sigentry);
+
+	TRY(e ? signal_charge(e, receiver) : -ENOMEM);
+	e->info = *info;
+	sigqueue_add_entry(q, MOVE(e));
+	return 0;
+}
+
+int sigqueue_add(struct sigqueue *q, const struct task *receiver, const struct abi_siginfo *info)
 {
 	bool realtime = info->signo >= SIGNAL_REALTIME;
-	bool room = p->container->queued_signals < p->rlimits[RLIMIT_SIGPENDING].soft;
-	struct sigentry *e = room || (!realtime && info->code >= 0) ? NEW(struct sigentry) : NULL;
+	bool allowed = (!realtime && info->code >= 0) || signal_has_room(receiver);
 
-	if (!e && realtime && info->code != SI_USER)
+	if (allowed && sigqueue_append(q, receiver, info) == 0)
+		return 0;
+	if (realtime && info->code != SI_USER)
 		return -EAGAIN;
 	q->pending |= SIGNAL_BIT(info->signo);
-	if (!e)
-		return 0;
-	e->info = *info;
-	p->container->queued_signals++;
-	sigqueue_add_entry(q, e);
 	return 0;
 }
 
@@ -54,15 +73,15 @@ void signal_cancel_entry(struct sigentry *e)
 		q->pending &= ~SIGNAL_BIT(e->info.signo);
 }
 
-static void release_entry(struct sigentry *e, struct process *p, struct abi_siginfo *delivered)
+static void release_entry(struct sigentry *e, struct abi_siginfo *delivered)
 {
 	if (e->taken)
 		return e->taken(e, delivered);
-	p->container->queued_signals--;
+	charge_drop(&e->charge);
 	heap_free(e);
 }
 
-int sigqueue_take(struct sigqueue *q, struct process *p, uint64_t wanted, struct abi_siginfo *ret)
+int sigqueue_take(struct sigqueue *q, uint64_t wanted, struct abi_siginfo *ret)
 {
 	uint64_t ready = q->pending & wanted;
 	int signal = __builtin_ffsll((long long)(ready & SIGNALS_SYNCHRONOUS ?: ready));
@@ -71,7 +90,7 @@ int sigqueue_take(struct sigqueue *q, struct process *p, uint64_t wanted, struct
 	if (e) {
 		*ret = e->info;
 		signal_cancel_entry(e);
-		release_entry(e, p, ret);
+		release_entry(e, ret);
 	} else if (signal) {
 		*ret = (struct abi_siginfo){ .signo = signal, .code = SI_USER };
 		q->pending &= ~SIGNAL_BIT(signal);
@@ -79,7 +98,7 @@ int sigqueue_take(struct sigqueue *q, struct process *p, uint64_t wanted, struct
 	return signal;
 }
 
-void sigqueue_discard(struct sigqueue *q, struct process *p, uint64_t signals)
+void sigqueue_discard(struct sigqueue *q, uint64_t signals)
 {
 	struct sigentry *e, *next;
 
@@ -91,7 +110,7 @@ void sigqueue_discard(struct sigqueue *q, struct process *p, uint64_t signals)
 			continue;
 		TAILQ_REMOVE(&q->entries, e, link);
 		e->queue = NULL;
-		release_entry(e, p, NULL);
+		release_entry(e, NULL);
 	}
 }
 
@@ -99,7 +118,7 @@ void process_discard_signals(struct process *p, uint64_t signals)
 {
 	struct task *t;
 
-	sigqueue_discard(&p->signals, p, signals);
+	sigqueue_discard(&p->signals, signals);
 	TAILQ_FOREACH(t, &p->tasks, in_process)
-		sigqueue_discard(&t->signals, p, signals);
+		sigqueue_discard(&t->signals, signals);
 }

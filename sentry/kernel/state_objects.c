@@ -1,6 +1,5 @@
 /* Registers, signals and what has been used, in a snapshot. */
 #include "sentry/kernel/objects_private.h"
-#include "sentry/sync/heap.h"
 
 #define REGISTER(name) FIELD(struct regs, name)
 
@@ -86,17 +85,14 @@ void save_sigqueue(struct saver *s, const struct sigqueue *q)
 	save_uint(s, q->pending);
 }
 
-int load_sigqueue(struct loader *l, struct sigqueue *q, struct process *p)
+int load_sigqueue(struct loader *l, struct sigqueue *q, const struct task *receiver)
 {
 	while (load_bool(l)) {
-		SCOPED(heap) struct sigentry *e = NEW(struct sigentry);
+		struct abi_siginfo info;
 
-		if (!e)
-			return -ENOMEM;
-		load_siginfo(l, &e->info);
-		TRY(load_require(l, signal_valid(e->info.signo), "a signal has no number"));
-		p->container->queued_signals++;
-		sigqueue_add_entry(q, MOVE(e));
+		load_siginfo(l, &info);
+		TRY(load_require(l, signal_valid(info.signo), "a signal has no number"));
+		TRY(sigqueue_append(q, receiver, &info));
 	}
 	q->pending |= load_uint(l, UINT64_MAX);
 	return load_status(l);

@@ -224,7 +224,7 @@ static int fill_task(struct loader *l, void *object)
 
 	if (t == t->process->leader)
 		TRY(load_process_body(l, t->process));
-	TRY(load_sigqueue(l, &t->signals, t->process));
+	TRY(load_sigqueue(l, &t->signals, t));
 	return t->dormant->ended ? 0 : load_running(l, t);
 }
 

@@ -142,7 +142,7 @@ static void posix_timer_free(struct signal_timer *timer)
 
 	RB_REMOVE(posix_timers, &p->timers->posix, timer);
 	signal_timer_end(timer);
-	p->container->queued_signals--;
+	charge_drop(&timer->entry.charge);
 	heap_free(timer);
 }
 
@@ -228,9 +228,11 @@ struct signal_timer *posix_timer_next(const struct process *p, struct signal_tim
 		     : RB_MIN(posix_timers, &p->timers->posix);
 }
 
-struct signal_timer *posix_timer_add(struct process *p, int id, const struct abi_sigevent *event,
-				     struct pid *thread)
+struct signal_timer *posix_timer_add(const struct task *maker, int id,
+				     const struct abi_sigevent *event, struct pid *thread)
 {
+	struct process *p = maker->process;
+	SCOPED(heap)
 	struct signal_timer *timer = posix_timer_find(p, id) ? NULL : NEW(struct signal_timer);
 
 	if (!timer)
@@ -239,12 +241,13 @@ struct signal_timer *posix_timer_add(struct process *p, int id, const struct abi
 			  (struct abi_siginfo){ .signo = event->signal,
 						.code = SI_TIMER,
 						.timer = { .id = id, .value = event->value } });
+	if (signal_charge(&timer->entry, maker) < 0)
+		return NULL;
 	timer->id = id;
 	timer->notify = event->notify;
 	timer->thread = pid_get(thread);
 	RB_INSERT(posix_timers, &p->timers->posix, timer);
-	p->container->queued_signals++;
-	return timer;
+	return MOVE(timer);
 }
 
 int posix_timer_create(struct task *t, struct timebase *clock, const struct abi_sigevent *event)
@@ -252,7 +255,7 @@ int posix_timer_create(struct task *t, struct timebase *clock, const struct abi_
 	struct process *p = t->process;
 	struct pid *thread;
 
-	if (t->container->queued_signals >= task_rlimit(t, RLIMIT_SIGPENDING) || timers_need(p) < 0)
+	if (!signal_has_room(t) || timers_need(p) < 0)
 		return -EAGAIN;
 
 	int id = next_free_id(p);
@@ -261,7 +264,7 @@ int posix_timer_create(struct task *t, struct timebase *clock, const struct abi_
 	event = event ?: &standard;
 	TRY(check_event(t, event, &thread));
 
-	struct signal_timer *timer = posix_timer_add(p, id, event, thread);
+	struct signal_timer *timer = posix_timer_add(t, id, event, thread);
 
 	if (!timer)
 		return -EAGAIN;

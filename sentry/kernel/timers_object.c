@@ -102,7 +102,7 @@ static int load_posix_timer(struct loader *l, struct process *p)
 				 (event.notify == SIGEV_NONE || signal_valid(event.signal)) &&
 				 (!thread || !thread->task || thread->task->process == p),
 			 "a timer is malformed"));
-	struct signal_timer *timer = posix_timer_add(p, id, &event, thread);
+	struct signal_timer *timer = posix_timer_add(p->leader, id, &event, thread);
 
 	return timer ? load_timer(l, timer) : -EAGAIN;
 }

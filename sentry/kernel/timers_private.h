@@ -31,5 +31,5 @@ struct process_timers {
 struct signal_timer *posix_timer_next(const struct process *p, struct signal_timer *timer);
 
 /* An idle one, on no clock yet. NULL if the id is taken or memory is short. */
-struct signal_timer *posix_timer_add(struct process *p, int id, const struct abi_sigevent *event,
-				     struct pid *thread);
+struct signal_timer *posix_timer_add(const struct task *maker, int id,
+				     const struct abi_sigevent *event, struct pid *thread);

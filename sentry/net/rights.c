@@ -54,37 +54,37 @@ struct rights *rights_copy(const struct rights *r)
 	return copy;
 }
 
-void rights_board(struct rights *r, size_t *count)
+int rights_board(struct rights *r, struct users *users, uid_t sender)
 {
-	r->in_flight = count;
-	*r->in_flight += r->count;
+	TRY(user_charge(users, sender, HOLDING_FILES_IN_FLIGHT, r->count, &r->in_flight));
 	for (size_t i = 0; i < r->count; i++) {
 		struct unix_socket *u = unix_of_file(r->files[i]);
 
 		if (u && !u->flights++)
 			LIST_INSERT_HEAD(&sockets_in_flight, u, in_flight);
 	}
+	return 0;
 }
 
 int rights_take_off(struct rights *r, struct task *sender)
 {
-	struct container *c = sender->container;
+	struct users *users = &sender->container->users;
+	uid_t uid = sender->cred->uid;
 
-	if (c->files_in_flight > task_rlimit(sender, RLIMIT_NOFILE) &&
+	if (user_holds(users, uid, HOLDING_FILES_IN_FLIGHT) > task_rlimit(sender, RLIMIT_NOFILE) &&
 	    !cred_capable(sender->cred, CAP_SYS_RESOURCE) &&
 	    !cred_capable(sender->cred, CAP_SYS_ADMIN)) {
 		rights_collect_soon();
 		return -ETOOMANYREFS;
 	}
-	rights_board(r, &c->files_in_flight);
-	return 0;
+	return rights_board(r, users, uid);
 }
 
 void rights_land(struct rights *r)
 {
-	if (!r->in_flight)
+	if (!r->in_flight.user)
 		return;
-	*MOVE(r->in_flight) -= r->count;
+	charge_drop(&r->in_flight);
 	for (size_t i = 0; i < r->count; i++) {
 		struct unix_socket *u = unix_of_file(r->files[i]);
 

@@ -9,12 +9,13 @@
 
 #include "lib/base.h"
 #include "lib/list.h"
+#include "sentry/vfs/user.h"
 
 struct task;
 
 struct rights {
 	SLIST_ENTRY(rights) link;
-	size_t *in_flight; /* the count that they are charged to; NULL unless they are queued */
+	struct charge in_flight; /* none unless they are queued */
 	size_t count;
 	struct file *files[]; /* references */
 };
@@ -28,7 +29,7 @@ MUST_USE struct rights *rights_copy(const struct rights *r);
 /* Before they are queued, and when they leave the queue. -ETOOMANYREFS beyond RLIMIT_NOFILE. */
 MUST_USE int rights_take_off(struct rights *r, struct task *sender);
 void rights_land(struct rights *r);
-void rights_board(struct rights *r, size_t *count); /* rights_take_off(), with no limit */
+MUST_USE int rights_board(struct rights *r, struct users *users, uid_t sender); /* with no limit */
 
 /* Accepts NULL. Closing one socket may free the rights in its queue, to any depth. */
 void rights_free(struct rights *r);

@@ -239,8 +239,9 @@ static void status_signals(const struct task *t, struct writer *w)
 {
 	const struct process *p = t->process;
 
-	writer_printf(w, "Threads:\t%u\nSigQ:\t%zu/%lu\n", thread_count(p),
-		      t->container->queued_signals, task_rlimit(t, RLIMIT_SIGPENDING));
+	writer_printf(w, "Threads:\t%u\nSigQ:\t%lu/%lu\n", thread_count(p),
+		      user_holds(&t->container->users, t->cred->uid, HOLDING_SIGNALS),
+		      task_rlimit(t, RLIMIT_SIGPENDING));
 	writer_printf(w, "SigPnd:\t%016lx\nShdPnd:\t%016lx\nSigBlk:\t%016lx\n", t->signals.pending,
 		      p->signals.pending, signal_mask(t));
 	writer_printf(w, "SigIgn:\t%016lx\nSigCgt:\t%016lx\n", signals_ignored(p),

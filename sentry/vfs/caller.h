@@ -5,9 +5,11 @@
 #pragma once
 
 #include "sentry/vfs/mount.h"
+#include "sentry/vfs/user.h"
 
 const struct cred *caller_cred(void); /* borrowed */
 struct path caller_root(void);        /* borrowed; perhaps no path */
+struct users *caller_users(void);     /* its container's */
 uint64_t caller_limit(int resource);
 void caller_raise(int signal);
 

@@ -121,7 +121,7 @@ struct inode_ops {
 
 	/* For changes made outside the sandbox: a watch is about to be set; the last one is gone.
 	 */
-	int (*watch)(struct inode *inode);
+	int (*watch)(struct inode *inode, uid_t watcher);
 	void (*unwatch)(struct inode *inode); /* does not yield */
 
 	/* For a snapshot (fs_objects.h): the inode's type, unless it is found by its name. */

@@ -234,7 +234,7 @@ static struct watch *watch_create(struct inotify *in, struct inode *inode)
 int inotify_watch(struct file *f, struct inode *inode, uint32_t mask)
 {
 	if (inode->ops->watch)
-		TRY(inode->ops->watch(inode));
+		TRY(inode->ops->watch(inode, f->cred->euid));
 	struct watch *watch = watch_on(f->data, inode);
 
 	if (watch && (mask & IN_MASK_CREATE))

@@ -196,7 +196,7 @@ void quiet_count_pass(struct gofer_inode *dir); /* yields */
 void quiet_forget(struct gofer_inode *dir);
 
 /* relay.c */
-int relay_watch(struct inode *inode);
+int relay_watch(struct inode *inode, uid_t watcher);
 void relay_unwatch(struct inode *inode);
 
 /* The guest is changing a file or a name, so these events of the host's about it are no news. */

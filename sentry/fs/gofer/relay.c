@@ -13,11 +13,13 @@
 #include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/user.h"
 
 #define HOST_COOKIES 0x80000000U /* keeps them apart from the guest's */
 
 enum {
-	MAX_DIRTY = 512
+	MAX_DIRTY = 512,
+	WATCHES_PER_USER = 32768,
 };
 
 struct relayed {
@@ -25,12 +27,14 @@ struct relayed {
 	int number;
 	struct gofer_inode *inode; /* borrowed */
 	struct budget *budget;     /* pays for the events */
+	struct charge charge;      /* to the first who watched it */
 };
 
 struct relay {
 	struct host_watch queue;
 	RB_HEAD(relayed_tree, relayed) watches;
 	size_t count;
+	struct users watchers;
 	uint64_t dirty[MAX_DIRTY]; /* digests of the names that the host changed last */
 	size_t next_dirty;
 	bool lost_directory;
@@ -197,11 +201,19 @@ void relay_destroy(struct relay *r)
 	heap_free(r);
 }
 
-static int add_watch(struct gofer *g, struct gofer_inode *gi)
+static bool has_room(struct relay *r, uid_t watcher)
+{
+	return r->count < GOFER_MAX_CHANGE_WATCHES &&
+	       user_has_room(&r->watchers, watcher, HOLDING_HOST_WATCHES, 1, WATCHES_PER_USER);
+}
+
+static int add_watch(struct gofer *g, struct gofer_inode *gi, uid_t watcher)
 {
 	SCOPED(heap) struct relayed *w = NEW(struct relayed);
+	SCOPED(charge) struct charge charge = { 0 };
 
-	if (!w || g->relay->count >= GOFER_MAX_CHANGE_WATCHES)
+	if (!w || !has_room(g->relay, watcher) ||
+	    user_charge(&g->relay->watchers, watcher, HOLDING_HOST_WATCHES, 1, &charge) < 0)
 		return -ENOSPC;
 	w->number = TRY(queue_watch(&gi->inode, GOFER_QUEUE_CHANGES));
 	/* Through another mount the file may have been watched before, and have older events. */
@@ -212,19 +224,21 @@ static int add_watch(struct gofer *g, struct gofer_inode *gi)
 	}
 	w->inode = gi;
 	w->budget = heap_budget();
+	w->charge = charge;
+	charge.user = NULL;
 	gi->relayed = MOVE(w);
 	RB_INSERT(relayed_tree, &g->relay->watches, gi->relayed);
 	g->relay->count++;
 	return 0;
 }
 
-int relay_watch(struct inode *inode)
+int relay_watch(struct inode *inode, uid_t watcher)
 {
 	struct gofer *g = gofer_of(inode);
 
 	if (gofer_inode(inode)->relayed || (!inode_is_dir(inode) && !inode_is_regular(inode)))
 		return 0;
-	int result = (g->relay ? 0 : open_relay(g)) ?: add_watch(g, gofer_inode(inode));
+	int result = (g->relay ? 0 : open_relay(g)) ?: add_watch(g, gofer_inode(inode), watcher);
 
 	/* Programs know to poll when they are out of watches. */
 	if (result == -EMFILE)
@@ -241,5 +255,6 @@ void relay_unwatch(struct inode *inode)
 		return;
 	RB_REMOVE(relayed_tree, &g->relay->watches, w);
 	g->relay->count--;
+	charge_drop(&w->charge);
 	gofer_unwatch(g, GOFER_QUEUE_CHANGES, w->number);
 }

@@ -28,6 +28,7 @@ static void queue_destroy(struct inode *inode)
 
 	TAILQ_REMOVE(&mqueue_fs(inode->sb)->queues, q, in_fs);
 	mqueue_clear(q);
+	charge_drop(&q->charge);
 	heap_free(q);
 }
 
@@ -72,13 +73,11 @@ static int check_limits(const struct mqueue_fs *fs, const struct abi_mq_attr *at
 {
 	const struct cred *cred = caller_cred();
 	bool privileged = cred_capable(cred, CAP_SYS_RESOURCE);
-	uint64_t queues = 0, used = 0;
+	uint64_t queues = 0;
 	const struct mqueue *q;
 
-	TAILQ_FOREACH(q, &fs->queues, in_fs) {
+	TAILQ_FOREACH(q, &fs->queues, in_fs)
 		queues++;
-		used += q->creator == cred->uid ? cost_of(q->max_count, q->max_size) : 0;
-	}
 	if (queues >= MQ_MAX_QUEUES && !privileged)
 		return -ENOSPC;
 	if (attr->maxmsg <= 0 ||
@@ -86,8 +85,16 @@ static int check_limits(const struct mqueue_fs *fs, const struct abi_mq_attr *at
 	    attr->msgsize <= 0 ||
 	    attr->msgsize > (privileged ? MQ_HARD_MAX_MESSAGE_SIZE : MQ_MAX_MESSAGE_SIZE))
 		return -EINVAL;
-	return used + cost_of(attr->maxmsg, attr->msgsize) > caller_limit(RLIMIT_MSGQUEUE) ? -EMFILE
-											   : 0;
+	if (!user_has_room(caller_users(), cred->uid, HOLDING_QUEUE_BYTES,
+			   cost_of(attr->maxmsg, attr->msgsize), caller_limit(RLIMIT_MSGQUEUE)))
+		return -EMFILE;
+	return 0;
+}
+
+int mqueue_charge(struct mqueue *q, struct users *users)
+{
+	return user_charge(users, q->creator, HOLDING_QUEUE_BYTES,
+			   cost_of(q->max_count, q->max_size), &q->charge);
 }
 
 struct mqueue *mqueue_add(struct superblock *sb, const char *name, const struct inode_spec *spec)
@@ -120,6 +127,10 @@ static int root_create(struct dentry *d, const struct inode_spec *spec, struct i
 	q->creator = caller_cred()->uid;
 	q->max_count = attr->maxmsg;
 	q->max_size = attr->msgsize;
+	if (mqueue_charge(q, caller_users()) < 0) {
+		mqueue_unname(q);
+		return -ENOMEM;
+	}
 	*ret = inode_get(&q->inode);
 	return 0;
 }

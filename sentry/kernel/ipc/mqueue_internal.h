@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sentry/kernel/ipc/mqueue.h"
+#include "sentry/vfs/user.h"
 
 /* With CAP_SYS_RESOURCE. */
 enum {
@@ -15,6 +16,7 @@ struct mqueue {
 	char *name;       /* NULL once unlinked; until then the file system holds a reference */
 	int64_t position; /* in the directory */
 	uid_t creator;
+	struct charge charge;
 
 	int64_t max_count, max_size, count;
 	uint64_t bytes;
@@ -59,6 +61,9 @@ struct mqueue *mqueue_find(struct superblock *sb, const char *name);
 MUST_USE struct mqueue *mqueue_add(struct superblock *sb, const char *name,
 				   const struct inode_spec *spec);
 void mqueue_unname(struct mqueue *q);
+
+/* To its creator, once it has its limits. */
+MUST_USE int mqueue_charge(struct mqueue *q, struct users *users);
 
 /* One that no namespace has yet; a namespace's, borrowed; and making the first the second. */
 MUST_USE int mqueue_fs_create(struct superblock **ret);

@@ -1,4 +1,5 @@
 /* POSIX message queues in a snapshot. Each is a record, which its file system has saved too. */
+#include "sentry/kernel/container.h"
 #include "sentry/kernel/ipc/ipc_snapshot.h"
 #include "sentry/kernel/ipc/mqueue_internal.h"
 #include "sentry/kernel/pid.h"
@@ -70,6 +71,7 @@ static int load_queue(struct loader *l, struct superblock *sb, uint64_t number)
 		mqueue_unname(q);
 	load_fields(l, q, mqueue_fields);
 	TRY(load_messages(l, q));
+	TRY(mqueue_charge(q, &loader_container(l)->users));
 	return loader_number(l, number, held);
 }
 
