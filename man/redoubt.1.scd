@@ -110,8 +110,10 @@ A flag's value follows a space or an equals sign.
 
 *delete* [*-f*|*--force*] _id_
 	Remove a container that is not running; *-f* kills it first, and accepts an
-	unknown _id_. If a process cannot exit, because a mount does not answer, it
-	ends the others, names that one and fails. Repeat it once that has gone.
+	unknown _id_ or a damaged record. A process that is killed but cannot exit,
+	because a mount does not answer, is named in a warning; the _id_ is free all the
+	same. A cgroup that is still in use is removed once it is empty. Until then a
+	container that asks for its name gets one beside it, with a warning.
 
 *exec* [_flags_] _id_ [_command_...]
 	Run another process in it. *-p*, *--process* _file_ gives the whole process
@@ -135,7 +137,9 @@ A flag's value follows a space or an equals sign.
 
 *pause* _id_, *resume* _id_
 	Freeze the whole sandbox, and let it go on. Signals and updates that are sent
-	meanwhile take effect afterwards, but for SIGKILL.
+	meanwhile take effect afterwards, but for SIGKILL. A *start* that is under way
+	succeeds, and the program runs after *resume*. An *exec*, a *checkpoint* or a
+	startContainer hook fails after half a second, and the command can be repeated.
 
 *checkpoint* [*--image-path* _dir_] [*--leave-running*] _id_
 	Save a running or paused container in _dir_, by default ./checkpoint, and then

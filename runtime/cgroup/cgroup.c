@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "lib/error.h"
+#include "lib/log.h"
 #include "runtime/cgroup/devices.h"
+#include "runtime/cgroup/leftover.h"
 #include "runtime/cgroup/scope.h"
 #include "runtime/files.h"
 
@@ -103,6 +105,18 @@ static void delegate_controllers(struct arena *a, const char *dir)
 	}
 }
 
+/* No id has an @ in it. */
+static const char *avoid_leftovers(struct arena *a, struct cgroup *cg, const char *wanted)
+{
+	const char *dir = wanted;
+
+	for (int n = 1; leftover_lingers(dir); n++) {
+		cg->taken = wanted;
+		dir = arena_printf(a, "%s@%d", wanted, n);
+	}
+	return dir;
+}
+
 static int make_dirs(struct arena *a, struct cgroup *cg, enum cgroup_hierarchy which,
 		     const char *dir, const char *path)
 {
@@ -111,7 +125,7 @@ static int make_dirs(struct arena *a, struct cgroup *cg, enum cgroup_hierarchy w
 	FOR_EACH(name, names) {
 		if (cg->v2)
 			delegate_controllers(a, dir);
-		dir = arena_printf(a, "%s/%s", dir, *name);
+		dir = avoid_leftovers(a, cg, arena_printf(a, "%s/%s", dir, *name));
 		if (cg->journal && access(dir, F_OK) != 0)
 			TRY_LIBC(dprintf(cg->journal, "%s\n", dir), "record %s", dir);
 		int result = (int)errno_result(mkdir(dir, 0755));
@@ -201,15 +215,37 @@ static bool may_start_in(struct arena *a, const char *path)
 	return access(arena_printf(a, CGROUP_MOUNTS "%s/cgroup.procs", common), W_OK) == 0;
 }
 
+static const char *scope_path(struct arena *a, const struct cgroup *cg)
+{
+	return cgroup_of(a, arena_printf(a, "%d", cg->holder),
+			 cg->v2 ? CGROUP_UNIFIED : CGROUP_SYSTEMD);
+}
+
+/* Only a scope beside it shows where systemd has the one whose name is `taken`. */
+static int start_beside(struct arena *a, const char *name, bool rootless, struct cgroup *cg)
+{
+	const char *refusal = arena_printf(a, "%s", error_message());
+
+	cgroup_drop(cg);
+	TRY(scope_start(a, arena_printf(a, "%s_%d", name, getpid()), rootless, cg));
+	const char *ours =
+		arena_printf(a, CGROUP_MOUNTS "%s%s", cg->v2 ? "" : "/systemd", scope_path(a, cg));
+	const char *theirs = path_clean(a, ours, arena_printf(a, "../%s", cg->taken));
+
+	if (!leftover_is_marked(theirs) && access(theirs, F_OK) == 0)
+		return error_set(-EEXIST, "%s", refusal);
+	return 0;
+}
+
 /* Yields the scope's path. */
 static int start_scope(struct arena *a, const struct cgroup_request *request, struct cgroup *cg,
 		       const char **path)
 {
 	const char *name = strpbrk(*path, ":/") ? *path : arena_printf(a, ":redoubt:%s", *path);
+	int result = scope_start(a, name, request->rootless, cg);
 
-	TRY(scope_start(a, name, request->rootless, cg));
-	*path = cgroup_of(a, arena_printf(a, "%d", cg->holder),
-			  cg->v2 ? CGROUP_UNIFIED : CGROUP_SYSTEMD);
+	TRY(result == -EEXIST ? start_beside(a, name, request->rootless, cg) : result);
+	*path = scope_path(a, cg);
 	if (!strstr(*path, cg->scope.unit) || strstr(*path, "/../"))
 		return error_set(-EIO, "%s is not in this cgroup namespace", cg->scope.unit);
 	if (cg->v2 && !may_start_in(a, *path))
@@ -253,6 +289,10 @@ int cgroup_create(struct arena *a, const struct cgroup_request *request, struct 
 		return 0;
 	}
 	TRY_IN(result, "linux.cgroupsPath");
+	if (cg->taken)
+		log_warning("%s is left over from a deleted container and still in use, so this "
+			    "one gets a cgroup beside it",
+			    cg->taken);
 	TRY(cgroup_set_limits(a, cg, request->resources));
 	return request->rootless ? 0 : cgroup_restrict_devices(a, cg, request->resources);
 }
@@ -270,14 +310,21 @@ int cgroup_enter(struct arena *a, const struct cgroup *cg)
 }
 
 /* A process counts as a member for a moment after it is seen to have exited. */
-static int remove_leaf(const char *dir)
+static int remove_leaf(const char *dir, int attempts)
 {
+	if (leftover_lingers(dir))
+		return error_system(-EBUSY, "remove %s", dir);
 	for (int i = 0; rmdir(dir) < 0 && errno != ENOENT; i++) {
-		if (errno != EBUSY || i == REMOVE_ATTEMPTS)
+		if (errno != EBUSY || i == attempts)
 			return error_system(-errno, "remove %s", dir);
 		usleep(FIRST_REMOVE_DELAY_US << i);
 	}
 	return 0;
+}
+
+bool cgroup_made_leaf(const string_list *made, size_t index)
+{
+	return index + 1 == made->count || !path_within(made->at[index + 1], made->at[index]);
 }
 
 int cgroup_remove(const string_list *made)
@@ -285,10 +332,10 @@ int cgroup_remove(const string_list *made)
 	int result = 0;
 
 	for (size_t i = made->count; i--;) {
-		if (i + 1 < made->count && path_within(made->at[i + 1], made->at[i]))
-			rmdir(made->at[i]);
+		if (cgroup_made_leaf(made, i))
+			result = remove_leaf(made->at[i], result ? 0 : REMOVE_ATTEMPTS) ?: result;
 		else
-			result = remove_leaf(made->at[i]) ?: result;
+			rmdir(made->at[i]);
 	}
 	return result;
 }

@@ -30,6 +30,7 @@ struct cgroup {
 	const char *dirs[CGROUP_HIERARCHIES]; /* NULL where it has none */
 	bool v2;                              /* the controllers are in the unified hierarchy */
 	string_list made;                     /* parents first */
+	const char *taken;                    /* a name that it did not get, being a leftover's */
 	struct oci_scope scope;
 	pid_t holder; /* see cgroup_drop() */
 	int journal;
@@ -64,7 +65,10 @@ MUST_USE int cgroup_make_cpuset(struct arena *a, struct cgroup *cg);
 /* For a caller with one thread; the v1 hierarchies only. */
 MUST_USE int cgroup_enter(struct arena *a, const struct cgroup *cg);
 
-/* Once its processes have exited. A parent that others use by now stays. */
+/* Whether that one of what was `made` is the container's own, and not a parent. */
+bool cgroup_made_leaf(const string_list *made, size_t index);
+
+/* Once its processes have exited. A parent that others use by now stays. -EBUSY: so does a leaf. */
 MUST_USE int cgroup_remove(const string_list *made);
 void cgroup_stop_scope(struct arena *a, const struct oci_scope *scope);
 

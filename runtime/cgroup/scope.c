@@ -122,8 +122,12 @@ static int start_unit(struct arena *a, const struct oci_scope *scope, const stru
 	put_scope(&body, plan);
 	bus_end_array(&body, bus_begin_array(&body, true));
 	TRY(bus_open(&bus, scope->bus, JOB_ENDS));
-	TRY(bus_call(&bus, &manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", &body, &reply));
-	return await_job(&bus, &reply);
+	int result =
+		bus_call(&bus, &manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", &body, &reply);
+
+	if (result == -EREMOTE && !strcmp(reply.error, SYSTEMD ".UnitExists"))
+		return -EEXIST;
+	return result ?: await_job(&bus, &reply);
 }
 
 static int fork_holder(void)
@@ -167,8 +171,11 @@ int scope_start(struct arena *a, const char *name, bool rootless, struct cgroup 
 	if (!*slice)
 		slice = user_bus ? "user.slice" : "system.slice";
 	cg->holder = TRY(fork_holder());
-	TRY_IN(start_unit(a, &scope, &(struct scope_plan){ slice, cg->holder, !cg->v2 }),
-	       "systemd: start %s", scope.unit);
+	int result = start_unit(a, &scope, &(struct scope_plan){ slice, cg->holder, !cg->v2 });
+
+	if (result == -EEXIST)
+		cg->taken = scope.unit;
+	TRY_IN(result, "systemd: start %s", scope.unit);
 	cg->scope = scope;
 	return 0;
 }

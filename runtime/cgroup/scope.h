@@ -13,7 +13,7 @@
 /* The socket of the bus on which the caller's own systemd is, or NULL. */
 const char *scope_user_bus(struct arena *a);
 
-/* `name` is slice:prefix:name. Fills in the cgroup's scope and holder. */
+/* `name` is slice:prefix:name. Fills in the cgroup's scope and holder, or with -EEXIST `taken`. */
 MUST_USE int scope_start(struct arena *a, const char *name, bool rootless, struct cgroup *cg);
 
 /* Has the user's systemd take the caller in, from where it may then start processes in a scope. */

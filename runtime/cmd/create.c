@@ -131,7 +131,7 @@ static int run_container(const struct invocation *call, struct sandbox *s)
 	SCOPED(fd) int signals = detach ? -1 : TRY(attend_prepare(true));
 
 	TRY(create(call, detach, s));
-	TRY(sandbox_start(s));
+	TRY(sandbox_start(s, !detach));
 	return detach ? let_go(s) : sandbox_attend(s, signals);
 }
 

@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "lib/log.h"
 #include "runtime/cgroup/live.h"
 #include "runtime/cmd/engine.h"
 #include "runtime/container/sandbox.h"
@@ -11,15 +12,15 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
-static int destroy(struct arena *a, struct found *found, bool hasty)
+static int destroy(struct arena *a, struct found *found, enum holdup_patience patience)
 {
 	struct sandbox s = SANDBOX_INIT(a);
 
-	s.hasty = hasty;
+	s.patience = patience;
 	/* What version 1 has frozen does not die before it is thawed. */
 	if (found->status == OCI_PAUSED) {
 		child_signal(&found->sentry, SIGKILL);
-		TRY(cgroup_thaw(a, &found->cgroup));
+		IGNORE(cgroup_thaw(a, &found->cgroup));
 	}
 	TRY(sandbox_adopt(&s, found));
 	return sandbox_destroy(&s);
@@ -27,7 +28,15 @@ static int destroy(struct arena *a, struct found *found, bool hasty)
 
 int container_delete(struct arena *a, struct found *found)
 {
-	return destroy(a, found, false);
+	return destroy(a, found, HOLDUP_PATIENT);
+}
+
+/* Not if a newer release can read it, or we could with more memory or descriptors. */
+static bool is_damaged(const struct found *found, int error)
+{
+	return found->dir.path && !found->record.id && error != -ENOENT &&
+	       error != -EPROTONOSUPPORT && error != -ENOMEM && error != -EMFILE &&
+	       error != -ENFILE;
 }
 
 static int find_and_delete(const struct invocation *call)
@@ -36,14 +45,17 @@ static int find_and_delete(const struct invocation *call)
 	SCOPED(found) struct found found = { 0 };
 	int result = record_find(call->arena, call->options->root, id, &found);
 
-	/* A `create` that was killed may have left a directory with no record, or a damaged one. */
-	if (force && (result == -ENOENT || (result == -EINVAL && found.dir.path)))
+	if (force && is_damaged(&found, result))
+		log_warning("%s, so no poststop hook can be run", error_message());
+	/* A `create` that was killed may have left a directory with no record. */
+	if (force && (result == -ENOENT || is_damaged(&found, result)))
 		return record_discard(call->arena, &found.dir);
 	TRY(result);
-	if (!force && found.status != OCI_STOPPED && found.status != OCI_CREATED)
+	if (!force && found.status != OCI_STOPPED && found.status != OCI_CREATED &&
+	    !child_is_doomed(call->arena, &found.sentry))
 		return error_set(-EBUSY, "cannot delete container %s that is not stopped: %s", id,
 				 json_name_of(oci_status_names, found.status));
-	return destroy(call->arena, &found, true);
+	return destroy(call->arena, &found, HOLDUP_HASTY);
 }
 
 static int run_delete(const struct invocation *call)

@@ -99,6 +99,12 @@ static int describe(const struct invocation *call, const struct found *found,
 	return 0;
 }
 
+static struct pausable pausable_of(const struct found *found)
+{
+	return ignore_paused ? (struct pausable){ 0 }
+			     : (struct pausable){ &found->dir, &found->record };
+}
+
 static int oversee(struct arena *a, const struct found *found, int control)
 {
 	const struct oci_record *record = &found->record;
@@ -107,7 +113,8 @@ static int oversee(struct arena *a, const struct found *found, int control)
 					   .measured = report.path,
 					   .control = control,
 					   .sentry = &sentry,
-					   .cgroups = &record->cgroups };
+					   .cgroups = &record->cgroups,
+					   .pausable = pausable_of(found) };
 
 	TRY(time_limit_of("--timeout", timeout, policy_limits_of(&record->policies).exec_timeout_ms,
 			  &wanted.ms));
@@ -153,7 +160,8 @@ static int launch(const struct invocation *call, struct console *console)
 
 	TRY(oversee(call->arena, &found, control));
 	TRY(channel_send_exec(call->arena, control, &process, &fds));
-	int result = channel_await(control, &blame);
+	const struct pausable container = pausable_of(&found);
+	int result = pausable_await(&container, control, &blame);
 
 	return result < 0 ? plan_blame(result, blame, process_file) : fd_move(&control);
 }

@@ -16,7 +16,7 @@ static int run_start(const struct invocation *call)
 	if (found.status != OCI_CREATED)
 		return error_set(-EINVAL, "%s", refusals[found.status]);
 	TRY(sandbox_adopt(&s, &found));
-	return sandbox_start(&s);
+	return sandbox_start(&s, false);
 }
 
 const struct command start_command = {

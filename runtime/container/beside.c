@@ -54,6 +54,6 @@ static int start_command(struct sandbox *s, const struct sandbox_request *reques
 
 int beside_start(struct sandbox *s, const struct sandbox_request *request)
 {
-	TRY(sandbox_start(s));
+	TRY(sandbox_start(s, true));
 	return request->runs_beside ? start_command(s, request) : 0;
 }

@@ -14,7 +14,6 @@
 #include "runtime/files.h"
 
 enum {
-	REPLY_TIMEOUT_SECONDS = 60,
 	FREEZER_LOOK_MS = 100,
 	ERRNO_MAX = 4095,
 	STDIO_COUNT = 3,
@@ -22,7 +21,7 @@ enum {
 
 int channel_limit_waits(int socket)
 {
-	struct timeval limit = { .tv_sec = REPLY_TIMEOUT_SECONDS };
+	struct timeval limit = { .tv_sec = CHANNEL_REPLY_SECONDS };
 
 	TRY_LIBC(setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)), "setsockopt");
 	return TRY_LIBC(setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)),
@@ -151,7 +150,7 @@ int channel_await(int socket, enum control_blame *blame)
 
 int channel_await_unless_frozen(int socket, const struct cgroup *cg)
 {
-	for (int waited = 0; waited < REPLY_TIMEOUT_SECONDS * 1000; waited += FREEZER_LOOK_MS) {
+	for (int waited = 0; waited < CHANNEL_REPLY_SECONDS * 1000; waited += FREEZER_LOOK_MS) {
 		SCOPED(arena) struct arena a = { 0 };
 
 		if (poll(&(struct pollfd){ socket, POLLIN }, 1, FREEZER_LOOK_MS) > 0)
@@ -160,12 +159,6 @@ int channel_await_unless_frozen(int socket, const struct cgroup *cg)
 			return 0;
 	}
 	return failure(EAGAIN);
-}
-
-int channel_call(int socket, enum control_kind kind, int value)
-{
-	TRY(channel_request(socket, kind, value));
-	return channel_await(socket, NULL);
 }
 
 int channel_hand_over(int socket, enum control_kind kind, int ours, int theirs)

@@ -6,6 +6,10 @@
 #include "runtime/plan/request.h"
 #include "sentry/control/control.h"
 
+enum {
+	CHANNEL_REPLY_SECONDS = 60
+};
+
 MUST_USE int channel_pair(int ret[2]);
 
 /* The socket in a container's state directory. */
@@ -30,10 +34,7 @@ MUST_USE int channel_await(int socket, enum control_blame *blame);
 MUST_USE int channel_await_unless_frozen(int socket, const struct cgroup *cg);
 MUST_USE int channel_outcome(const struct control_message *reply); /* of one that has come */
 
-/* A request and its reply. */
-MUST_USE int channel_call(int socket, enum control_kind kind, int value);
-
-/* The same, for a request that brings `theirs`. Waits on its other end, `ours`, get a limit. */
+/* A request that brings `theirs`, and its reply. Waits on its other end, `ours`, get a limit. */
 MUST_USE int channel_hand_over(int socket, enum control_kind kind, int ours, int theirs);
 
 /* Follow each with channel_await(). */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/pidfd.h>
 
 #include "lib/error.h"
 #include "runtime/cgroup/live.h"
@@ -13,6 +14,7 @@ enum {
 	LOOK_MS = 250,
 	SERVER_PATIENCE_MS = 10000, /* a healthy one may upload a file before it answers */
 	PATIENCE_MS = 35000,
+	LAST_PATIENCE_MS = 1000,
 };
 
 /* A thread in a wait that its death does not end. All zeroes is none. */
@@ -93,14 +95,11 @@ static struct holdup find_holdup(const struct child *c)
 
 static int complain(const struct child *c, const struct holdup *h)
 {
-	static const char advice[] = "`delete --force` will finish once it has gone";
-
 	if (!h->pid)
-		return error_set(-EBUSY, "process %d is killed but does not exit; %s", c->pid,
-				 advice);
-	return error_set(-EBUSY, "process %d (%s) is killed but cannot exit: it waits %s%s; %s",
-			 h->pid, h->name, h->on_fuse ? "" : "in ",
-			 h->on_fuse ? "for the server of a FUSE mount" : h->where, advice);
+		return error_set(-EBUSY, "process %d is killed but does not exit", c->pid);
+	return error_set(-EBUSY, "process %d (%s) is killed but cannot exit: it waits %s%s", h->pid,
+			 h->name, h->on_fuse ? "" : "in ",
+			 h->on_fuse ? "for the server of a FUSE mount" : h->where);
 }
 
 static bool lingers(const struct child *c, const string_list *cgroups)
@@ -119,17 +118,49 @@ bool holdup_exits_within(const struct child *c, const string_list *cgroups, int 
 	return !lingers(c, cgroups) || child_exits_within(c, milliseconds);
 }
 
-int holdup_await_exit(const struct child *killed, const string_list *cgroups, bool hasty)
+int holdup_await_exit(const struct child *killed, const string_list *cgroups,
+		      enum holdup_patience patience)
 {
+	const int limit = patience == HOLDUP_SPENT ? LAST_PATIENCE_MS : PATIENCE_MS;
+	const bool hasty = patience == HOLDUP_HASTY;
 	struct holdup last = { 0 };
 
 	for (int waited = 0, still = 0; lingers(killed, cgroups); waited += LOOK_MS) {
 		struct holdup h = find_holdup(killed);
 
 		still = h.pid && h.tid == last.tid && h.sleeps == last.sleeps ? still + LOOK_MS : 0;
-		if (waited >= PATIENCE_MS || (hasty && h.on_fuse && still >= SERVER_PATIENCE_MS))
+		if (waited >= limit || (hasty && h.on_fuse && still >= SERVER_PATIENCE_MS))
 			return complain(killed, &h);
 		last = h;
 	}
 	return 0;
+}
+
+/* Linux does not promise that `children` is whole, nor that there is such a file. */
+static int doom_children(const struct child *parent, DIR *processes)
+{
+	for (const struct dirent *entry; (entry = readdir(processes));) {
+		SCOPED(arena) struct arena a = { 0 };
+		SCOPED(child) struct child offspring = { 0 };
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (pid && child_hold_offspring(&a, parent->pid, pid, &offspring) &&
+		    !child_exits_within(parent, 0))
+			TRY(holdup_doom(&offspring));
+	}
+	return 0;
+}
+
+int holdup_doom(const struct child *c)
+{
+	if (pidfd_send_signal(c->pidfd, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
+		return error_system(-errno, "kill process %d", c->pid);
+	DIR *processes = opendir("/proc");
+
+	if (!processes)
+		return error_system(-errno, "read /proc");
+	int result = doom_children(c, processes);
+
+	closedir(processes);
+	return result;
 }

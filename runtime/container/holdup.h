@@ -8,11 +8,21 @@
 
 #include "runtime/container/child.h"
 
+enum holdup_patience {
+	HOLDUP_PATIENT,
+	HOLDUP_HASTY, /* gives up sooner if a FUSE server has stopped answering */
+	HOLDUP_SPENT, /* it has had its time while another was waited for */
+};
+
+/* -EBUSY, with a message that says who waits for what, if it does not exit in time. */
+MUST_USE int holdup_await_exit(const struct child *killed, const string_list *cgroups,
+			       enum holdup_patience patience);
+
 /*
- * -EBUSY, with a message that says who waits for what, if it does not exit in time. One who is
- * `hasty` can ask again later, and is told sooner if a FUSE server has stopped answering.
+ * For one that is given up on. Success means that Linux has taken a SIGKILL for it and for each of
+ * its descendants, so that none of them will run another instruction of its own.
  */
-MUST_USE int holdup_await_exit(const struct child *killed, const string_list *cgroups, bool hasty);
+MUST_USE int holdup_doom(const struct child *c);
 
 /* For one that is left to finish its work. */
 bool holdup_exits_within(const struct child *c, const string_list *cgroups, int milliseconds);

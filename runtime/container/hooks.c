@@ -1,7 +1,6 @@
 #include "runtime/container/hooks.h"
 
 #include <limits.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -77,12 +76,11 @@ static int run_on_host(const struct oci_hook *hook, const struct hook_run *run, 
 static int run_in_guest(struct arena *a, const struct oci_hook *hook, const struct hook_run *run,
 			const struct guest_fds *stdio)
 {
-	SCOPED(fd) int control = TRY(record_connect(run->dir));
-	struct pollfd answered = { control, POLLIN };
+	SCOPED(fd) int control = TRY(record_connect(run->guest.dir));
 	struct control_process process;
 	struct control_message exited;
 
-	TRY(plan_process(a, run->process, &process));
+	TRY(plan_process(a, &run->guest.record->process, &process));
 	process.program = hook->path;
 	process.args = hook->args;
 	if (!process.args.count)
@@ -90,9 +88,10 @@ static int run_in_guest(struct arena *a, const struct oci_hook *hook, const stru
 	if (hook->env.count)
 		process.env = hook->env;
 	TRY(channel_send_exec(a, control, &process, stdio));
-	TRY(channel_await(control, NULL));
-	if (poll(&answered, 1, timeout_ms(hook)) <= 0)
-		return timed_out(hook);
+	TRY(pausable_await(&run->guest, control, NULL));
+	int result = pausable_poll(&run->guest, control, timeout_ms(hook));
+
+	TRY(result == -ETIMEDOUT ? timed_out(hook) : result);
 	TRY(channel_receive(control, &exited));
 	return (uint8_t)exited.value;
 }
@@ -114,8 +113,8 @@ static int run_hook(struct arena *a, const struct oci_hook *hook, const struct h
 	SCOPED(fd) int output = TRY_AS(memory_file("", 0), "make a memory file");
 	SCOPED(fd) int errors = TRY_AS(memory_file("", 0), "make a memory file");
 	struct guest_fds stdio = { { input, output, errors }, STDERR_FILENO + 1 };
-	int status = TRY(run->dir ? run_in_guest(a, hook, run, &stdio)
-				  : run_on_host(hook, run, stdio.at));
+	int status = TRY(run->guest.dir ? run_in_guest(a, hook, run, &stdio)
+					: run_on_host(hook, run, stdio.at));
 
 	if (status == 0)
 		return 0;

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "oci/state.h"
-#include "runtime/container/record.h"
+#include "runtime/container/pausing.h"
 
 struct hook_run {
 	struct oci_state state;
 	/* For createContainer: the processes whose namespaces the hook runs in. */
 	const struct child *sentry, *gofer;
-	/* For startContainer, whose programs are the guest's: how to start one, and as whom. */
-	const struct record_dir *dir;
-	const struct oci_process *process;
+	/* For startContainer, whose programs are the guest's. */
+	struct pausable guest;
 };
 
 /* Stops at the first that fails. `field` is the list's name in the config. */

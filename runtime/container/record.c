@@ -1,6 +1,7 @@
 #include "runtime/container/record.h"
 
 #include <dirent.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -10,6 +11,7 @@
 #include "lib/passwd.h"
 #include "runtime/cgroup/live.h"
 #include "runtime/container/channel.h"
+#include "runtime/container/janitor.h"
 #include "runtime/files.h"
 
 #define NAME_PREFIX "redoubt."
@@ -22,6 +24,8 @@
 enum {
 	LOCK_ATTEMPTS = 30000,
 	LOCK_PAUSE_US = 2000,
+	END_ATTEMPTS = 500,
+	END_PAUSE_US = 20000,
 };
 
 static const char *const markers[] = {
@@ -139,16 +143,22 @@ static bool remove_files(int dir)
 	return unlinkat(dir, RECORD_NAME, 0) == 0 || removed;
 }
 
+static bool has_record(const struct record_dir *dir)
+{
+	return faccessat(dir->fd, RECORD_NAME, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 /* A `create` that has not yet learnt of its deletion may add a file meanwhile. */
 static int remove_dir(const struct record_dir *dir)
 {
 	for (bool ours = false;; ours = true) {
 		bool removed = remove_files(dir->fd);
+		int result = (int)errno_result(rmdir(dir->path));
 
-		if (rmdir(dir->path) == 0 || errno == ENOENT || !(ours || removed))
+		if (result == 0 || result == -ENOENT || !(ours || removed || has_record(dir)))
 			return 0;
-		if (errno != ENOTEMPTY || !removed)
-			return error_system(-errno, "remove %s", dir->path);
+		if (result != -ENOTEMPTY || !removed)
+			return error_system(result, "remove %s", dir->path);
 	}
 }
 
@@ -166,29 +176,61 @@ int record_open_journal(const struct record_dir *dir)
 			"write in %s", dir->path);
 }
 
-static int remove_journalled(struct arena *a, const struct record_dir *dir)
+static int read_journal(struct arena *a, const struct record_dir *dir, string_list *ret)
 {
-	SCOPED(fd)
-	int journal = dir->path ? openat(dir->fd, JOURNAL_NAME, O_RDONLY | O_CLOEXEC) : -1;
+	SCOPED(fd) int journal = openat(dir->fd, JOURNAL_NAME, O_RDONLY | O_CLOEXEC);
 	char *text = "";
 
 	if (journal >= 0)
 		TRY_AS(arena_read(a, journal, JSON_SIZE_MAX, &text), "read in %s", dir->path);
-	string_list made = arena_split(a, text, '\n');
+	*ret = arena_split(a, text, '\n');
+	return 0;
+}
 
-	/* The orphans of that `create` leave by themselves, which can take them a moment. */
-	return cgroup_remove(&made) == 0 ? 0 : cgroup_remove(&made);
+static void thaw_leaves(struct arena *a, const string_list *made)
+{
+	for (size_t i = 0; i < made->count; i++) {
+		struct cgroup cg = cgroup_adopt(a, &(string_list){ made->at + i, 1 });
+
+		if (cgroup_made_leaf(made, i))
+			IGNORE(cgroup_thaw(a, &cg));
+	}
+}
+
+/* With no record we know no pid, so the Sentry is asked. Its socket closes when it has obeyed. */
+static int end_unrecorded(struct arena *a, const struct record_dir *dir, const string_list *made)
+{
+	if (faccessat(dir->fd, markers[OCI_CREATING], F_OK, 0) == 0)
+		return 0;
+	for (int i = 0; i < END_ATTEMPTS; i++) {
+		SCOPED(fd) int control = record_connect(dir);
+
+		if (control < 0)
+			return control == -EPIPE || control == -ENOENT ? 0 : control;
+		IGNORE(channel_request(control, CONTROL_SIGNAL_INIT, SIGKILL));
+		if (i == 0)
+			thaw_leaves(a, made);
+		usleep(END_PAUSE_US);
+	}
+	return error_set(-EBUSY, "%s has no record, and its sandbox does not end when asked",
+			 dir->path);
 }
 
 int record_discard(struct arena *a, struct record_dir *dir)
 {
 	SCOPED(record_lock) struct record_lock lock = { 0 };
 	struct oci_record record = { 0 };
+	string_list made;
 
+	if (!dir->path)
+		return 0;
 	TRY(record_lock(dir, &lock));
-	if (dir->path && oci_record_load(a, dir->fd, RECORD_NAME, &record) == 0)
+	if (oci_record_load(a, dir->fd, RECORD_NAME, &record) == 0)
 		return error_set(-EAGAIN, "the container has been created meanwhile");
-	TRY(remove_journalled(a, dir));
+	TRY(read_journal(a, dir, &made));
+	TRY(end_unrecorded(a, dir, &made));
+	/* Its processes leave by themselves, which can take them a moment. */
+	TRY(cgroup_remove(&made) == 0 ? 0 : janitor_remove(a, &made));
 	return record_remove(dir);
 }
 

@@ -51,8 +51,9 @@ MUST_USE int record_remove(struct record_dir *dir);
 
 /*
  * A `create` may be killed before it has saved a record. So it names each cgroup in a journal
- * before making it, and record_discard() removes those and then the directory. -EAGAIN: it was
- * alive after all, and there is a record now.
+ * before making it, and record_discard() removes those and then the directory. It first ends a
+ * sandbox whose record has been lost. -EAGAIN: `create` was alive after all, and there is a record
+ * now.
  */
 MUST_USE int record_open_journal(const struct record_dir *dir);
 MUST_USE int record_discard(struct arena *a, struct record_dir *dir);

@@ -7,10 +7,11 @@
 #include "gofer/broker/config.h"
 #include "lib/fd.h"
 #include "lib/log.h"
+#include "runtime/cgroup/leftover.h"
 #include "runtime/container/attend.h"
 #include "runtime/container/frozen.h"
-#include "runtime/container/holdup.h"
 #include "runtime/container/hooks.h"
+#include "runtime/container/janitor.h"
 #include "runtime/container/network.h"
 #include "runtime/container/pod.h"
 #include "runtime/container/recipe.h"
@@ -288,25 +289,38 @@ int sandbox_adopt(struct sandbox *s, struct found *found)
 	return child_find(s->arena, &s->record.gofer, &s->gofer);
 }
 
-int sandbox_start(struct sandbox *s)
+/* A paused sandbox starts when it is resumed. Only one who `stays` with it must hear of that. */
+static int release_program(struct sandbox *s, bool stays)
+{
+	const struct pausable guest = { &s->dir, &s->record };
+	int result;
+
+	TRY(channel_request(s->control, CONTROL_START, 0));
+	do
+		result = pausable_await(&guest, s->control, NULL);
+	while (result == -EINPROGRESS && stays);
+	return result == -EINPROGRESS ? 0 : result;
+}
+
+int sandbox_start(struct sandbox *s, bool stays)
 {
 	const struct oci_hooks *hooks = &s->record.hooks;
-	struct hook_run inside = { oci_state_of(&s->record, OCI_CREATED), .dir = &s->dir,
-				   .process = &s->record.process };
+	const struct pausable guest = { &s->dir, &s->record };
+	struct hook_run inside = { oci_state_of(&s->record, OCI_CREATED), .guest = guest };
 	struct hook_run after = { oci_state_of(&s->record, OCI_RUNNING) };
 
 	if (s->control < 0)
 		s->control = TRY(record_connect(&s->dir));
 	int result = hooks_run(s->arena, &hooks->start_container, "startContainer", &inside);
 
-	if (result < 0) {
+	/* A pause is no fault of the hook's, so the container stays as it was created. */
+	if (result < 0 && result != -EINPROGRESS)
 		child_signal(&s->sentry, SIGKILL);
-		return result;
-	}
+	TRY(result);
 	/* First, so that whoever hears from the program finds it running. Only one caller can. */
 	if (s->dir.path)
 		TRY(record_advance(&s->dir, OCI_RUNNING));
-	TRY(channel_call(s->control, CONTROL_START, 0));
+	TRY(release_program(s, stays));
 	hooks_notify(s->arena, &hooks->poststart, "poststart", &after);
 	return 0;
 }
@@ -324,16 +338,30 @@ int sandbox_attend(struct sandbox *s, int signals)
 		       : -EPIPE;
 }
 
-static int reap(const struct sandbox *s, struct child *killed)
+static int reap(struct sandbox *s, struct child *killed)
 {
-	TRY(holdup_await_exit(killed, &s->record.cgroups, s->hasty));
-	child_release(killed);
+	if (holdup_await_exit(killed, &s->record.cgroups, s->patience) == 0) {
+		child_release(killed);
+		return 0;
+	}
+	log_warning("%s", error_message());
+	s->patience = HOLDUP_SPENT;
+	return holdup_doom(killed);
+}
+
+static int reap_from_cgroup(struct sandbox *s, struct child *killed)
+{
+	TRY(reap(s, killed));
+	if (killed->pid && !s->occupant)
+		s->occupant = killed;
 	return 0;
 }
 
-/* Some are left to finish their work, and may have been stopped or held up at it. */
-static int see_out(const struct sandbox *s, struct child *c)
+/* These end with the Sentry, whenever that is. They may have been stopped or held up at it. */
+static int see_out(struct sandbox *s, struct child *c)
 {
+	if (s->sentry.pid)
+		return 0;
 	if (!child_exits_within(c, EXIT_TIMEOUT_MS))
 		child_signal(c, SIGKILL);
 	return reap(s, c);
@@ -349,30 +377,42 @@ int sandbox_stop(struct sandbox *s)
 	fd_reset(&s->control);
 	fd_reset(&s->gofer_socket);
 	fd_reset(&s->broker_socket);
-	int result = reap(s, &s->sentry);
+	int result = reap_from_cgroup(s, &s->sentry);
 
 	/* Under a policy it may still hold the last bytes that the guest wrote. */
-	if (result < 0 ||
+	if (s->sentry.pid ||
 	    !holdup_exits_within(&s->broker, &s->record.cgroups, BROKER_LAST_BYTES_MS))
 		child_signal(&s->broker, SIGKILL);
-	/* The watchdogs and the recorder end with the Sentry, whenever that is. */
 	TRY(result);
 	pod_await_stubs(s->arena, &s->record);
 	TRY(see_out(s, &s->watchdog.process));
 	TRY(see_out(s, &s->recorder));
-	TRY(reap(s, &s->broker));
-	return reap(s, &s->gofer);
+	TRY(reap_from_cgroup(s, &s->broker));
+	return reap_from_cgroup(s, &s->gofer);
 }
 
+/* systemd would take minutes to give up on an occupant, and ends an empty scope by itself. */
+static int remove_cgroups(const struct sandbox *s)
+{
+	const struct oci_record *record = &s->record;
+
+	if (!s->occupant) {
+		cgroup_stop_scope(s->arena, &record->scope);
+		return janitor_remove(s->arena, &record->cgroups_made);
+	}
+	TRY(janitor_start(s->arena, &record->cgroups_made, s->occupant));
+	for (size_t i = 0; record->scope.unit && i < record->cgroups.count; i++)
+		leftover_mark(record->cgroups.at[i]);
+	return 0;
+}
+
+/* After a failure the record stays for another try. */
 static int remove_from_host(struct sandbox *s)
 {
 	SCOPED(record_lock) struct record_lock lock = { 0 };
 
 	TRY(record_lock(&s->dir, &lock));
-	if (!record_has_successor(&s->dir)) {
-		cgroup_stop_scope(s->arena, &s->record.scope);
-		TRY(cgroup_remove(&s->record.cgroups_made));
-	}
+	TRY(record_has_successor(&s->dir) ? 0 : remove_cgroups(s));
 	return record_remove(&s->dir);
 }
 
@@ -382,13 +422,14 @@ int sandbox_destroy(struct sandbox *s)
 
 	TRY(sandbox_stop(s));
 	bool held = frozen_is_held(&s->dir);
+	int result = remove_from_host(s);
+	const char *message = arena_printf(s->arena, "%s", error_message());
 
-	TRY(remove_from_host(s));
 	if (held)
 		frozen_sweep();
 	if (s->record.id)
 		hooks_notify(s->arena, &s->record.hooks.poststop, "poststop", &after);
-	return 0;
+	return result < 0 ? error_set(result, "%s", message) : 0;
 }
 
 int sandbox_finish(struct sandbox *s, int result)

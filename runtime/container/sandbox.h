@@ -8,6 +8,7 @@
 
 #include "runtime/container/auditing.h"
 #include "runtime/container/console.h"
+#include "runtime/container/holdup.h"
 #include "runtime/container/record.h"
 #include "runtime/container/watchdog.h"
 #include "runtime/plan/plan.h"
@@ -24,7 +25,8 @@ struct sandbox {
 	int gofer_socket, broker_socket; /* while they are set up */
 	struct console console;          /* of its init; opened by the caller of sandbox_create() */
 	enum control_blame blame;        /* for a failure to create it */
-	bool hasty;                      /* in stopping it: see holdup_await_exit() */
+	enum holdup_patience patience;   /* in stopping it */
+	const struct child *occupant; /* one of the above, which is killed but keeps the cgroup */
 };
 
 #define SANDBOX_INIT(a)                                                                            \
@@ -38,14 +40,15 @@ MUST_USE int sandbox_create(struct sandbox *s, const struct sandbox_request *req
 /* Takes over a container that an earlier command made. */
 MUST_USE int sandbox_adopt(struct sandbox *s, struct found *found);
 
-MUST_USE int sandbox_start(struct sandbox *s);
+/* One who `stays` goes on to read from its connection, and so sits out a pause. */
+MUST_USE int sandbox_start(struct sandbox *s, bool stays);
 
 /* Stays with it until its init exits, passing signals on (attend.h), and returns the status. */
 MUST_USE int sandbox_attend(struct sandbox *s, int signals);
 
 /*
- * Ends its processes; the second also removes its cgroup and state, and runs the last hooks. If a
- * process cannot exit, Linux keeps the cgroup, and so the state stays for another try.
+ * Ends its processes; the second also removes its cgroup and state, and runs the last hooks. A
+ * process that cannot exit is named in a warning, and its cgroup is left to a janitor.
  */
 MUST_USE int sandbox_stop(struct sandbox *s);
 MUST_USE int sandbox_destroy(struct sandbox *s);

@@ -211,7 +211,7 @@ static int send_tether(const struct watchdog_request *request, int tether)
 	TRY_AS(channel_send_rights(request->control, &message, control_message_size(&message),
 				   &tether, tether >= 0),
 	       "set the time limit");
-	return channel_await(request->control, NULL);
+	return pausable_await(&request->pausable, request->control, NULL);
 }
 
 int watchdog_start(struct arena *a, const struct watchdog_request *request, struct watchdog *ret)

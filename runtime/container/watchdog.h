@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "runtime/container/child.h"
+#include "runtime/container/pausing.h"
 
 enum {
 	EXIT_TIMED_OUT = 124
@@ -23,6 +23,7 @@ struct watchdog_request {
 	int audit;        /* or -1 */
 	const struct child *sentry;
 	const string_list *cgroups;
+	struct pausable pausable; /* if a pause is to end the wait for the Sentry's consent */
 };
 
 /* All zeroes is none. */

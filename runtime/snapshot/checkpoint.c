@@ -3,19 +3,19 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "lib/fd.h"
 #include "runtime/cgroup/live.h"
 #include "runtime/container/channel.h"
+#include "runtime/container/pausing.h"
 #include "runtime/container/recipe.h"
 #include "runtime/container/secrets.h"
 #include "runtime/files.h"
 #include "runtime/snapshot/snapshot.h"
 
 enum {
-	SAVE_TIMEOUT_SECONDS = 1800
+	SAVE_TIMEOUT_MS = 30 * 60 * 1000
 };
 
 /* The files of a container's state directory that its snapshots carry. */
@@ -86,15 +86,16 @@ static int give_file(struct draft *d, int socket)
 		      "talk to the sandbox");
 }
 
-static int serve_sentry(struct draft *d, int socket)
+static int serve_sentry(struct draft *d, const struct pausable *container, int socket)
 {
-	struct timeval limit = { .tv_sec = SAVE_TIMEOUT_SECONDS };
 	struct control_message message;
 
-	TRY_LIBC(setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)), "setsockopt");
-	for (TRY(channel_receive(socket, &message)); message.kind == CONTROL_NEW_FILE;) {
-		TRY(give_file(d, socket));
+	for (;;) {
+		TRY(pausable_poll(container, socket, SAVE_TIMEOUT_MS));
 		TRY(channel_receive(socket, &message));
+		if (message.kind != CONTROL_NEW_FILE)
+			break;
+		TRY(give_file(d, socket));
 	}
 	if (channel_outcome(&message) < 0)
 		return -EIO;
@@ -147,10 +148,12 @@ static int commit(struct draft *d, const struct found *found)
 /* The Sentry is frozen with its guest. It is asked first, so that the guest hardly runs. */
 static int save(struct draft *d, struct found *found, int control, int socket)
 {
+	const struct pausable container = { &found->dir, &found->record };
 	bool paused = found->status == OCI_PAUSED;
 
 	TRY(paused ? cgroup_thaw(d->arena, &found->cgroup) : 0);
-	int result = channel_await(control, NULL) ?: serve_sentry(d, socket);
+	int result =
+		pausable_await(&container, control, NULL) ?: serve_sentry(d, &container, socket);
 	const char *message = arena_printf(d->arena, "%s", error_message());
 	int frozen = paused ? cgroup_freeze(d->arena, &found->cgroup) : 0;
 

@@ -39,10 +39,9 @@ void connection_send(struct connection *c, enum control_kind kind, int value)
 		reply_send(c->watch.fd, &message);
 }
 
-void connection_answer(struct connection *c, int result, enum control_blame blame)
+bool connection_answer(struct connection *c, int result, enum control_blame blame)
 {
-	if (c->watch.fd >= 0)
-		reply_done(c->watch.fd, result, blame);
+	return c->watch.fd >= 0 && reply_done(c->watch.fd, result, blame);
 }
 
 bool connection_stands_for_init(const struct connection *c)
@@ -115,10 +114,14 @@ static void exec_main(void *connection)
 			     ?: connection_launch(c, &process, NULL, &blame);
 
 	request_free(MOVE(c->pending));
-	connection_answer(c, result, blame);
+	bool heard = connection_answer(c, result, blame);
+
 	if (result < 0)
 		return;
 	tether_tie(&c->tether, c->process);
+	/* Its caller has said that it failed, and the hang-up may not have been read yet. */
+	if (!heard && !c->detached)
+		tree_kill(c->process);
 	kill_if_orphaned(c);
 	launch_release(c->process);
 }

@@ -70,7 +70,7 @@ int request_limits(struct request *r, struct control_limits *ret)
 	return error_system(-EBADMSG, "read the limits");
 }
 
-void reply_send(int socket, const struct control_message *message)
+bool reply_send(int socket, const struct control_message *message)
 {
 	ssize_t sent =
 		host_send(socket, message, control_message_size(message), NULL, 0, MSG_DONTWAIT);
@@ -79,11 +79,12 @@ void reply_send(int socket, const struct control_message *message)
 	 * nothing. */
 	if (sent < 0 && sent != -EAGAIN && sent != -EPIPE)
 		IGNORE(host_socket_shutdown(socket, SHUT_RDWR));
+	return sent >= 0;
 }
 
-void reply_done(int socket, int result, enum control_blame blame)
+bool reply_done(int socket, int result, enum control_blame blame)
 {
 	struct control_message message = control_done(result, blame);
 
-	reply_send(socket, &message);
+	return reply_send(socket, &message);
 }

@@ -21,5 +21,6 @@ MUST_USE int request_process(struct request *r, struct control_process *ret);
 MUST_USE int request_limits(struct request *r, struct control_limits *ret);
 
 /* Never waits: a runtime that does not read loses the message. */
-void reply_send(int socket, const struct control_message *message);
-void reply_done(int socket, int result, enum control_blame blame);
+/* Whether it could be sent. */
+bool reply_send(int socket, const struct control_message *message);
+bool reply_done(int socket, int result, enum control_blame blame);

@@ -53,7 +53,8 @@ MUST_USE struct connection *connection_open(struct service *s, int fd);
 struct connection *connection_get(struct connection *c);
 void connection_put(struct connection *c);
 void connection_send(struct connection *c, enum control_kind kind, int value);
-void connection_answer(struct connection *c, int result, enum control_blame blame);
+/* Whether it could be sent. */
+bool connection_answer(struct connection *c, int result, enum control_blame blame);
 bool connection_stands_for_init(const struct connection *c);
 
 /* Loads the process of `c->pending`, or a snapshot if `restore` is given. Yields. */

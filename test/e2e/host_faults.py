@@ -3,23 +3,18 @@
 The first two are tried at the stages where most can go wrong; stages/every.py tries them at all.
 """
 
-import json
 import os
-import re
 import select
-import signal
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import host, network, oci, proc
+from harness import host, network, oci
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.faults import HELPERS, RUNTIME, check_explained, kill_and_wait, trial
 from harness.oci import Runtime
+from harness.remote import fuse_mount, stall, waits_for_fuse
 from harness.site import ID, Site, fill, site_for
 
 TRAP = oci.redoubt_on("trap")
@@ -245,36 +240,6 @@ def test_what_was_synced_outlasts_the_sandbox_and_the_hosts_cache(redoubt: Runti
         site.check_delete_cleans_up(mounts=2)
 
 
-@contextmanager
-def fuse_mount(site: Site) -> Iterator["subprocess.Popen[bytes]"]:
-    if not os.path.exists("/dev/fuse"):
-        raise Skip("the host has no FUSE")
-    folder = site.folder / "remote"
-    folder.mkdir()
-    program = host.PROJECT / "test/harness/fuse.py"
-    with network.background(*site.enter(sys.executable, "-ISB", program, folder)) as server:
-        assert server.stdout and server.stdout.readline(), "FUSE cannot be mounted"
-        yield server
-
-
-def threads_of(pids: set[int], file: str) -> list[str]:
-    tasks = ((pid, task.name) for pid in pids for task in proc.entries(pid, "task"))
-    return [proc.read(pid, f"task/{tid}/{file}") for pid, tid in tasks]
-
-
-def stall(server: "subprocess.Popen[bytes]") -> None:
-    """Only between two requests: one that has been read cannot be taken back."""
-    wait_until(lambda: "fuse" in Path(f"/proc/{server.pid}/wchan").read_text(), "it rests")
-    server.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, server.pid, os.WSTOPPED)
-
-
-def waits_for_fuse(site: Site) -> bool:
-    return any(
-        "request_wait_answer" in name or "fuse" in name for name in threads_of(site.pids(), "wchan")
-    )
-
-
 def start_on_mount(site: Site, args: list[str]) -> None:
     start(site, oci.make_config(args, [oci.bind(site.folder / "remote", "/opt/remote")]))
 
@@ -293,43 +258,6 @@ def test_a_mount_that_does_not_answer_holds_up_only_its_users(redoubt: Runtime) 
         site.redoubt("kill", ID, "TERM").ok()
         site.check_delete_cleans_up(mounts=1)
         check_equal(reader.result().status, 137)
-
-
-HOLDER = """sleep infinity & exec 3</opt/remote/file
-    trap 'exec 3<&-' USR1; : >/dev/shm/open; wait"""
-
-
-def check_delete_is_held_up(closes_first: bool) -> None:
-    """No signal ends Linux's wait to tell a FUSE server that a file is closed."""
-    with site_for(TRAP) as site, fuse_mount(site) as server:
-        start_on_mount(site, ["sh", "-c", HOLDER])
-        is_open = "exec", ID, "test", "-e", "/dev/shm/open"
-        wait_until(lambda: not site.redoubt(*is_open).status, "the file is open")
-        sentry = json.loads(site.redoubt("state", ID).ok())["pid"]
-        stall(server)
-        if closes_first:
-            site.redoubt("kill", ID, "USR1").ok()
-            wait_until(lambda: waits_for_fuse(site), "the Sentry waits")
-        began = time.monotonic()
-        done = site.redoubt("delete", "--force", ID)
-        assert time.monotonic() - began >= 10, "a server that is only slow gets no time to answer"
-        named = re.search(r"process (\d+) .* waits for the server of a FUSE mount", done.stderr)
-        assert done.status and named, done.stderr
-        stuck = int(named[1])
-        assert stuck in site.pids() and (stuck == sentry or not closes_first)
-        wait_until(lambda: site.pids() <= {sentry, stuck}, "all the others have gone")
-        check_equal(site.states(), [ID])
-        server.send_signal(signal.SIGCONT)
-        wait_until(lambda: not site.pids(), "those have gone too")
-        site.check_delete_cleans_up(mounts=1)
-
-
-def test_a_process_that_a_mount_holds_in_its_exit_is_named() -> None:
-    check_delete_is_held_up(closes_first=False)
-
-
-def test_a_sentry_that_a_mount_holds_keeps_no_guest_alive() -> None:
-    check_delete_is_held_up(closes_first=True)
 
 
 def test_a_create_that_waits_for_a_mount_can_be_deleted() -> None:

@@ -1,7 +1,7 @@
 """fuse.py FOLDER: mounts a file system with one file, `file`, and serves it.
 
 To stop this process is to have a mount that does not answer. It prints a line once it is
-ready, and another whenever the file has been closed for good.
+ready, another whenever the file has been closed for good, and whatever is written to the file.
 """
 
 import ctypes
@@ -11,11 +11,13 @@ import stat
 import struct
 import sys
 
-LOOKUP, GETATTR, OPEN, READ, STATFS, RELEASE, FLUSH, INIT = 1, 3, 14, 15, 17, 18, 25, 26
+LOOKUP, GETATTR, SETATTR, OPEN, READ, WRITE = 1, 3, 4, 14, 15, 16
+STATFS, RELEASE, FLUSH, INIT = 17, 18, 25, 26
 UNANSWERED = 2, 36, 42  # FORGET, INTERRUPT and BATCH_FORGET.
 ROOT, FILE = 1, 2
 TEXT = b"served\n"
 DIRECT_IO = 1
+WRITE_HEADER = 40
 REQUEST = struct.Struct("IIQQ16x")
 
 
@@ -25,16 +27,20 @@ def attributes(node: int) -> bytes:
 
 
 def serve(op: int, node: int, body: bytes) -> bytes | int:
-    """The reply, or an errno. Nothing may be cached."""
+    """The reply, or an errno. Nothing may be cached, but for a file that is opened to be written."""
     if op == INIT:
         return struct.pack("II12xI40x", 7, 31, 4096)
     if op == LOOKUP:
         return struct.pack("Q32x", FILE) + attributes(FILE) if body == b"file\0" else errno.ENOENT
     if op == READ:
         return TEXT[struct.unpack_from("8xQ", body)[0] :]
+    if op == OPEN:
+        return struct.pack("QI4x", 0, 0 if body[0] & os.O_ACCMODE else DIRECT_IO)
+    if op == WRITE:
+        return struct.pack("I4x", os.write(1, body[WRITE_HEADER:]))
     replies = {
         GETATTR: bytes(16) + attributes(node),
-        OPEN: struct.pack("QI4x", 0, DIRECT_IO),
+        SETATTR: bytes(16) + attributes(node),
         STATFS: bytes(80),
         RELEASE: b"",
         FLUSH: b"",

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from e2e.cgroups import limited, redoubt, setting
-from harness import cgroup, host
-from harness.checks import Skip, check_contains, check_equal
+from harness import cgroup, host, oci
+from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.host import Completed, Word
+from harness.remote import threads_of
 
 UID = 1000
 HOG = ["dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1"]
@@ -42,6 +43,40 @@ def test_scope_keeps_its_limits() -> None:
     check_equal(cgroup.folders(group), [])
     config["process"]["args"] = ["echo", "again"]
     check_equal(runtime.run(config).ok(), "again\n")
+
+
+def is_held_up(group: str) -> bool:
+    pids = cgroup.processes("pids", group)
+    return any("percpu_rwsem" in where for where in threads_of(pids, "wchan"))
+
+
+@contextmanager
+def frozen_disk() -> Iterator[None]:
+    """That of the tests. No signal ends a wait to write to it."""
+    host.run(["fsfreeze", "--freeze", host.PROJECT]).ok()
+    try:
+        yield
+    finally:
+        host.run(["fsfreeze", "--unfreeze", host.PROJECT]).ok()
+
+
+def test_a_scope_that_cannot_be_emptied_holds_up_no_successor() -> None:
+    runtime = redoubt().with_flags("--systemd-cgroup")
+    config = oci.make_config(["sleep", "1000"], [oci.bind(host.PROJECT, "/mnt", "rw")])
+    config["linux"]["cgroupsPath"] = "system.slice:test:held"
+    group = "/system.slice/test-held.scope"
+    with runtime.started(config) as c:
+        with frozen_disk():
+            runtime("exec", "--detach", c.id, "touch", "/mnt/new").ok()
+            wait_until(lambda: is_held_up(group), "the gofer waits")
+            done = runtime("delete", "--force", c.id, timeout=120)
+            check_equal((done.status, "cannot exit" in done.stderr), (0, True))
+            runtime("create", "--bundle", c.bundle, c.id).ok()
+            beside = cgroup.of_process("pids", runtime.state(c)["pid"])
+            check_contains(beside, "/system.slice/test-held_")
+        wait_until(lambda: not cgroup.folders(group), "the scope has gone")
+        runtime("start", c.id).ok()
+    check_equal(cgroup.folders(beside), [])
 
 
 def test_bad_paths_are_named() -> None:

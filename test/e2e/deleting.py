@@ -1,0 +1,305 @@
+"""One `delete` is enough, whatever stands in its way."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from e2e.rootless import in_user_namespace, mapping
+from harness import cgroup, host, network, oci, pod, proc
+from harness.broken import call_numbers
+from harness.checks import check_contains, check_equal, wait_until
+from harness.faults import Trial, trial
+from harness.host import Word
+from harness.remote import fuse_mount, stall, waits_for_fuse
+from harness.site import ID, Site, site_for
+from harness.stages import held
+from harness.user import ordinary_user
+
+TRAP = oci.redoubt_on("trap")
+IDLE = ["sleep", "infinity"]
+DAC_OVERRIDE = 1 << 1
+
+
+def start(t: Trial, args: list[str], *mounts: oci.Config, first_hook: str = ":") -> None:
+    """Its last poststop hook adds a line to a file."""
+    scripts = first_hook, f"echo >>{t.site.folder}/stopped"
+    hooks = {"poststop": [{"path": "/bin/sh", "args": ["sh", "-c", text]} for text in scripts]}
+    t.site.bundle(oci.make_config(args, mounts) | {"hooks": hooks})
+    t.run("create").ok()
+    t.run("start").ok()
+
+
+def poststops(t: Trial) -> int:
+    return len((t.site.folder / "stopped").read_text())
+
+
+def sentry_of(t: Trial) -> int:
+    return int(json.loads(t.run("state").ok())["pid"])
+
+
+def await_nothing_left(site: Site, mounts: int = 0) -> None:
+    wait_until(lambda: not site.pids(), "every process has gone")
+    site.check_nothing_is_left(mounts)
+
+
+def check_is_jailed(janitor: int) -> None:
+    status = dict(line.split(":\t", 1) for line in proc.read(janitor, "status").splitlines())
+    check_equal((status["Seccomp"], int(status["CapPrm"], 16) & ~DAC_OVERRIDE), ("2", 0))
+    check_equal(proc.entries(janitor, "root"), [])
+    for folder in filter(Path.is_dir, proc.entries(janitor, "fd")):
+        assert (folder / ("../" * 9) / "cgroup.procs").exists(), "it can climb out of the cgroups"
+
+
+def delete_despite_mount(t: Trial, *flags: str) -> int:
+    """Returns the process that cannot exit."""
+    began = time.monotonic()
+    done = t.site.redoubt("delete", *flags, ID)
+    assert time.monotonic() - began >= 10, "a server that is only slow gets no time to answer"
+    named = re.search(r"warning.*process (\d+) .* waits for the server of a FUSE mount", done.stderr)
+    assert done.status == 0 and named, done
+    check_equal((t.site.states(), poststops(t)), ([], 1))
+    return int(named[1])
+
+
+def start_on_mount(t: Trial, args: list[str]) -> None:
+    start(t, args, oci.bind(t.site.folder / "remote", "/opt/remote", "rw"))
+    is_open = "exec", ID, "test", "-e", "/dev/shm/open"
+    wait_until(lambda: not t.site.redoubt(*is_open).status, "the file is open")
+
+
+HOLDER = """sleep infinity & exec 3</opt/remote/file
+    trap 'exec 3<&-' USR1; : >/dev/shm/open; wait"""
+
+
+def test_a_process_that_a_mount_holds_in_its_exit_is_named_and_frees_the_id() -> None:
+    with trial(TRAP, governed=False) as t, fuse_mount(t.site) as server:
+        start_on_mount(t, ["sh", "-c", HOLDER])
+        stall(server)
+        t.run("kill").ok()
+        stuck = delete_despite_mount(t)
+        assert stuck in t.site.pids() and t.site.cgroups()
+        [janitor] = t.helper("janitor")
+        check_is_jailed(janitor)
+        start(t, IDLE)
+        server.send_signal(signal.SIGCONT)
+        wait_until(lambda: not t.helper("janitor"), "the janitor has finished")
+        check_equal(t.site.cgroups(), [])
+        t.run("exec").ok()
+        t.site.check_delete_cleans_up(mounts=1)
+        check_equal(cgroup.folders(f"{t.site.group}/{ID}@1"), [])
+
+
+def test_a_sentry_that_a_mount_holds_keeps_no_guest_secret_or_broker_alive() -> None:
+    """No signal ends Linux's wait to tell a FUSE server that a file is closed."""
+    with trial(TRAP) as t, fuse_mount(t.site) as server:
+        policy = json.loads((t.site.folder / "policy.json").read_text())
+        policy["files"]["write"].append("/dev/shm")
+        (t.site.folder / "policy.json").write_text(json.dumps(policy))
+        start_on_mount(t, ["sh", "-c", HOLDER])
+        sentry = sentry_of(t)
+        stall(server)
+        t.site.redoubt("kill", ID, "USR1").ok()
+        wait_until(lambda: waits_for_fuse(t.site), "the Sentry waits")
+        check_equal(delete_despite_mount(t, "--force"), sentry)
+        waiting = {f"redoubt-{name}" for name in ("sentry", "janitor", "audit", "timer")}
+        check_equal(set(t.site.processes().values()), waiting)
+        t.run("run").ok()
+        server.send_signal(signal.SIGCONT)
+        await_nothing_left(t.site, mounts=1)
+
+
+MAPPER = """
+import mmap, os, signal
+pages = mmap.mmap(os.open("/opt/remote/file", os.O_RDWR), 0)
+pages[:] = b"stored\\n"
+open("/dev/shm/open", "w")
+signal.pause()
+"""
+
+
+def test_a_slow_mount_gets_the_guests_data_before_delete_returns() -> None:
+    with trial(TRAP, governed=False) as t, ThreadPoolExecutor(1) as thread:
+        with fuse_mount(t.site) as server:
+            start_on_mount(t, ["python3", "-Sc", MAPPER])
+            stall(server)
+            delete = thread.submit(t.run, "delete")
+            wait_until(lambda: not t.helper("gofer"), "the sandbox is killed")
+            assert t.helper("stub")
+            server.send_signal(signal.SIGCONT)
+            check_equal((delete.result().status, delete.result().stderr), (0, ""))
+            t.site.check_nothing_is_left(mounts=1)
+            server.kill()
+            assert server.stdout and b"stored\n" in server.stdout.read()
+
+
+@contextmanager
+def intruder(site: Site) -> Iterator["subprocess.Popen[bytes]"]:
+    """Another's process in the container's cgroups."""
+    with network.background(*IDLE) as process:
+        for folder in site.cgroups():
+            (folder / "cgroup.procs").write_text(str(process.pid))
+        yield process
+
+
+def test_a_busy_cgroup_goes_by_itself_and_is_not_used_again() -> None:
+    with trial(TRAP, governed=False) as t:
+        start(t, IDLE)
+        with intruder(t.site) as other:
+            done = t.run("delete")
+            check_equal((done.status, t.site.states(), poststops(t), other.poll()), (0, [], 1, None))
+            check_contains(done.stderr, f"still in use by process {other.pid} (sleep)")
+            done = t.run("create")
+            check_equal(done.status, 0)
+            check_contains(done.stderr, "left over from a deleted container")
+            check_contains(proc.read(sentry_of(t), "cgroup"), f"/{ID}@1\n")
+            assert f"/{ID}\n" not in proc.read(sentry_of(t), "cgroup")
+        wait_until(lambda: not t.site.cgroups(), "the cgroup has gone")
+        t.run("start").ok()
+        t.run("delete").ok()
+        check_equal(cgroup.folders(f"{t.site.group}/{ID}@1"), [])
+        await_nothing_left(t.site)
+
+
+def delegate(group: str, uid: int) -> list[Word]:
+    """Returns the words that run a command inside the group."""
+    for top in cgroup.folders("/"):
+        (top / group.lstrip("/") / "caller").mkdir(parents=True, exist_ok=True)
+    host.run(["chown", "-R", str(uid), *cgroup.folders(group)]).ok()
+    members = cgroup.folder("unified", f"{group}/caller") / "cgroup.procs"
+    return ["sh", "-c", '[ ! -e "$0" ] || echo 0 >"$0"; exec "$@"', members]
+
+
+def test_an_ordinary_users_busy_cgroup_goes_too() -> None:
+    with site_for(TRAP) as site, ordinary_user(TRAP) as user:
+        inside = [*delegate(site.group, user.id), *user.redoubt.argv]
+        config = in_user_namespace(oci.make_config(IDLE), mapping(0, user.id, 1))
+        del config["linux"]["resources"]
+        bundle = site.bundle(config).rename(user.home / "bundle")
+        host.run([*inside, "create", "--bundle", bundle, ID]).ok()
+        with intruder(site):
+            user.redoubt("delete", "--force", ID).ok()
+            assert site.cgroups()
+        wait_until(lambda: not site.cgroups(), "the cgroup has gone")
+
+
+def check_has_the_name(t: Trial) -> None:
+    done = t.run("create")
+    check_equal((done.status, done.stderr), (0, ""))
+    check_equal(cgroup.of_process("pids", sentry_of(t)), f"{t.site.group}/{ID}")
+
+
+def test_what_a_killed_janitor_leaves_is_made_anew() -> None:
+    with trial(TRAP, governed=False) as t:
+        start(t, IDLE)
+        with intruder(t.site):
+            t.run("delete").ok()
+            assert t.kill_helpers("janitor")
+        check_has_the_name(t)
+        t.site.check_delete_cleans_up()
+
+
+def test_a_janitor_spares_a_new_cgroup_of_the_same_name() -> None:
+    with trial(TRAP, governed=False) as t:
+        start(t, IDLE)
+        with intruder(t.site):
+            t.run("delete").ok()
+            [janitor] = t.helper("janitor")
+            wait_until(lambda: stops_between_tries(janitor), "the janitor is stopped")
+        cgroup.remove(f"{t.site.group}/{ID}")
+        check_has_the_name(t)
+        made = t.site.cgroups()
+        t.run("kill").ok()
+        wait_until(lambda: t.site.pids() == {janitor}, "the new cgroup is empty")
+        os.kill(janitor, signal.SIGCONT)
+        wait_until(lambda: not t.site.pids(), "the janitor has finished")
+        check_equal(t.site.cgroups(), made)
+        t.site.check_delete_cleans_up()
+
+
+def stops_between_tries(janitor: int) -> bool:
+    os.kill(janitor, signal.SIGCONT)
+    proc.stop(janitor)
+    waits = {str(call_numbers()[name]) for name in ("poll", "restart_syscall")}
+    return proc.read(janitor, "syscall").split()[0] in waits
+
+
+def test_a_delete_that_was_killed_after_it_left_a_janitor_can_be_repeated() -> None:
+    with trial(TRAP, governed=False) as t:
+        start(t, IDLE)
+        with intruder(t.site):
+            with held(t.site.launcher, [*t.site.argv, *t.words("delete")], ["unlinkat"]) as delete:
+                delete.advance()
+                delete.kill()
+            [janitor] = t.helper("janitor")
+            t.run("delete").ok()
+            check_equal((t.site.states(), poststops(t)), ([], 1))
+            wait_until(lambda: t.helper("janitor") == [janitor], "one janitor is enough")
+        await_nothing_left(t.site)
+
+
+def test_a_sandbox_whose_record_is_lost_is_ended() -> None:
+    with trial(TRAP, governed=False) as t:
+        record = t.site.root / ID / "redoubt.json"
+        for commands, damage in (
+            (["create"], ': >"$0"'),
+            (["create", "start"], 'truncate -s 100 "$0"'),
+            (["create", "start", "pause"], 'rm "$0"; ln -s "$0" "$0"'),
+            (["create", "start"], 'rm "$0"'),
+        ):
+            for command in commands:
+                t.run(command).ok()
+            host.run(["sh", "-ec", damage, record]).ok()
+            is_damaged, done = os.path.lexists(record), t.run("delete")
+            check_equal((done.status, "no poststop hook" in done.stderr), (0, is_damaged))
+            await_nothing_left(t.site)
+
+
+def test_a_state_folder_that_is_read_only_is_named_and_all_else_goes() -> None:
+    with trial(TRAP, governed=False) as t:
+        t.site.small_disk(t.site.root, "size=1m")
+        start(t, IDLE)
+        t.site("mount", "-o", "remount,bind,ro", t.site.root).ok()
+        done = t.run("delete")
+        check_contains(done.stderr, "read-only file system")
+        check_equal((done.status, t.site.cgroups(), t.site.pids(), poststops(t)), (1, [], set(), 1))
+        t.site("mount", "-o", "remount,bind,rw", t.site.root).ok()
+        t.site.check_delete_cleans_up(mounts=1)
+
+
+def test_anothers_file_in_the_state_folder_is_named_and_all_else_goes() -> None:
+    with trial(TRAP, governed=False) as t:
+        start(t, IDLE)
+        (t.site.root / ID / "notes").touch()
+        check_contains(t.run("delete").stderr, "directory not empty")
+        check_equal((t.site.cgroups(), t.site.pids(), poststops(t)), ([], set(), 1))
+        check_equal(os.listdir(t.site.root / ID), ["notes"])
+
+
+def test_a_member_whose_cgroup_is_busy_leaves_its_pod_whole() -> None:
+    """Its cgroup is at the top of a hierarchy, which only a capability lets one write in."""
+    with pod.started(TRAP) as p:
+        member, neighbour = p.add(), p.add()
+        with network.background(*IDLE) as other:
+            (cgroup.folder("pids", member.id) / "cgroup.procs").write_text(str(other.pid))
+            TRAP("delete", "--force", member.id).ok()
+            check_equal(pod.processes(member), {other.pid})
+        wait_until(lambda: not cgroup.folders(member.id), "the cgroup has gone")
+        p.sh(neighbour, "true")
+
+
+def test_a_lost_bundle_and_a_failing_hook_stop_nothing() -> None:
+    with trial(TRAP, governed=False) as t:
+        start(t, IDLE, first_hook="exit 3")
+        shutil.rmtree(t.site.folder / f"bundle-{ID}")
+        done = t.run("delete")
+        check_contains(done.stderr, "exit status 3")
+        check_equal((done.status, poststops(t)), (0, 1))
+        t.site.check_nothing_is_left()
