@@ -27,11 +27,16 @@ int set_mode(const struct node *n, mode_t mode)
 	return (int)errno_result(chmod(fd_name(n->fd).text, mode));
 }
 
+static bool is_of(const struct statx *st, struct gofer_owner owner)
+{
+	return st->stx_uid == owner.uid && st->stx_gid == owner.gid;
+}
+
 static bool belongs_to(const struct node *n, struct gofer_owner owner)
 {
 	struct statx st;
 
-	return describe(n->fd, &st) == 0 && st.stx_uid == owner.uid && st.stx_gid == owner.gid;
+	return describe(n->fd, &st) == 0 && is_of(&st, owner);
 }
 
 static bool permit(const struct node *n, mode_t mode)
@@ -61,15 +66,27 @@ static bool is_set_gid(mode_t mode)
 	return (mode & S_ISGID) && (mode & S_IXGRP);
 }
 
+static bool has_bits(const struct node *n, mode_t mode, struct gofer_owner owner)
+{
+	struct statx st;
+
+	return describe(n->fd, &st) == 0 && is_of(&st, owner) &&
+	       !((st.stx_mode ^ mode) & SET_ID_BITS) && is_set_gid(st.stx_mode) == is_set_gid(mode);
+}
+
+static bool add_bits(const struct node *n, mode_t mode, struct gofer_owner owner)
+{
+	if (set_mode(n, mode & ~ANY_EXEC) < 0 || !belongs_to(n, owner))
+		return false;
+	/* A chown clears set-group-id only if the group may execute, which alone gains nothing. */
+	return !is_set_gid(mode) ||
+	       (permit(n, mode & ~(S_IXUSR | S_IXOTH)) && belongs_to(n, owner));
+}
+
 static bool set_in_steps(const struct node *n, mode_t mode, struct gofer_owner owner)
 {
-	if (!can_permit(n) || set_mode(n, mode & ~ANY_EXEC) < 0 || !belongs_to(n, owner))
-		return false;
-	/* A chown clears set-group-id only if the group may execute, and that alone gains nothing.
-	 */
-	if (is_set_gid(mode) && !(permit(n, mode & ~(S_IXUSR | S_IXOTH)) && belongs_to(n, owner)))
-		return false;
-	return permit(n, mode);
+	return can_permit(n) && (has_bits(n, mode, owner) || add_bits(n, mode, owner)) &&
+	       permit(n, mode);
 }
 
 static bool set_at_once(const struct node *n, mode_t mode, struct gofer_owner owner, int *result)

@@ -14,7 +14,7 @@ static const struct gofer_owner owner = { 1000, 1001 };
 static struct {
 	int steps_left;
 	struct gofer_owner taker;
-	bool was_usable;
+	bool was_usable, was_closed;
 } * race;
 
 /* Members of a group gain nothing by a program that only they can run. */
@@ -39,8 +39,10 @@ static int after_step(const char *path, long result)
 {
 	struct statx st;
 
-	if (result == 0 && statx(atoi(path), "", AT_EMPTY_PATH, STATX_BASIC_STATS, &st) == 0)
+	if (result == 0 && statx(atoi(path), "", AT_EMPTY_PATH, STATX_BASIC_STATS, &st) == 0) {
 		race->was_usable |= is_usable_as_another(&st);
+		race->was_closed |= !(st.stx_mode & S_IXUSR);
+	}
 	return (int)result;
 }
 
@@ -90,6 +92,13 @@ static void make_owned_file(void)
 static void by_chmod(mode_t mode)
 {
 	make_owned_file();
+	ck_assert_int_eq(change_as_owner(mode), 0);
+}
+
+static void by_second_chmod(mode_t mode)
+{
+	make_owned_file();
+	ck_assert_int_eq(syscall(SYS_chmod, "f", mode & ~S_IRWXO), 0);
 	ck_assert_int_eq(change_as_owner(mode), 0);
 }
 
@@ -152,6 +161,12 @@ TEST(nor_does_the_making_of_a_set_id_file)
 {
 	take_in_each_way(by_creation);
 	ck_assert(!race->was_usable);
+}
+
+TEST(a_program_that_is_set_id_already_stays_executable)
+{
+	take_in_each_way(by_second_chmod);
+	ck_assert(!race->was_usable && !race->was_closed);
 }
 
 TEST(a_file_keeps_its_access_list_and_is_not_left_set_id)
