@@ -34,6 +34,8 @@ static int set_flags(struct task *t, struct file *f, int fd, unsigned flags)
 		return -EPERM;
 	if ((flags & O_DIRECT) && !file_has_storage(f) && !S_ISFIFO(f->inode->attr.mode))
 		return -EINVAL;
+	if ((flags & ~f->flags & O_ASYNC) && f->ops->begin_async)
+		TRY(f->ops->begin_async(f));
 	if ((flags ^ f->flags) & O_ASYNC)
 		TRY(file_set_async(f, fd, flags & O_ASYNC));
 	f->flags = (f->flags & ~SETTABLE_FLAGS) | (flags & SETTABLE_FLAGS);

@@ -57,6 +57,8 @@ struct file_ops {
 	long (*ioctl)(struct file *f, struct task *t, unsigned request, gptr arg);
 	/* Commands of fcntl that the VFS does not know (seals, pipe sizes). EINVAL, or EBADF. */
 	long (*fcntl)(struct file *f, int command, uint64_t arg);
+	/* O_ASYNC is about to be set. Does not yield. Nothing to do. */
+	int (*begin_async)(struct file *f);
 	int (*readdir)(struct file *f, struct dir_cursor *c); /* ENOTDIR */
 	/*
 	 * Lends a host descriptor that stays open as long as the file. The open mode and noexec are

@@ -298,6 +298,68 @@ TEST(privileged_requests)
 	FAILS(vhangup(), EPERM);
 }
 
+TEST(each_end_is_exclusive_by_itself)
+{
+	struct pty p = make_pty();
+
+	OK(ioctl(p.master, TIOCEXCL));
+	CHECK_EQ(ioctl_int(p.slave, TIOCGEXCL), 0);
+	OK(open(ptsname(p.master), O_RDWR | O_NOCTTY));
+	OK(ioctl(p.slave, TIOCEXCL));
+	OK(ioctl(p.master, TIOCNXCL));
+	CHECK_EQ(ioctl_int(p.master, TIOCGEXCL), 0);
+	FAILS(open(ptsname(p.master), O_RDWR | O_NOCTTY), EBUSY);
+}
+
+TEST(a_master_remembers_that_it_is_exclusive)
+{
+	struct pty p = make_pty();
+
+	OK(ioctl(p.master, TIOCEXCL));
+	CHECK_EQ(ioctl_int(p.master, TIOCGEXCL), 1);
+}
+
+TEST(a_hang_up_ends_o_async_without_a_signal)
+{
+	struct pty p = make_pty();
+	sigset_t pending;
+
+	block_signal(SIGIO);
+	OK(fcntl(p.slave, F_SETOWN, getpid()));
+	OK(fcntl(p.slave, F_SETFL, O_ASYNC));
+	close(p.master);
+	CHECK_EQ(fcntl(p.slave, F_GETFL) & O_ASYNC, 0);
+	OK(sigpending(&pending));
+	CHECK(!sigismember(&pending, SIGIO));
+	FAILS(fcntl(p.slave, F_SETFL, O_ASYNC), ENOTTY);
+	FAILS(ioctl(p.slave, FIOASYNC, &(int){ 1 }), ENOTTY);
+	OK(ioctl(p.slave, FIOASYNC, &(int){ 0 }));
+}
+
+static void check_default_owner(int fd, int type)
+{
+	struct f_owner_ex owner;
+
+	OK(fcntl(fd, F_SETFL, O_ASYNC));
+	OK(fcntl(fd, F_GETOWN_EX, &owner));
+	CHECK_EQ(owner.pid, getpid());
+	CHECK_EQ(owner.type, type);
+}
+
+TEST(o_async_names_the_foreground_or_else_the_caller)
+{
+	struct pty loose = make_pty(), own = make_pty();
+
+	block_signal(SIGIO);
+	check_default_owner(loose.slave, F_OWNER_PID);
+	EXITS_WITH(0) {
+		OK(setsid());
+		OK(ioctl(own.slave, TIOCSCTTY, 0));
+		check_default_owner(own.slave, F_OWNER_PGRP);
+		check_default_owner(own.master, F_OWNER_PID);
+	}
+}
+
 TEST(no_setting_is_locked)
 {
 	static const uint32_t no_flags[4];

@@ -19,10 +19,13 @@ int terminal_finish(struct loader *l, void *tty);
 struct tty_file {
 	struct tty *tty;
 	uint64_t hangups;
+	struct file *file;
+	LIST_ENTRY(tty_file) link;
 };
 
 /* Makes `f` a file of the terminal, with no checks. */
 MUST_USE int tty_attach(struct tty *tty, struct file *f);
+void tty_file_silence(struct file *f);         /* ends O_ASYNC, as a hang-up does */
 struct tty *tty_of_file(const struct file *f); /* borrowed, or NULL */
 
 /* A terminal whose device is gone. */

@@ -10,6 +10,7 @@
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 #include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/owner.h"
 #include "sentry/vfs/vfs.h"
 
 enum {
@@ -23,7 +24,7 @@ static struct pty *pty_of(struct tty *tty)
 
 static bool is_abandoned(const struct pty *pty)
 {
-	return pty->was_opened && !pty->tty.open_files;
+	return pty->was_opened && LIST_EMPTY(&pty->tty.files);
 }
 
 static uint32_t master_events(const struct pty *pty)
@@ -198,6 +199,12 @@ static long master_ioctl(struct file *f, struct task *t, unsigned request, gptr 
 		return tty_reply(&r, pty->packets);
 	case TIOCPKT:
 		return set_switch(&r, &pty->packets);
+	case TIOCEXCL:
+	case TIOCNXCL:
+		pty->exclusive = request == TIOCEXCL;
+		return 0;
+	case TIOCGEXCL:
+		return tty_reply(&r, pty->exclusive);
 	case TIOCGPTPEER:
 		return open_peer(&r);
 	case TIOCSIG:
@@ -234,6 +241,7 @@ static const struct file_ops master_ops = {
 	.write = master_write,
 	.poll = master_poll,
 	.ioctl = master_ioctl,
+	.begin_async = file_default_owner,
 	.fdinfo = master_fdinfo,
 	.release = master_release,
 	.object = &pty_master_object,

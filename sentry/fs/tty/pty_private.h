@@ -10,6 +10,7 @@ struct pty {
 	struct waitq waitq; /* the master's */
 	bool locked, packets, suspended;
 	bool was_opened;
+	bool exclusive; /* the master's own, which bars nothing and is not saved */
 
 	/* What the master's waiters were last told. */
 	uint32_t seen_events;

@@ -7,6 +7,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/owner.h"
 
 #define VTIME_UNIT (100 * NS_PER_MS)
 
@@ -81,8 +82,18 @@ void tty_changed(struct tty *tty)
 	tty->ops->changed(tty);
 }
 
+void tty_file_silence(struct file *f)
+{
+	if (f->owner)
+		IGNORE(file_set_async(f, -1, false));
+}
+
 void tty_hang_up(struct tty *tty)
 {
+	struct tty_file *state;
+
+	LIST_FOREACH(state, &tty->files, link)
+		tty_file_silence(state->file);
 	tty->hangups++;
 	terminal_disconnect(&tty->control);
 	ldisc_flush_input(&tty->ldisc);
@@ -205,12 +216,23 @@ static long tty_file_ioctl(struct file *f, struct task *t, unsigned request, gpt
 	return tty_ioctl(&(struct tty_request){ tty_of(f), t, f, false, request, arg });
 }
 
+static int tty_begin_async(struct file *f)
+{
+	struct pid *foreground = tty_of(f)->control.foreground;
+
+	if (is_dead(f))
+		return -ENOTTY;
+	if (foreground && !(f->owner && f->owner->pid))
+		return file_set_owner(f, foreground, F_OWNER_PGRP);
+	return file_default_owner(f);
+}
+
 static void tty_release(struct file *f)
 {
 	SCOPED(tty) struct tty *tty = tty_of(f);
 
+	LIST_REMOVE((struct tty_file *)f->data, link);
 	heap_free(f->data);
-	tty->open_files--;
 	tty_changed(tty);
 }
 
@@ -219,6 +241,7 @@ static const struct file_ops tty_ops = {
 	.write = tty_write,
 	.poll = tty_poll,
 	.ioctl = tty_file_ioctl,
+	.begin_async = tty_begin_async,
 	.release = tty_release,
 	.object = &tty_file_object,
 };
@@ -240,11 +263,11 @@ int tty_attach(struct tty *tty, struct file *f)
 
 	if (!state)
 		return -ENOMEM;
-	*state = (struct tty_file){ tty_get(tty), tty->hangups };
+	*state = (struct tty_file){ tty_get(tty), tty->hangups, f };
 	f->data = state;
 	f->ops = &tty_ops;
 	f->waitq = &tty->waitq;
-	tty->open_files++;
+	LIST_INSERT_HEAD(&tty->files, state, link);
 	return 0;
 }
 

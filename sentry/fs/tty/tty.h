@@ -28,7 +28,7 @@ struct tty {
 	struct controlling_terminal control;
 	struct abi_winsize window;
 	struct waitq waitq;
-	size_t open_files;
+	LIST_HEAD(, tty_file) files;
 	uint64_t hangups; /* a file is dead once this has changed since it was opened */
 	bool exclusive;
 	bool disconnected; /* the device is gone for good */

@@ -196,6 +196,8 @@ static int tty_file_finish(struct loader *l, void *object)
 
 	if (state->tty->disconnected)
 		state->hangups = state->tty->hangups - 1;
+	if (state->hangups != state->tty->hangups)
+		tty_file_silence(object);
 	return file_finish(l, object);
 }
 
