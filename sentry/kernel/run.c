@@ -71,10 +71,15 @@ void task_end_interrupted_call(struct task *t, struct regs *regs, bool restartab
 	t->restart = (struct restart){ 0 };
 }
 
+static bool must_rest(const struct task *t)
+{
+	return t->container->rest_requests && !t->excused;
+}
+
 static bool must_park(const struct task *t)
 {
 	return t->held || t->vfork_child || (t->process->stop_signal && !t->ptrace) ||
-	       (t->container->rest_requests && !t->excused);
+	       must_rest(t);
 }
 
 /* Only a task's own thread can ask its stub for these. Without them it cannot be saved. */
@@ -107,8 +112,11 @@ void task_unpark(struct task *t)
 static void park(struct task *t)
 {
 	while (!t->killed && must_park(t)) {
-		t->stopped = t->process->stop_signal;
-		process_check_stopped(t->process);
+		/* Once it rests, its parent may have been saved, and would miss the SIGCHLD. */
+		if (!(t->resting && must_rest(t))) {
+			t->stopped = t->process->stop_signal;
+			process_check_stopped(t->process);
+		}
 		task_wait_parked(t);
 	}
 	t->stopped = false;

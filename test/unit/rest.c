@@ -5,6 +5,7 @@
 #include "sentry/fs/tmpfs.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
+#include "sentry/kernel/internal.h"
 #include "sentry/kernel/launch.h"
 #include "sentry/mm/layout.h"
 #include "sentry/sync/clock.h"
@@ -120,6 +121,20 @@ static uint64_t rest_and_count(struct container *c, struct task *counter, struct
 	return count;
 }
 
+/* Its SIGCHLD would reach a parent that may have been saved already. */
+static void stop_during_rest(struct container *c, struct process *p)
+{
+	container_request_rest(c);
+	ck_assert_int_eq(container_await_rest(c, FOREVER), 0);
+	process_begin_stop(p, SIGSTOP);
+	for (int i = 0; i < 10; i++)
+		nap();
+	ck_assert(!p->stop_complete);
+	container_resume(c);
+	while (!p->stop_complete)
+		nap();
+}
+
 static void scenario(void *unused)
 {
 	struct container *c = make_container();
@@ -134,6 +149,8 @@ static void scenario(void *unused)
 	first_count = rest_and_count(c, init->leader, second->leader);
 	while (rest_and_count(c, init->leader, second->leader) == first_count)
 		continue;
+
+	stop_during_rest(c, second);
 
 	/* Tasks at rest can still be killed, and init takes the others with it. */
 	container_request_rest(c);
