@@ -101,6 +101,15 @@ bool cgroup_frozen(struct arena *a, const struct cgroup *cg)
 	return !strcmp(cgroup_read(a, cg->dirs[CGROUP_FREEZER], "freezer.state"), "FROZEN");
 }
 
+bool cgroup_told_to_freeze(struct arena *a, const struct cgroup *cg)
+{
+	const char *unified = cg->dirs[CGROUP_UNIFIED];
+
+	if (unified)
+		return *cgroup_read(a, unified, "cgroup.freeze") == '1';
+	return *cgroup_read(a, cg->dirs[CGROUP_FREEZER], "freezer.self_freezing") == '1';
+}
+
 int cgroup_freeze(struct arena *a, const struct cgroup *cg)
 {
 	for (int i = 0; i < FREEZE_ATTEMPTS; i++) {

@@ -23,6 +23,9 @@ MUST_USE int cgroup_processes(struct arena *a, const char *dir, string_list *ret
 
 bool cgroup_frozen(struct arena *a, const struct cgroup *cg);
 
+/* Also while a process is yet to freeze, or has woken to die. */
+bool cgroup_told_to_freeze(struct arena *a, const struct cgroup *cg);
+
 /* Returns once every process is frozen; after a failure none is. */
 MUST_USE int cgroup_freeze(struct arena *a, const struct cgroup *cg);
 MUST_USE int cgroup_thaw(struct arena *a, const struct cgroup *cg);

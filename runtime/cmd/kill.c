@@ -36,8 +36,9 @@ static int deliver(struct arena *a, const struct found *found, int number)
 	if (number == SIGKILL || number == 0) {
 		child_signal(&found->sentry, number);
 		/* Only now: a `pause` that ends later sees the signal. */
-		return number && cgroup_frozen(a, &found->cgroup) ? cgroup_thaw(a, &found->cgroup)
-								  : 0;
+		bool thaws = number && cgroup_told_to_freeze(a, &found->cgroup);
+
+		return thaws ? cgroup_thaw(a, &found->cgroup) : 0;
 	}
 	SCOPED(fd) int control = TRY(record_connect(&found->dir));
 

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from harness import host, proc
+from harness import cgroup, host, proc
 from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Container, Runtime, bind, make_config, mount, shell
 
@@ -86,6 +86,15 @@ def test_a_paused_container(redoubt: Runtime) -> None:
         redoubt("kill", container.id, "TERM").ok()
         redoubt("resume", container.id).ok()
         wait_until(lambda: redoubt.state(container)["status"] == "stopped", "the signal arrives")
+
+
+def test_killing_a_paused_container_ends_its_helpers(redoubt: Runtime) -> None:
+    """A cgroup does not count as frozen while one of its processes is dying."""
+    for _ in range(5):
+        with redoubt.started(make_config(IDLE)) as container:
+            redoubt("pause", container.id).ok()
+            redoubt("kill", container.id, "KILL").ok()
+            wait_until(lambda: not cgroup.processes("pids", container.id), "no process is left")
 
 
 def test_a_paused_container_with_no_cgroup_path_can_be_deleted(redoubt: Runtime) -> None:
