@@ -421,6 +421,9 @@ int sandbox_destroy(struct sandbox *s)
 	struct hook_run after = { oci_state_of(&s->record, OCI_STOPPED) };
 
 	TRY(sandbox_stop(s));
+	/* Whoever deleted it has run the hooks, which would now act on the successor. */
+	if (record_has_successor(&s->dir))
+		return record_remove(&s->dir);
 	bool held = frozen_is_held(&s->dir);
 	int result = remove_from_host(s);
 	const char *message = arena_printf(s->arena, "%s", error_message());

@@ -28,11 +28,15 @@ IDLE = ["sleep", "infinity"]
 DAC_OVERRIDE = 1 << 1
 
 
-def start(t: Trial, args: list[str], *mounts: oci.Config, first_hook: str = ":") -> None:
+def describe(t: Trial, args: list[str], *mounts: oci.Config, first_hook: str = ":") -> None:
     """Its last poststop hook adds a line to a file."""
     scripts = first_hook, f"echo >>{t.site.folder}/stopped"
     hooks = {"poststop": [{"path": "/bin/sh", "args": ["sh", "-c", text]} for text in scripts]}
     t.site.bundle(oci.make_config(args, mounts) | {"hooks": hooks})
+
+
+def start(t: Trial, args: list[str], *mounts: oci.Config, first_hook: str = ":") -> None:
+    describe(t, args, *mounts, first_hook=first_hook)
     t.run("create").ok()
     t.run("start").ok()
 
@@ -243,6 +247,19 @@ def test_a_delete_that_was_killed_after_it_left_a_janitor_can_be_repeated() -> N
             check_equal((t.site.states(), poststops(t)), ([], 1))
             wait_until(lambda: t.helper("janitor") == [janitor], "one janitor is enough")
         await_nothing_left(t.site)
+
+
+def test_a_run_that_ends_long_after_its_deletion_runs_no_hook_on_its_successor() -> None:
+    with trial(TRAP, governed=False) as t:
+        describe(t, ["true"])
+        argv = [*t.site.argv, "run", *t.words("create")[1:]]
+        with held(t.site.launcher, argv, ["pidfd_send_signal"]) as run:
+            run.advance()
+            t.run("delete").ok()
+            t.run("create").ok()
+            run.release()
+            run.finish().ok()
+        check_equal((poststops(t), t.status()), (1, "created"))
 
 
 def test_a_sandbox_whose_record_is_lost_is_ended() -> None:
