@@ -95,6 +95,7 @@ int exec_prepare_cred(struct exec *e)
 
 	if (mount_grants_privilege(e))
 		TRY(file_caps_read(e->program.file, t->cred, &file));
+	TRY(file_settle_set_id(e->program.file));
 
 	struct cred *cred = e->cred = cred_copy(t->cred);
 

@@ -78,8 +78,7 @@ static bool must_rest(const struct task *t)
 
 static bool must_park(const struct task *t)
 {
-	return t->held || t->vfork_child || (t->process->stop_signal && !t->ptrace) ||
-	       must_rest(t);
+	return t->held || t->vfork_child || (t->process->stop_signal && !t->ptrace) || must_rest(t);
 }
 
 /* Only a task's own thread can ask its stub for these. Without them it cannot be saved. */

@@ -170,6 +170,9 @@ int64_t file_seek_nowhere(struct file *f, int64_t offset, int whence);
 /* Keeps writers out (ETXTBSY) for as long as the file lives: it is being executed. */
 MUST_USE int file_deny_write(struct file *f);
 
+/* Makes sure that set-id bits and owner belong together, until the next yield. Yields. */
+MUST_USE int file_settle_set_id(struct file *f);
+
 /* Sends SIGURG to the owner that F_SETOWN named. O_ASYNC needs nothing of a back end. */
 void file_signal_urgent(struct file *f);
 
