@@ -1,6 +1,7 @@
 #include "sentry/fs/hostio.h"
 
 #include "sentry/fs/gofer/call.h"
+#include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 #include "sentry/sync/thread.h"
 #include "sentry/sync/wait.h"
@@ -10,6 +11,12 @@ enum {
 	SPARE_FDS = 256, /* for a reply, and for whoever else needs some before the next one */
 	RECLAIM_STEP = 64,
 };
+
+static _Thread_local struct {
+	bool gathers;
+	size_t count;
+	int *fds; /* a heap block, or NULL */
+} closing;
 
 ssize_t hostio_read(int fd, struct io *dst, off_t offset, int flags)
 {
@@ -89,4 +96,32 @@ void hostio_close_later(int fd)
 {
 	if (thread_start(close_apart, (void *)(intptr_t)fd) < 0)
 		host_close(fd);
+}
+
+void hostio_close_soon(int fd)
+{
+	int *fds =
+		closing.gathers ? heap_resize(closing.fds, (closing.count + 1) * sizeof(fd)) : NULL;
+
+	if (!fds)
+		return hostio_close_later(fd);
+	closing.fds = fds;
+	fds[closing.count++] = fd;
+}
+
+void hostio_gather_closes(void)
+{
+	closing.gathers = true;
+}
+
+void hostio_finish_closes(void)
+{
+	closing.gathers = false;
+	if (!closing.count)
+		return;
+	kernel_unlock();
+	while (closing.count)
+		host_close(closing.fds[--closing.count]);
+	kernel_lock();
+	heap_free(MOVE(closing.fds));
 }

@@ -25,3 +25,11 @@ void hostio_make_room(void);
 
 /* For a descriptor whose close may wait for a server. Does not yield. */
 void hostio_close_later(int fd);
+
+/*
+ * The same, for one whose close hands data to the server, which the guest may count on. Between the
+ * other two, the calling thread keeps it for hostio_finish_closes(), which yields.
+ */
+void hostio_close_soon(int fd);
+void hostio_gather_closes(void);
+void hostio_finish_closes(void);

@@ -1,6 +1,7 @@
 /* How tasks and processes end, and how execve() ends all but one task. */
 #include "sentry/kernel/internal.h"
 
+#include "sentry/fs/hostio.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/kernel/tree.h"
@@ -165,7 +166,9 @@ void task_finish(struct task *t)
 	task_release_vfork_parent(t);
 	if (t->vfork_child)
 		MOVE(t->vfork_child)->vfork_parent = NULL;
+	hostio_gather_closes();
 	task_release_resources(t);
+	hostio_finish_closes();
 	if (p->live_count == 1)
 		tree_measure(p);
 	if (--p->live_count)

@@ -179,7 +179,12 @@ static bool conclude_call(struct task *t, long result)
 
 long task_dispatch(struct task *t)
 {
-	return t->seccomp ? seccomp_dispatch(t, &t->call) : t->container->dispatch(t, &t->call);
+	hostio_gather_closes();
+	long result =
+		t->seccomp ? seccomp_dispatch(t, &t->call) : t->container->dispatch(t, &t->call);
+
+	hostio_finish_closes();
+	return result;
 }
 
 static void serve_call(struct task *t)

@@ -97,7 +97,10 @@ static void remove_capabilities(struct dentry *d)
 
 bool inode_has_privileges(const struct inode *inode)
 {
-	return (inode->attr.mode & (S_ISUID | S_ISGID)) || inode->has_capabilities;
+	const struct inode *common = inode_common(inode);
+
+	return ((inode->attr.mode | common->attr.mode) & (S_ISUID | S_ISGID)) ||
+	       common->set_id_keepers || inode->has_capabilities;
 }
 
 int path_remove_privileges(const struct path *path, const struct cred *cred)

@@ -72,27 +72,32 @@ static ssize_t append_stored(struct file *f, struct io *src)
 	return write_stored(f, src);
 }
 
+/* A volume orders appends by itself, so that they need not wait for another member's gofer. */
+static bool must_write_alone(const struct inode *inode, const struct io *src)
+{
+	return inode_has_privileges(inode) ||
+	       ((src->flags & IO_APPEND) &&
+		(!inode->common || caller_limit(RLIMIT_FSIZE) != RLIM_INFINITY));
+}
+
+static ssize_t write_placed(struct file *f, struct io *src)
+{
+	return src->flags & IO_APPEND ? append_stored(f, src) : write_stored(f, src);
+}
+
 static ssize_t write_alone(struct file *f, struct io *src)
 {
 	HOLD(inode_attr_lock(f->inode));
 	TRY(path_remove_privileges(&f->path, caller_cred()));
-	return src->flags & IO_APPEND ? append_stored(f, src) : write_stored(f, src);
-}
-
-/* The host clears set-id bits during any write, and a privileged writer then puts them back. */
-static int await_settled_mode(struct inode *inode)
-{
-	HOLD(inode_attr_lock(inode));
-	return 0;
+	return write_placed(f, src);
 }
 
 static ssize_t write_contents(struct file *f, struct io *src)
 {
 	if (!file_has_storage(f))
 		return f->ops->write(f, src);
-	TRY(await_settled_mode(f->inode));
-	bool alone = (src->flags & IO_APPEND) || inode_has_privileges(f->inode);
-	ssize_t done = TRY(alone ? write_alone(f, src) : write_stored(f, src));
+	ssize_t done =
+		TRY(must_write_alone(f->inode, src) ? write_alone(f, src) : write_placed(f, src));
 
 	if ((src->flags & (IO_DSYNC | IO_SYNC)) && f->ops->sync)
 		TRY(f->ops->sync(f, !(src->flags & IO_SYNC)));

@@ -149,6 +149,8 @@ struct inode {
 	struct inode *common;
 
 	uint16_t alias; /* the place in the rules of another name of it, which is denied; or 0 */
+	/* In the common one: writers that may put back the set-id bits that the host takes away. */
+	unsigned set_id_keepers;
 
 	/* The rest is the VFS's own. */
 	struct mutex lock;             /* for a directory's names, and inode_attr_lock() */
@@ -273,7 +275,7 @@ static inline struct inode *inode_common(const struct inode *inode)
 
 /*
  * Held from a check of the mode or owner until the change that rests on it is made, since a file
- * system may yield in between. Appends take it too. A pod's members share it.
+ * system may yield in between. A pod's members share it, so most writes do without it.
  */
 static inline struct mutex *inode_attr_lock(const struct inode *inode)
 {

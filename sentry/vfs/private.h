@@ -88,7 +88,7 @@ struct inode *anonymous_inode(void); /* borrowed */
 MUST_USE int file_open_quietly(struct file *f);
 MUST_USE int file_open_uncounted(struct file *f);
 
-/* Whether it is set-id, or may have capabilities. */
+/* Whether it may be set-id, or have capabilities. */
 bool inode_has_privileges(const struct inode *inode);
 
 /* Takes those away. Yields; inode_attr_lock() is held until the contents have changed. */

@@ -177,6 +177,57 @@ def stalled_in_a_chmod(runtime: Runtime) -> Iterator[tuple[Pod, Container, Conta
         yield p, one, two, gofer
 
 
+def test_a_member_that_is_stalled_in_a_chmod_holds_up_no_write(runtime: Runtime) -> None:
+    writer = """
+os.pwrite(os.open('file', os.O_WRONLY), b'written', 4)
+os.write(os.open('file', os.O_WRONLY | os.O_APPEND), b' appended')
+"""
+    with stalled_in_a_chmod(runtime) as (p, _, two, gofer):
+        p.python(two, PRELUDE + writer)
+        os.kill(gofer, signal.SIGCONT)
+        check_equal((p.volume / "data/file").read_text(), "++++written appended")
+
+
+def test_each_members_append_ends_where_its_position_says(runtime: Runtime) -> None:
+    appender = """
+fd = os.open('file', os.O_RDWR | os.O_CREAT | os.O_APPEND)
+def append(letter):
+    os.write(fd, letter)
+    os.sched_yield()
+    return os.pread(fd, 1, os.lseek(fd, 0, os.SEEK_CUR) - 1)
+"""
+    first = "ready()\nwhile True: append(b'a')"
+    second = "print({append(b'b') for _ in range(1000)})"
+    check_equal(between(runtime, appender + first, appender + second), "{b'b'}\n")
+
+
+def test_a_write_takes_away_set_id_that_another_member_gave_and_keeps(runtime: Runtime) -> None:
+    both = """
+fd, turns = (os.open(name, os.O_RDWR | os.O_CREAT) for name in ('file', 'turns'))
+os.ftruncate(turns, 4)
+asked = ctypes.c_int.from_buffer(mmap.mmap(turns, 4))
+"""
+    root = """
+ready()
+while True:
+    if asked.value:
+        os.fchmod(fd, 0o4777)
+        asked.value = 0
+    os.pwrite(fd, b'root', 0)
+"""
+    user = """
+os.setuid(1001)
+def mode_after_a_write():
+    asked.value = 1
+    while asked.value:
+        os.sched_yield()
+    os.pwrite(fd, b'user', 4)
+    return oct(os.fstat(fd).st_mode & 0o7777)
+print(*{mode_after_a_write() for _ in range(50)})
+"""
+    check_equal(between(runtime, both + root, both + user), "0o777\n")
+
+
 def test_a_member_that_is_paused_in_a_chmod_holds_up_no_chown(runtime: Runtime) -> None:
     with stalled_in_a_chmod(runtime) as (p, one, two, gofer):
         file, cgroups = p.volume / "data/file", proc.read(gofer, "cgroup")

@@ -1,15 +1,18 @@
-"""fuse.py FOLDER: mounts a file system with one file, `file`, and serves it.
+"""fuse.py FOLDER [OP]: mounts a file system with one file, `file`, and serves it.
 
 To stop this process is to have a mount that does not answer. It prints a line once it is
 ready, another whenever the file has been closed for good, and whatever is written to the file.
+It stops itself before it answers the first OP that a Sentry asks about the file.
 """
 
 import ctypes
 import errno
 import os
+import signal
 import stat
 import struct
 import sys
+from pathlib import Path
 
 LOOKUP, GETATTR, SETATTR, OPEN, READ, WRITE = 1, 3, 4, 14, 15, 16
 STATFS, RELEASE, FLUSH, INIT = 17, 18, 25, 26
@@ -18,7 +21,7 @@ ROOT, FILE = 1, 2
 TEXT = b"served\n"
 DIRECT_IO = 1
 WRITE_HEADER = 40
-REQUEST = struct.Struct("IIQQ16x")
+REQUEST = struct.Struct("IIQQ8xI4x")
 
 
 def attributes(node: int) -> bytes:
@@ -48,16 +51,24 @@ def serve(op: int, node: int, body: bytes) -> bytes | int:
     return replies.get(op, errno.ENOSYS)
 
 
+def is_sentry(thread: int) -> bool:
+    return Path(f"/proc/{thread}/comm").read_text() == "redoubt-sentry\n"
+
+
 def main() -> None:
+    stops_at = [int(op) for op in sys.argv[2:]]
     device = os.open("/dev/fuse", os.O_RDWR)
     options = f"fd={device},rootmode=40000,user_id=0,group_id=0,allow_other".encode()
     assert ctypes.CDLL(None).mount(b"test", sys.argv[1].encode(), b"fuse", 0, options) == 0
     print(flush=True)
     while True:
         request = os.read(device, 1 << 17)
-        _, op, unique, node = REQUEST.unpack_from(request)
+        _, op, unique, node, asker = REQUEST.unpack_from(request)
         if op in UNANSWERED:
             continue
+        if op in stops_at and node == FILE and is_sentry(asker):
+            stops_at.remove(op)
+            signal.raise_signal(signal.SIGSTOP)
         reply = serve(op, node, request[REQUEST.size :])
         error, body = (-reply, b"") if isinstance(reply, int) else (0, reply)
         os.write(device, struct.pack("IiQ", 16 + len(body), error, unique) + body)

@@ -14,13 +14,14 @@ from harness.site import Site
 
 
 @contextmanager
-def fuse_mount(site: Site) -> Iterator["subprocess.Popen[bytes]"]:
+def fuse_mount(site: Site, *stops_at: int) -> Iterator["subprocess.Popen[bytes]"]:
     if not os.path.exists("/dev/fuse"):
         raise Skip("the host has no FUSE")
     folder = site.folder / "remote"
     folder.mkdir()
     program = host.PROJECT / "test/harness/fuse.py"
-    with network.background(*site.enter(sys.executable, "-ISB", program, folder)) as server:
+    argv = site.enter(sys.executable, "-ISB", program, folder, *map(str, stops_at))
+    with network.background(*argv) as server:
         assert server.stdout and server.stdout.readline(), "FUSE cannot be mounted"
         yield server
 

@@ -28,9 +28,20 @@ static int send_setattr(struct inode *inode, const struct gofer_setattr *set,
 
 struct set_id gofer_set_id_before_write(struct inode *inode)
 {
-	if (!(inode->attr.mode & SET_ID_BITS) || gofer_refresh(inode) < 0)
+	struct inode *common = inode_common(inode);
+
+	if (!(inode->attr.mode & SET_ID_BITS))
 		return (struct set_id){ 0 };
-	return (struct set_id){ inode->attr.mode & ALLPERMS, owner_of(inode) };
+	common->set_id_keepers++;
+	mode_t mode = gofer_refresh(inode) < 0 ? 0 : inode->attr.mode & ALLPERMS;
+
+	return (struct set_id){ mode, owner_of(inode), common };
+}
+
+void set_id_drop(struct set_id *before)
+{
+	if (before->kept_for)
+		before->kept_for->set_id_keepers--;
 }
 
 /* Set-group-id that marks no program is still there only if the writer may keep it. */

@@ -12,6 +12,7 @@ struct common {
 	RB_ENTRY(common) link;
 	dev_t host_dev;
 	ino_t host_ino;
+	struct mutex end_lock;
 };
 
 static int compare_commons(const struct common *a, const struct common *b)
@@ -45,4 +46,9 @@ struct inode *gofer_common_inode(const struct stat *host)
 		   &(struct inode_spec){ host->st_mode });
 	RB_INSERT(common_tree, &commons, c);
 	return &c->inode;
+}
+
+struct mutex *gofer_end_lock(struct inode *common)
+{
+	return &CONTAINER_OF(common, struct common, inode)->end_lock;
 }

@@ -57,6 +57,12 @@ static void take_stat(struct gofer_inode *gi, const struct stat *st)
 	attr->mode = (attr->mode & S_IFMT) | (st->st_mode & ALLPERMS);
 	attr->uid = st->st_uid;
 	attr->gid = st->st_gid;
+	inode_common(&gi->inode)->attr.mode = attr->mode;
+}
+
+static int stat_node(int fd, uint32_t flags, struct stat *ret)
+{
+	return flags & GOFER_NODE_LOCAL ? host_stat(fd, ret) : UNLOCKED(host_stat(fd, ret));
 }
 
 int gofer_refresh(struct inode *inode)
@@ -64,8 +70,7 @@ int gofer_refresh(struct inode *inode)
 	struct gofer_inode *gi = gofer_inode(inode);
 	struct stat st;
 
-	TRY(gi->flags & GOFER_NODE_LOCAL ? host_stat(gi->fd, &st)
-					 : UNLOCKED(host_stat(gi->fd, &st)));
+	TRY(stat_node(gi->fd, gi->flags, &st));
 	take_stat(gi, &st);
 	gi->quiet.attrs_hold = true;
 	return 0;
@@ -111,7 +116,7 @@ static int read_arrival(struct call *c, struct arrival *a)
 	if (reader_blob(&c->results, &a->target) < 0 || a->target.left >= PATH_MAX)
 		return call_reject(c);
 	a->fd = TRY(call_take_fd(c));
-	return host_stat(a->fd, &a->st);
+	return stat_node(a->fd, a->node.flags, &a->st);
 }
 
 /* Two names of a file in an overlay's lower layer part ways when either is changed. */
@@ -177,9 +182,10 @@ int take_inode(struct call *c, struct gofer_fs *fs, struct inode *known, uint64_
 	       struct inode **ret)
 {
 	SCOPED(arrival) struct arrival a = { .gofer = fs->gofer, .fd = -1 };
+	SCOPED(inode) struct inode *held = known ? inode_get(known) : NULL;
 
 	TRY(read_arrival(c, &a));
-	struct gofer_inode *gi = recognise(fs, &a, known);
+	struct gofer_inode *gi = recognise(fs, &a, held);
 
 	if (!gi)
 		return make_inode(fs, &a, stamp, ret);
@@ -221,7 +227,8 @@ static void gofer_destroy(struct inode *inode)
 	inode_count--;
 	relay_unwatch(inode);
 	quiet_forget(gi);
-	host_fd_drop(&gi->write_fd);
+	if (gi->write_fd >= 0)
+		gofer_close_writer(gi, gi->write_fd);
 	host_close(gi->fd);
 	fs->gofer->freeing |= !inode->attr.nlink;
 	gofer_release(fs->gofer, gi->handle,

@@ -37,8 +37,9 @@ struct gofer_inode {
 	int remote_fd; /* reads a file that is not local; kept only while the file has `opens` */
 	int64_t opens;
 	bool copied_up;
-	bool in_memory; /* and written by a pod's member */
-	int64_t paid;   /* for hostio_prepay() */
+	bool in_memory;         /* and written by a pod's member */
+	int64_t paid;           /* for hostio_prepay() */
+	struct mutex appending; /* from the payment for an append until it is made */
 
 	/* A symbolic link. */
 	char *target;
@@ -107,7 +108,7 @@ MUST_USE int inode_call(struct call *c, const struct inode *inode, enum gofer_op
 
 /*
  * The reply's next node, or the error that stands in its place. `known` is what the name led to
- * before, or NULL. Does not yield.
+ * before, or NULL. Yields, unless the host's file system is local.
  */
 MUST_USE int take_inode(struct call *c, struct gofer_fs *fs, struct inode *known, uint64_t stamp,
 			struct inode **ret);
@@ -126,6 +127,9 @@ void gofer_device_forget(struct gofer_inode *gi);
 
 /* common.c: a reference, or NULL if memory is short. */
 struct inode *gofer_common_inode(const struct stat *host);
+
+/* Orders the appends of all members. It is never held across a request to a gofer. */
+struct mutex *gofer_end_lock(struct inode *common);
 
 /* goferfs_snapshot.c */
 
@@ -161,6 +165,7 @@ int gofer_removexattr(struct dentry *d, const char *name);
 struct set_id {
 	mode_t mode;
 	struct gofer_owner owner;
+	struct inode *kept_for; /* borrowed, or NULL; other writers wait until this is dropped */
 };
 
 /*
@@ -169,6 +174,7 @@ struct set_id {
  */
 struct set_id gofer_set_id_before_write(struct inode *inode);
 void gofer_keep_set_id(struct inode *inode, struct set_id before);
+void set_id_drop(struct set_id *before);
 
 /* directory.c */
 extern const struct file_ops gofer_directory_ops;
@@ -184,6 +190,7 @@ MUST_USE int gofer_simple_call(struct inode *inode, enum gofer_op op);
 
 /* regular.c */
 MUST_USE int gofer_open_regular(struct file *f);
+void gofer_close_writer(const struct gofer_inode *gi, int fd); /* does not yield */
 MUST_USE int gofer_sync_regular(struct inode *inode);
 MUST_USE int gofer_truncate(struct inode *inode, int64_t size);
 

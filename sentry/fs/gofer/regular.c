@@ -65,6 +65,14 @@ static bool is_in_memory(const struct gofer_inode *gi)
 	       fs.f_type == TMPFS_MAGIC;
 }
 
+void gofer_close_writer(const struct gofer_inode *gi, int fd)
+{
+	if (gi->flags & GOFER_NODE_LOCAL)
+		host_close(fd);
+	else
+		hostio_close_soon(fd);
+}
+
 static int open_for_writing(struct gofer_inode *gi)
 {
 	int fd = TRY(request_fd(gi, GOFER_OPEN_WRITE));
@@ -72,7 +80,7 @@ static int open_for_writing(struct gofer_inode *gi)
 	if (gi->write_fd < 0)
 		gi->write_fd = fd;
 	else
-		host_close(fd);
+		gofer_close_writer(gi, fd);
 	/* The descriptor that we had would go on mapping the lower layer's file. */
 	if ((gi->flags & GOFER_NODE_LAYERED) && !gi->copied_up)
 		gi->flags &= ~(uint32_t)GOFER_NODE_READABLE;
@@ -93,14 +101,14 @@ static void writer_put(struct gofer_inode *gi)
 {
 	if (--gi->write_users)
 		return;
-	host_close(gi->write_fd);
+	gofer_close_writer(gi, gi->write_fd);
 	gi->write_fd = -1;
 }
 
 int gofer_truncate(struct inode *inode, int64_t size)
 {
 	struct gofer_inode *gi = gofer_inode(inode);
-	struct set_id before = gofer_set_id_before_write(inode);
+	SCOPED(set_id) struct set_id before = gofer_set_id_before_write(inode);
 
 	TRY(writer_get(gi));
 	int result = UNLOCKED(host_truncate(gi->write_fd, size));
@@ -132,6 +140,12 @@ static ssize_t append(struct file *f, struct io *src)
 	return len;
 }
 
+static ssize_t append_in_turn(struct file *f, struct io *src)
+{
+	HOLD(gofer_end_lock(f->inode->common));
+	return append(f, src);
+}
+
 static int prepay(struct file *f, int64_t offset, int64_t len)
 {
 	struct gofer_inode *gi = gofer_inode(f->inode);
@@ -149,7 +163,9 @@ static int prepay_write(struct file *f, const struct io *src)
 
 static ssize_t write_once(struct file *f, struct io *src)
 {
-	return src->flags & IO_APPEND ? append(f, src) : hostio_write(fd_of(f), src, src->pos, 0);
+	if (!(src->flags & IO_APPEND))
+		return hostio_write(fd_of(f), src, src->pos, 0);
+	return f->inode->common ? append_in_turn(f, src) : append(f, src);
 }
 
 static bool gained_space(const struct file *f, ssize_t result)
@@ -157,16 +173,26 @@ static bool gained_space(const struct file *f, ssize_t result)
 	return (result == -ENOSPC || result == -EDQUOT) && gofer_await_space(gofer_of(f->inode));
 }
 
-static ssize_t regular_write(struct file *f, struct io *src)
+static ssize_t pay_and_write(struct file *f, struct io *src)
 {
-	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
-	struct set_id before = gofer_set_id_before_write(f->inode);
-
 	TRY(prepay_write(f, src));
 	ssize_t len = write_once(f, src);
 
-	if (gained_space(f, len))
-		len = write_once(f, src);
+	return gained_space(f, len) ? write_once(f, src) : len;
+}
+
+static ssize_t pay_and_append(struct file *f, struct io *src)
+{
+	HOLD(&gofer_inode(f->inode)->appending);
+	return pay_and_write(f, src);
+}
+
+static ssize_t regular_write(struct file *f, struct io *src)
+{
+	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
+	SCOPED(set_id) struct set_id before = gofer_set_id_before_write(f->inode);
+	ssize_t len = src->flags & IO_APPEND ? pay_and_append(f, src) : pay_and_write(f, src);
+
 	if (len >= 0)
 		f->inode->attr.size = MAX(f->inode->attr.size, src->pos);
 	gofer_keep_set_id(f->inode, before);
@@ -201,7 +227,7 @@ static int regular_sync(struct file *f, bool data_only)
 static int regular_allocate(struct file *f, int mode, int64_t offset, int64_t len)
 {
 	OWN_CHANGE(f->path.dentry, IN_MODIFY | IN_ATTRIB);
-	struct set_id before = gofer_set_id_before_write(f->inode);
+	SCOPED(set_id) struct set_id before = gofer_set_id_before_write(f->inode);
 
 	TRY(mode & ~FALLOC_FL_KEEP_SIZE ? 0 : prepay(f, offset, len));
 	int result = UNLOCKED(host_allocate(fd_of(f), mode, offset, len));
