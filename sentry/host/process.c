@@ -39,6 +39,13 @@ bool host_is_child(pid_t pid)
 	       host_is_thread_of(pid, pid);
 }
 
+bool host_has_stopped(pid_t pid)
+{
+	siginfo_t info = { 0 };
+
+	return waitid(P_PID, (id_t)pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
+}
+
 int host_child_signals(void)
 {
 	struct sigaction deaths_only = { .sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP };

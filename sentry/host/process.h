@@ -19,6 +19,9 @@ bool host_is_thread_of(pid_t pid, pid_t tid);
 /* Whether this is a process whose parent we are, and that has not been reaped. */
 bool host_is_child(pid_t pid);
 
+/* Whether SIGSTOP has stopped every thread of this child. */
+bool host_has_stopped(pid_t pid);
+
 /* A descriptor that is readable after a child has died. Before the filter is installed. */
 MUST_USE int host_child_signals(void);
 

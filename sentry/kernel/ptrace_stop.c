@@ -82,6 +82,7 @@ static int stop(struct task *t, struct ptrace *p, enum ptrace_phase phase,
 	p->phase = phase;
 	p->stopped = true;
 	p->interrupt = false;
+	stub_relent(context_stub(t->context));
 	process_restrain(t->process);
 	ptrace_notify(p);
 	waitq_wake(&t->container->rest_changed, ALL_EVENTS);

@@ -6,9 +6,13 @@
  * An honest stub that is starved or frozen cannot be told from a hostile one, so nothing here harms
  * it. While no task waits for the stub, suspending it changes nothing, and it is resumed as soon as
  * one does. The exception is a stop by a signal, which the suspension then stands for.
+ *
+ * Where the stop cannot come about without the stub's answer, the stub is pressed for it instead,
+ * and killed if it proves to be running something else.
  */
 #include "sentry/kernel/internal.h"
 
+#include "lib/log.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
@@ -47,42 +51,46 @@ static bool take_sigstop(struct process *p)
 	return true;
 }
 
+/* A traced task has not come for it either, but another may. */
+static void offer_sigstop(struct process *p)
+{
+	struct task *t;
+
+	if (!(p->signals.pending & SIGNAL_BIT(SIGSTOP)))
+		return;
+	TAILQ_FOREACH(t, &p->tasks, in_process)
+		if (t->context && !t->attention)
+			task_interrupt(t);
+}
+
 /* An order that is held up keeps all who share the address space from changing its layout. */
-static const struct mm *changing_mm(const struct process *p)
+static bool holds_up_others(const struct process *p)
 {
-	const struct task *t = process_live_task(p);
+	const struct task *own = process_live_task(p), *t;
 
-	return t && t->mm && mm_is_changing(t->mm) ? t->mm : NULL;
-}
-
-static bool is_held(const struct process *p)
-{
-	return stub_is_suspended(p->stub) || (p->stop_signal && stub_is_awaited(p->stub));
-}
-
-/* What the other processes in such an address space do. */
-enum sharers {
-	SHARERS_NONE,
-	SHARERS_HELD,
-	SHARERS_RUN
-};
-
-static enum sharers sharers_of(const struct process *p)
-{
-	const struct mm *mm = changing_mm(p);
-	enum sharers found = SHARERS_NONE;
-	const struct task *t;
-
+	if (!own || !own->mm || !mm_is_changing(own->mm))
+		return false;
 	TAILQ_FOREACH(t, &p->container->tasks, in_container)
-		if (mm && t->mm == mm && t->process != p && found != SHARERS_RUN)
-			found = is_held(t->process) ? SHARERS_HELD : SHARERS_RUN;
-	return found;
+		if (t->mm == own->mm && t->process != p)
+			return true;
+	return false;
 }
 
 /* A tracer, like a snapshot, needs registers that only the stub can give. */
 static bool owes_tracer(const struct task *t)
 {
 	return t->context && t->ptrace && !ptrace_is_stopped(t);
+}
+
+static bool keeps_tracer_waiting(const struct task *t)
+{
+	return owes_tracer(t) && t->attention;
+}
+
+/* Its child has to be watched until the birth is over. */
+static bool is_cloning(const struct task *t)
+{
+	return t->cloning;
 }
 
 static bool any_task(const struct process *p, bool (*test)(const struct task *t))
@@ -95,11 +103,14 @@ static bool any_task(const struct process *p, bool (*test)(const struct task *t)
 	return false;
 }
 
-static bool is_to_stop(const struct process *p)
+static bool can_stop_by_force(const struct process *p)
 {
 	if (any_task(p, owes_tracer))
 		return false;
-	return p->exiting ? p->sigstop_sent : p->stop_signal && !p->container->rest_requests;
+	if (p->exiting)
+		return p->sigstop_sent;
+	return p->stop_signal && !p->container->rest_requests && !any_task(p, is_cloning) &&
+	       !holds_up_others(p);
 }
 
 static void count_as_stopped(struct process *p)
@@ -114,12 +125,6 @@ static void count_as_stopped(struct process *p)
 /* A process that is on its way out cannot stop, so it goes without waiting for its stub. */
 static void stop_by_force(struct process *p)
 {
-	enum sharers sharers = p->exiting ? SHARERS_NONE : sharers_of(p);
-
-	if (sharers != SHARERS_NONE)
-		look_later(p);
-	if (sharers == SHARERS_RUN)
-		return stub_resume(p->stub);
 	if (!stub_suspend(p->stub, &p->restraint))
 		return;
 	if (p->exiting)
@@ -128,14 +133,31 @@ static void stop_by_force(struct process *p)
 		count_as_stopped(p);
 }
 
+static void press(struct process *p)
+{
+	static bool logged;
+
+	if (stub_press(p->stub, &p->restraint))
+		return;
+	if (!logged)
+		log_warning(
+			"process %d is killed: it has tampered with its stub, and will not stop",
+			pid_nr(p->pid, pid_ns_of(p->pid)));
+	logged = true;
+	process_exit(p, SIGKILL);
+}
+
 static void look_at_awaited(struct process *p)
 {
 	if (p->timers)
 		timers_resume(p);
 	if (take_sigstop(p))
 		return;
-	if (is_to_stop(p))
+	offer_sigstop(p);
+	if (can_stop_by_force(p))
 		stop_by_force(p);
+	else if (p->stop_signal || any_task(p, keeps_tracer_waiting))
+		press(p);
 	else
 		stub_resume(p->stub);
 }
@@ -143,7 +165,7 @@ static void look_at_awaited(struct process *p)
 static bool is_restrained(const struct process *p)
 {
 	return p->stop_signal || p->sigstop_sent || any_task(p, ptrace_is_stopped) ||
-	       p->rlimits[RLIMIT_CPU].soft != RLIM_INFINITY;
+	       any_task(p, keeps_tracer_waiting) || p->rlimits[RLIMIT_CPU].soft != RLIM_INFINITY;
 }
 
 static void look(struct timer *timer)
@@ -151,9 +173,11 @@ static void look(struct timer *timer)
 	SCOPED(process)
 	struct process *p = process_get(CONTAINER_OF(timer, struct process, restraint));
 
-	if (stub_is_awaited(p->stub) || changing_mm(p))
-		look_at_awaited(p);
-	else if (!is_restrained(p))
+	if (stub_is_awaited(p->stub))
+		return look_at_awaited(p);
+	if (p->stop_complete)
+		stub_relent(p->stub);
+	if (!is_restrained(p))
 		stub_resume(p->stub);
 	else if (stub_dismiss_spares(p->stub)) /* they could not end once it is suspended */
 		look_later(p);

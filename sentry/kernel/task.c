@@ -256,7 +256,7 @@ void task_interrupt(struct task *t)
 	if (!t->sleeper)
 		return;
 	t->sleeper->interrupted = true;
-	if (t->process->stop_signal)
+	if (t->process->stop_signal || t->ptrace)
 		process_restrain(t->process);
 	if (t->in_guest)
 		context_interrupt(t->context);

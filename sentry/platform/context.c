@@ -7,7 +7,8 @@
 
 void context_attach(struct context *c, struct stub *stub, pid_t tid)
 {
-	stub->threaded |= !LIST_EMPTY(&stub->contexts);
+	stub->context_count++;
+	stub->most_contexts = MAX(stub->most_contexts, stub->context_count);
 	c->stub = stub_get(stub);
 	c->tid = tid;
 	LIST_INSERT_HEAD(&stub->contexts, c, link);
@@ -47,6 +48,7 @@ void context_destroy(struct context *c)
 	struct stub *stub = c->stub;
 
 	LIST_REMOVE(c, link);
+	stub->context_count--;
 	if (LIST_EMPTY(&stub->contexts) && !stub->killed && !stub->dead && platform->dooming)
 		platform->dooming(c);
 	if (LIST_EMPTY(&stub->contexts))
@@ -192,7 +194,7 @@ int64_t context_cpu_time(struct context *c)
 {
 	size_t done;
 
-	if (!c->stub->threaded)
+	if (!stub_was_threaded(c->stub))
 		return stub_cpu_time(c->stub);
 	if (c->driver == sleeper_current()) {
 		int64_t own = platform->call(c, &(struct sys_args){ ORDER_THREAD_TIME }, 1, &done);

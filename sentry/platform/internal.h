@@ -20,6 +20,14 @@ struct space {
 	int64_t clock_origin; /* as far as its vDSO is known to have it */
 };
 
+/* See pressure.c. */
+struct pressure {
+	bool on;
+	unsigned slices;           /* that it has used up, and not earned back */
+	int64_t slice_start, seen; /* on its CPU clock */
+	int64_t pause;             /* until the next look */
+};
+
 struct stub {
 	struct ref ref; /* the table of stubs holds one until it is reaped */
 	RB_ENTRY(stub) by_pid;
@@ -35,12 +43,14 @@ struct stub {
 	int reserved_fd;
 	unsigned
 		pins; /* host calls in flight that name its pid; it is not reaped before they end */
-	bool killed, halted, dead, reaped, threaded;
+	bool killed, halted, dead, reaped;
 	struct timer *when_awaited; /* while it is suspended */
 	bool is_first_template;     /* runs no guest code, and the gofer opens none of its files */
 	bool sampled_dead;          /* its times were read after it was killed */
 	uint64_t threads_started;   /* beside its first; only if it can disobey */
 	uint64_t threads_ended;     /* of those, as far as the host has told us */
+	unsigned context_count, most_contexts;
+	struct pressure pressure;
 	struct waitq gone, casualty;
 	struct usage usage;
 	uint64_t spun; /* ticks for which its threads spun while their calls were served */
@@ -124,6 +134,27 @@ static inline bool context_lost(const struct context *c)
 	return c->abandoned || c->stub->dead;
 }
 
+static inline bool context_may_run(const struct context *c)
+{
+	return c->running && !c->interrupt_wanted;
+}
+
+static inline bool stub_is_finished(const struct stub *s)
+{
+	return s->killed || s->halted || s->dead;
+}
+
+/* Each order that it has answered for earns a slice back. */
+static inline void stub_credit_orders(struct stub *s, size_t count)
+{
+	s->pressure.slices -= (unsigned)MIN(count, s->pressure.slices);
+}
+
+static inline bool stub_was_threaded(const struct stub *s)
+{
+	return s->most_contexts > 1;
+}
+
 /* space.c */
 void space_init(struct space *s);
 
@@ -166,6 +197,7 @@ MUST_USE int stub_tell_origin(struct stub *s);
 void strays_note_clone(void); /* before a stub is told to clone */
 void strays_begin_birth(void);
 void strays_end_birth(pid_t pid); /* 0 unless it has made a process */
+void strays_patrol(void);         /* until no birth is under way */
 void strays_suspect(void);        /* a clone may have left a child unaccounted */
 
 /* stock.c */

@@ -89,8 +89,10 @@ static int send_batch(struct context *c, const struct map_order *orders, size_t 
 		}
 		calls[len] = host_call_for(&orders[len], c->stub->reserved_fd);
 	}
-	TRY(platform->call(c, calls, len, done));
-	return 0;
+	int64_t result = platform->call(c, calls, len, done);
+
+	stub_credit_orders(c->stub, len);
+	return (int)MIN(result, 0);
 }
 
 int context_order(struct context *c, const struct map_order *orders, size_t count, size_t *done)

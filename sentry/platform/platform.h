@@ -50,6 +50,7 @@ struct thread_page {
 	_Atomic uint64_t sigpending;
 	_Atomic uint32_t shortcuts;
 	uint32_t pid, tid, uid, euid, gid, egid;
+	_Atomic bool hurried; /* the platform's own: see MEMORY_TOUCH */
 };
 
 enum event_kind {
@@ -98,7 +99,7 @@ enum memory_op {
  * Anonymous memory (`fd` -1) is private: shared memory is always a file. MEMORY_MAP also takes
  * MAP_NORESERVE and MAP_POPULATE, and MEMORY_REMAP takes MREMAP_DONTUNMAP. A mapping grants the
  * whole file in the descriptor's mode, so only a shared mapping that may be written gets a
- * descriptor that can write.
+ * descriptor that can write. Under stub_press(), MEMORY_TOUCH may skip to its last page.
  */
 struct map_order {
 	enum memory_op op;
@@ -306,6 +307,15 @@ bool stubs_can_disobey(void);
 bool stub_suspend(struct stub *s, struct timer *when_awaited);
 void stub_resume(struct stub *s);
 bool stub_is_suspended(const struct stub *s);
+
+/*
+ * For a stub that is awaited, and whose answer is needed before its process can stop. It is let
+ * run, and `again` is armed, upon which the caller presses on. False once it has proved to be doing
+ * something else than answering. Nothing counts against it while a context may run guest code.
+ * Running one starts the count anew, as does stub_relent().
+ */
+MUST_USE bool stub_press(struct stub *s, struct timer *again);
+void stub_relent(struct stub *s);
 
 /* Whether a driver waits for it, to run guest code or to carry out an order. */
 bool stub_is_awaited(const struct stub *s);

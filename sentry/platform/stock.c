@@ -27,6 +27,7 @@ static struct stock first = { .ref = { 1 } };
 void stock_init(struct context *template)
 {
 	first.template = template;
+	template->is_template = true;
 }
 
 static struct context *take_ready(struct stock *s)

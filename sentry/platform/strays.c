@@ -6,6 +6,10 @@
  * A token proves only that a child was passed a secret: a stray can complete another birth, whose
  * own child is then the stray. So a search covers every pid since the *mark*, which moves only when
  * all older children are known: as a search begins, and now and then while all births succeed.
+ *
+ * A birth can also be left unfinished, honestly too. While any is, the pids are searched now and
+ * then for a child that runs: an honest one shows its token and falls asleep. Killing one in error
+ * only makes its parent try again.
  */
 #include "lib/list.h"
 #include "sentry/host/process.h"
@@ -26,6 +30,8 @@ enum {
 
 #define SEARCH_DELAY (10 * NS_PER_MS)
 #define SEARCH_PAUSE NS_PER_MS
+#define PATROL_INTERVAL (200 * NS_PER_MS)
+#define NEWBORN_CPU_TIME (25 * NS_PER_MS)
 
 /* A child that a birth under way may account for, or may yet disown. */
 struct spared {
@@ -34,11 +40,13 @@ struct spared {
 };
 
 static void search(struct timer *unused);
+static void begin_patrol(struct timer *unused);
 
-static struct timer timer = { .fire = search };
+static struct timer timer = { .fire = search }, patrol = { .fire = begin_patrol };
 static SLIST_HEAD(, spared) spared;
 static pid_t next = 1, last, last_after_wrap; /* what is left of the search under way */
 static bool due, due_in_full;
+static bool strict; /* the search under way was due, and is no mere patrol */
 static uint64_t clones, births_under_way;
 
 static pid_t mark = 1;
@@ -87,6 +95,19 @@ void strays_suspect(void)
 		timer_arm(&timer, deadline_after(SEARCH_DELAY));
 }
 
+void strays_patrol(void)
+{
+	if (!patrol.armed)
+		timer_arm(&patrol, deadline_after(PATROL_INTERVAL));
+}
+
+static void begin_patrol(struct timer *unused)
+{
+	strays_patrol();
+	if (!timer.armed)
+		timer_arm(&timer, clock_monotonic());
+}
+
 void strays_begin_birth(void)
 {
 	births_under_way++;
@@ -95,26 +116,33 @@ void strays_begin_birth(void)
 /* The child may be a stray that the search had yet to reach, and the birth's own beyond its end. */
 void strays_end_birth(pid_t pid)
 {
-	births_under_way--;
+	if (!--births_under_way)
+		timer_cancel(&patrol);
 	highest = MAX(highest, pid);
-	if (pid && is_searching())
+	if (pid && strict && is_searching())
 		strays_suspect();
 	if (!births_under_way && !due && !is_searching() &&
 	    taken_since_mark() >= PIDS_BETWEEN_MARKS)
 		move_mark(host_thread_probe());
 }
 
+static bool may_be_newborn(pid_t pid)
+{
+	return (!strict || platform->awaits(pid)) &&
+	       host_cpu_time(pid, HOST_CPU_EXACT) < NEWBORN_CPU_TIME;
+}
+
 static bool is_dealt_with(pid_t pid)
 {
 	return !host_is_child(pid) || stub_find(pid) ||
-	       (!platform->awaits(pid) && stub_condemn(pid) == 0);
+	       (!may_be_newborn(pid) && stub_condemn(pid) == 0);
 }
 
 static void spare(pid_t pid)
 {
 	struct spared *s;
 
-	strays_suspect();
+	due |= strict;
 	SLIST_FOREACH(s, &spared, link) {
 		if (s->pid == pid)
 			return;
@@ -135,7 +163,7 @@ static void judge_spared(void)
 			heap_free(s);
 		} else {
 			at = &SLIST_NEXT(s, link);
-			due = true;
+			due |= strict;
 		}
 	}
 }
@@ -151,11 +179,12 @@ static void begin_search(void)
 	next = in_full ? FIRST_CHILD_PID : from;
 	last = in_full || probed <= from ? ceiling : probed;
 	last_after_wrap = !in_full && probed <= from ? probed : 0;
+	strict = due;
 	due = due_in_full = false;
 	judge_spared();
 }
 
-/* An honest newborn that no birth accounts for yet is killed too; its parent then tries again. */
+/* If it is strict, an honest newborn that no birth accounts for yet is killed too. */
 static void search(struct timer *unused)
 {
 	if (!is_searching())

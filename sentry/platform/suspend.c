@@ -4,11 +4,6 @@
 #include "sentry/sync/clock.h"
 #include "sentry/sync/events.h"
 
-static bool is_finished(const struct stub *s)
-{
-	return s->killed || s->halted || s->dead;
-}
-
 bool stubs_can_disobey(void)
 {
 	return platform->can_disobey;
@@ -16,7 +11,7 @@ bool stubs_can_disobey(void)
 
 bool stub_suspend(struct stub *s, struct timer *when_awaited)
 {
-	if (is_finished(s))
+	if (stub_is_finished(s))
 		return false;
 	if (!s->when_awaited)
 		host_kill(s->pid, SIGSTOP);
@@ -26,7 +21,7 @@ bool stub_suspend(struct stub *s, struct timer *when_awaited)
 
 void stub_resume(struct stub *s)
 {
-	if (MOVE(s->when_awaited) && !is_finished(s))
+	if (MOVE(s->when_awaited) && !stub_is_finished(s))
 		host_kill(s->pid, SIGCONT);
 }
 
@@ -49,11 +44,13 @@ bool stub_is_awaited(const struct stub *s)
 void context_begin_wait(struct context *c)
 {
 	c->awaited = true;
+	if (c->stub->pressure.on && context_may_run(c))
+		stub_relent(c->stub);
 	if (c->stub->when_awaited)
 		timer_arm(c->stub->when_awaited, clock_monotonic());
 }
 
 bool stub_dismiss_spares(struct stub *s)
 {
-	return !is_finished(s) && platform->dismiss_spares(s);
+	return !stub_is_finished(s) && platform->dismiss_spares(s);
 }

@@ -105,6 +105,15 @@ def test_honest_programs_do_not_notice_that_their_stubs_were_suspended() -> None
                 check_equal(python("[os.wait()[1] >> 8 for _ in 'ab']"), "[1, 1]")
 
 
+def test_the_log_tells_once_of_stubs_that_are_killed_for_not_stopping() -> None:
+    two_tests = [f"{PROGRAMS}/hostile_stops", "--seconds", "100", "a_stub_that_runs_on_*_is_killed"]
+    with host.scratch() as folder:
+        logged = oci.redoubt_on("trap").with_flags("--log", str(folder / "log"))
+        with logged.started(oci.make_config(["sleep", "600"], [programs()])) as made:
+            check_equal(logged("exec", made.id, *two_tests).ok().count("PASS"), 2)
+        check_equal((folder / "log").read_text().count("it has tampered with its stub"), 1)
+
+
 def title_of(pid: int) -> bytes:
     try:
         return Path(f"/proc/{pid}/cmdline").read_bytes().strip(b"\0 ")
@@ -177,11 +186,12 @@ def test_a_stray_is_found_after_the_pids_have_wrapped_round() -> None:
         with redoubt.started(config) as made:
             sentry = redoubt.state(made)["pid"]
             set_last_pid(sentry, 5000)
-            redoubt("exec", "--detach", made.id, "bash", "-c", f"{age}; {silence}").ok()
+            redoubt("exec", made.id, "bash", "-c", age).ok()
+            set_last_pid(sentry, 1)
+            redoubt("exec", "--detach", made.id, "bash", "-c", silence).ok()
             wait_until((out / "silent").exists, "it has forked and fallen silent", host.TIME_LIMIT)
             # The shell's own stubs bear the name too, until the host has torn them down.
             wait_until(lambda: len(silent_ones(made)) == 3, "only the two and the stray are left")
-            set_last_pid(sentry, 1)
             redoubt("exec", made.id, "bash", "-c", "kill -KILL -1").ok()
             wait_until(lambda: not silent_ones(made), "they have gone, and the stray")
 

@@ -108,6 +108,12 @@ static inline const void *post(struct report report)
 	return box->window + box->command.results_end;
 }
 
+static inline NORETURN void run_flat_out(void)
+{
+	for (;;)
+		board->beats++;
+}
+
 /* Until nothing has counted a beat for a while. */
 static inline void await_stillness(void)
 {

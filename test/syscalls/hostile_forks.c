@@ -84,12 +84,17 @@ TEST(a_token_shown_by_a_process_that_is_gone_makes_no_child)
 	check_killable(parent);
 }
 
+/* It runs too little to be killed for that. */
 static long clone_a_stray(const struct clone_order *order)
 {
+	const struct timespec pause = { .tv_nsec = 50000000 };
 	long child = call_in_stub(&order->call);
 
-	for (; !child; nap())
+	while (!child) {
 		board->beats++;
+		STUB_CALL(SYS_futex, (uint64_t) & (uint32_t){ 0 }, FUTEX_WAIT_PRIVATE, 0,
+			  (uint64_t)&pause);
+	}
 	return child;
 }
 
@@ -113,6 +118,48 @@ TEST(a_child_that_shows_no_token_dies_after_its_parent)
 	let_stray_start();
 	check_killable(pid);
 	await_stillness();
+}
+
+/* A stray may be starved, so only one that stays still while we run is taken to be gone. */
+static void await_end_of_running(void)
+{
+	for (long seen = -1; seen != board->beats;) {
+		int64_t until = now_ns(CLOCK_PROCESS_CPUTIME_ID) + 50000000;
+
+		seen = board->beats;
+		while (seen == board->beats && now_ns(CLOCK_PROCESS_CPUTIME_ID) < until)
+			continue;
+	}
+}
+
+static void check_unborn_child_cannot_run(bool shows_token)
+{
+	pid_t pid;
+
+	find_mailbox();
+	SPAWN(pid) {
+		const struct clone_order order = *ask_to_fork();
+
+		if (call_in_stub(&order.call))
+			fall_silent(1);
+		if (shows_token)
+			STUB_CALL(SYS_HELLO, order.token[0], order.token[1]);
+		run_flat_out();
+	}
+	await_step(1);
+	let_stray_start();
+	await_end_of_running();
+	check_killable(pid);
+}
+
+TEST(the_child_of_an_unfinished_fork_cannot_run_on)
+{
+	check_unborn_child_cannot_run(false);
+}
+
+TEST(the_child_of_an_unfinished_fork_cannot_run_on_by_showing_its_token)
+{
+	check_unborn_child_cannot_run(true);
 }
 
 static NORETURN void fork_and_claim_anothers_child(void)
@@ -166,7 +213,7 @@ HELPER(be_silent)
 	find_stub();
 	SPAWN(pid) {
 		if (own_mailbox())
-			clone_a_stray(ask_to_fork());
+			call_in_stub(&ask_to_fork()->call);
 		fall_silent(1);
 	}
 	await_step(1);

@@ -82,7 +82,8 @@ TEST(a_stub_that_stalls_in_an_order_is_stopped)
 
 	find_mailbox();
 	SPAWN(pid) {
-		post((struct report){ REPORT_CALL, .nr = SYS_fork });
+		post((struct report){ REPORT_CALL, .nr = SYS_mlock,
+				      .arg = { (uint64_t)board, 1 } });
 		beat();
 	}
 	stop_and_see_it_still(pid);
@@ -106,15 +107,12 @@ TEST(sigstop_ends_a_stub_that_stalls_on_its_way_out)
 
 static int map_after_stop(void *unused)
 {
-	ignore_interrupts(true);
 	board->result = own_mailbox()->page.pid;
-	while (board->step < 2)
-		nap();
-	ignore_interrupts(false);
+	await_step(2);
 	return mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED;
 }
 
-static NORETURN void share_memory_and_stall(void)
+static void share_memory_and_stall(void)
 {
 	const size_t pages = 16;
 	char *stack = map_pages(pages), *page = map_pages(1);
@@ -123,28 +121,163 @@ static NORETURN void share_memory_and_stall(void)
 	while (!*(volatile long *)&board->result)
 		nap();
 	post((struct report){ REPORT_CALL, .nr = SYS_munmap, .arg = { (uint64_t)page, PAGE } });
-	beat_until(2);
-	post((struct report){ REPORT_DONE, .arg = { 0, 1 } });
-	fall_silent(3);
 }
 
-TEST(stubs_that_share_memory_stop_together_and_go_on_alone)
+static void see_sharer_go_on(void)
+{
+	board->step = 2;
+	WAIT_EXIT((pid_t)board->result, 0);
+}
+
+static void await_cpu_time(pid_t pid, int64_t ms)
+{
+	clockid_t clock;
+
+	CHECK_EQ(clock_getcpuclockid(pid, &clock), 0);
+	while (now_ns(clock) < ms * 1000000)
+		sleep_ms(1);
+}
+
+TEST(a_stub_that_runs_on_with_shared_memory_half_changed_is_killed)
 {
 	pid_t pid;
 
 	find_mailbox();
-	SPAWN(pid)
+	SPAWN(pid) {
 		share_memory_and_stall();
+		board->step = 1;
+		run_flat_out();
+	}
 	await_step(1);
-	pid_t sharer = (pid_t)board->result;
+	OK(kill(pid, SIGSTOP));
+	WAIT_SIGNAL(pid, SIGKILL);
+	see_sharer_go_on();
+}
 
-	OK(kill(sharer, SIGSTOP));
-	stop_and_see_it_still(pid);
-	await_stop(sharer);
-	board->step = 2;
-	OK(kill(sharer, SIGCONT));
-	WAIT_EXIT(sharer, 0);
+TEST(a_stub_that_is_slow_to_change_shared_memory_stops_when_it_has)
+{
+	pid_t pid;
+
+	find_mailbox();
+	SPAWN(pid) {
+		share_memory_and_stall();
+		board->step = 1;
+		STUB_CALL(SYS_futex, (uint64_t) & (uint32_t){ 0 }, FUTEX_WAIT_PRIVATE, 0,
+			  (uint64_t) & (struct timespec){ .tv_nsec = 600000000 });
+		post_and_run_on((struct report){ REPORT_DONE, .arg = { 0, 1 } });
+		for (;;)
+			nap();
+	}
+	await_step(1);
+	OK(kill(pid, SIGSTOP));
+	see_sharer_go_on();
+	await_stop(pid);
 	check_killable(pid);
+}
+
+TEST(a_stub_that_runs_on_in_a_fork_when_told_to_stop_is_killed)
+{
+	pid_t pid;
+
+	find_mailbox();
+	SPAWN(pid) {
+		post((struct report){ REPORT_CALL, .nr = SYS_fork });
+		board->step = 1;
+		run_flat_out();
+	}
+	await_step(1);
+	OK(kill(pid, SIGSTOP));
+	WAIT_SIGNAL(pid, SIGKILL);
+}
+
+/* Nearly all of its time is the host kernel's. */
+static NORETURN void run_in_the_hosts_kernel(uint64_t room, size_t size)
+{
+	for (;;)
+		STUB_CALL(SYS_mmap, room, size, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, UINT64_MAX);
+}
+
+TEST(a_stub_that_withholds_its_registers_and_runs_on_is_killed)
+{
+	const size_t pages = 64;
+	pid_t pid;
+
+	find_mailbox();
+	uint64_t room = (uint64_t)map_pages(pages);
+
+	SPAWN(pid) {
+		ignore_interrupts(true);
+		board->step = 1;
+		run_in_the_hosts_kernel(room, pages * PAGE);
+	}
+	await_step(1);
+	OK(ptrace(PTRACE_SEIZE, pid, 0, 0));
+	OK(ptrace(PTRACE_INTERRUPT, pid, 0, 0));
+	WAIT_SIGNAL(pid, SIGKILL);
+}
+
+static void *run_honestly(void *unused)
+{
+	for (board->step = 1; board->step;)
+		sched_yield();
+	return NULL;
+}
+
+/* The signal is meant for the first thread, and the other may run until the process stops. */
+TEST(a_traced_stub_cannot_evade_sigstop)
+{
+	pid_t pid;
+
+	find_mailbox();
+	SPAWN(pid) {
+		start_thread(run_honestly, NULL);
+		await_step(1);
+		ignore_interrupts(true);
+		board->step = 2;
+		run_flat_out();
+	}
+	await_step(2);
+	OK(ptrace(PTRACE_SEIZE, pid, 0, 0));
+	OK(kill(pid, SIGSTOP));
+	WAIT_SIGNAL(pid, SIGKILL);
+}
+
+/* Each takes the host far longer than a stub may run while a tracer waits. */
+static void check_long_call_is_waited_for(int flags, int advice)
+{
+	const size_t size = (size_t)16 << 30;
+	int status;
+	pid_t pid;
+
+	find_mailbox();
+	SPAWN(pid) {
+		void *zeroes =
+			mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+
+		CHECK(zeroes != MAP_FAILED);
+		OK(madvise(zeroes, size, advice));
+		while (!board->step)
+			continue;
+	}
+	await_cpu_time(pid, 20);
+	OK(ptrace(PTRACE_SEIZE, pid, 0, 0));
+	OK(ptrace(PTRACE_INTERRUPT, pid, 0, 0));
+	CHECK_EQ(waitpid(pid, &status, 0), pid);
+	CHECK_EQ(status >> 8, PTRACE_EVENT_STOP << 8 | SIGTRAP);
+	board->step = 1;
+	OK(ptrace(PTRACE_DETACH, pid, 0, 0));
+	WAIT_EXIT(pid, 0);
+}
+
+TEST(a_tracer_waits_for_one_long_host_call)
+{
+	check_long_call_is_waited_for(MAP_POPULATE, MADV_NORMAL);
+}
+
+TEST(a_tracer_waits_for_an_order_of_countless_page_faults)
+{
+	check_long_call_is_waited_for(0, MADV_POPULATE_READ);
 }
 
 TEST(a_tracer_gets_a_slow_stub_that_was_stopped_by_force)

@@ -2,11 +2,14 @@
 #include "test/unit/harness.h"
 
 #define host_is_child fake_is_child
+#define host_cpu_time fake_cpu_time
 #define host_thread_probe fake_probe
 #define host_threads_started fake_threads_started
 #define stub_find fake_find
 #define stub_condemn fake_condemn
 #define timer_arm fake_arm
+#define timer_cancel fake_cancel
+#define strays_patrol tested_patrol
 #define strays_note_clone tested_note_clone
 #define strays_suspect tested_suspect
 #define strays_begin_birth tested_begin_birth
@@ -27,7 +30,7 @@ enum {
 };
 
 static uint8_t pids[PID_LIMIT];
-static pid_t cursor = 2, pid_max = PID_LIMIT, awaited;
+static pid_t cursor = 2, pid_max = PID_LIMIT, awaited, running;
 static uint64_t looks, probes;
 static bool out_of_threads;
 
@@ -43,6 +46,11 @@ bool host_is_child(pid_t pid)
 {
 	looks++;
 	return pid < PID_LIMIT && pids[pid];
+}
+
+int64_t host_cpu_time(pid_t pid, enum host_cpu_clock which)
+{
+	return pid == running ? NS_PER_SEC : NS_PER_MS;
 }
 
 pid_t host_thread_probe(void)
@@ -72,6 +80,11 @@ int stub_condemn(pid_t pid)
 void timer_arm(struct timer *t, int64_t deadline)
 {
 	t->armed = true;
+}
+
+void timer_cancel(struct timer *t)
+{
+	t->armed = false;
 }
 
 static bool is_awaited(pid_t pid)
@@ -215,4 +228,48 @@ TEST(a_birth_that_adopts_a_stray_ahead_of_the_search_loses_its_own_child)
 	complete_fork(adopted);
 	looks_until_done();
 	ck_assert(pids[adopted] == STUB && pids[own] == FREE);
+}
+
+static void go_on_patrol(void)
+{
+	ck_assert(patrol.armed);
+	patrol.armed = false;
+	patrol.fire(&patrol);
+	looks_until_done();
+}
+
+TEST(a_patrol_spares_a_slow_birth_and_ends_with_it)
+{
+	run_programs(10 * PIDS_AT_ONCE);
+	pid_t child = begin_fork();
+
+	strays_patrol();
+	go_on_patrol();
+	go_on_patrol();
+	ck_assert_int_eq(pids[child], STRAY);
+	complete_fork(child);
+	ck_assert(!patrol.armed && !timer.armed);
+}
+
+TEST(a_patrol_kills_a_child_that_starts_to_run_while_births_overlap)
+{
+	pid_t stray = begin_fork();
+
+	strays_patrol();
+	go_on_patrol();
+	complete_fork(begin_fork());
+	running = stray;
+	go_on_patrol();
+	ck_assert_int_eq(pids[stray], FREE);
+}
+
+TEST(a_child_that_a_patrol_has_spared_dies_when_its_birth_fails)
+{
+	pid_t stray = begin_fork();
+
+	strays_patrol();
+	go_on_patrol();
+	fail_fork();
+	looks_until_done();
+	ck_assert_int_eq(pids[stray], FREE);
 }

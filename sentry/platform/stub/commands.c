@@ -38,7 +38,19 @@ long thread_time(void)
 	return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static long carry_out(const struct sys_args *order)
+/* The last page is never skipped: it tells if the range goes beyond the end of a file. */
+static long touch(const struct mailbox *box, uint64_t start, uint64_t end, bool write)
+{
+	for (; end - start > TOUCH_PIECE; start += TOUCH_PIECE) {
+		if (box->page.hurried)
+			return guest_touch((void *)(end - 1), 1, write);
+		if (guest_touch((void *)start, TOUCH_PIECE, write) < 0)
+			return -EFAULT;
+	}
+	return guest_touch((void *)start, end - start, write);
+}
+
+static long carry_out(const struct mailbox *box, const struct sys_args *order)
 {
 	const uint64_t *arg = order->arg;
 
@@ -46,7 +58,7 @@ static long carry_out(const struct sys_args *order)
 	case ORDER_ZERO:
 		return guest_zero((void *)arg[0], arg[1]);
 	case ORDER_TOUCH:
-		return guest_touch((void *)arg[0], arg[1], arg[2]);
+		return touch(box, arg[0], arg[0] + arg[1], arg[2]);
 	case ORDER_EXCHANGE:
 		return guest_exchange((void *)arg[0], (uint32_t)arg[1], (uint32_t)arg[2]);
 	case ORDER_THREAD_TIME:
@@ -92,7 +104,7 @@ void obey(struct mailbox *box, bool after_call)
 		case COMMAND_RESUME:
 		case COMMAND_ORDERS:
 			while (done < command.order_count &&
-			       (result = carry_out(&orders[done])) >= 0)
+			       (result = carry_out(box, &orders[done])) >= 0)
 				done++;
 			if (command.kind == COMMAND_RESUME && result >= 0)
 				resume(box, &command, after_call, applied);

@@ -105,6 +105,7 @@ enum {
 	PREFETCH_MAX = 128 << 10,
 	STRING_PREFETCH_MAX = 4096,
 	SITE_COUNTERS = 256,
+	TOUCH_PIECE = 64 << 10,
 };
 
 struct mailbox {

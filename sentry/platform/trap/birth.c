@@ -117,6 +117,8 @@ static pid_t start_process(struct trap_context *parent, struct stub *stub,
 	host_random(birth.token, sizeof(birth.token));
 	birth.token[0] |= 1; /* to the stub, 0 means that there is none */
 	memcpy(order->token, birth.token, sizeof(order->token));
+	if (!parent->context.is_template)
+		strays_patrol();
 	gate_expect(&birth);
 	pid_t pid = order_clone(parent, order, &cloned);
 

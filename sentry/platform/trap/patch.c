@@ -76,7 +76,7 @@ static bool has_one_thread(const struct space *s)
 {
 	const struct stub *stub = LIST_FIRST(&s->stubs);
 
-	return !LIST_NEXT(stub, in_space) && !stub->threaded;
+	return !LIST_NEXT(stub, in_space) && !stub_was_threaded(stub);
 }
 
 /* An instruction may start at the first byte and, if `after` is set, at the third. */
