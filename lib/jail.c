@@ -11,6 +11,10 @@
 
 #include "lib/fd.h"
 
+enum {
+	CAPABILITY_BITS = 64
+};
+
 int jail_empty_root(void)
 {
 	const unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
@@ -33,11 +37,12 @@ int jail_detach_root(void)
 	return (int)errno_result(chroot("."));
 }
 
+/* Until Linux knows no more: cap_max_bits() counts too few if one of its probes has failed. */
 static int drop_bounding_set(uint64_t keep)
 {
-	for (cap_value_t cap = 0; cap < cap_max_bits(); cap++) {
-		if (!(keep & BIT(cap)))
-			TRY(errno_result(cap_drop_bound(cap)));
+	for (cap_value_t cap = 0; cap < CAPABILITY_BITS; cap++) {
+		if (!(keep & BIT(cap)) && cap_drop_bound(cap) < 0)
+			return errno == EINVAL ? 0 : -errno;
 	}
 	return 0;
 }
@@ -50,11 +55,11 @@ static void cap_state_drop(cap_t *state)
 int jail_keep_capabilities(uint64_t keep)
 {
 	SCOPED(cap_state) cap_t held = cap_get_proc();
-	SCOPED(cap_state) cap_t kept = cap_init();
+	SCOPED(cap_state) cap_t kept = held ? cap_init() : NULL;
 
-	if (!held || !kept)
-		return -ENOMEM;
-	for (cap_value_t cap = 0; cap < cap_max_bits(); cap++) {
+	if (!kept)
+		return -errno;
+	for (cap_value_t cap = 0; cap < CAPABILITY_BITS; cap++) {
 		cap_flag_value_t permitted = CAP_CLEAR;
 
 		if (keep & BIT(cap))

@@ -38,7 +38,7 @@ static void write_quoted(struct writer *w, const char *text)
 
 static void write_time(struct writer *w)
 {
-	struct timespec now;
+	struct timespec now = { 0 };
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	quote_date(w, now.tv_sec);
@@ -99,7 +99,8 @@ static bool take_guest_line(void)
 	static int64_t used, second;
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	if (clock_gettime(CLOCK_MONOTONIC, &now) < 0)
+		return false;
 	used = MAX(used - (now.tv_sec - second) * GUEST_LINES_PER_SECOND, (int64_t)0);
 	second = now.tv_sec;
 	if (used == GUEST_LINES_BURST)

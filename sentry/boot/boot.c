@@ -17,6 +17,7 @@
 #include "sentry/boot/server.h"
 #include "sentry/fs/store.h"
 #include "sentry/host/fd.h"
+#include "sentry/host/process.h"
 #include "sentry/host/system.h"
 #include "sentry/kernel/audit.h"
 #include "sentry/procfs/id_map.h"
@@ -31,7 +32,7 @@ static void on_host_signal(struct host_watch *watch, uint32_t events)
 {
 	struct signalfd_siginfo info;
 
-	if (host_read(watch->fd, &info, sizeof(info), -1, 0) != sizeof(info))
+	if (!host_take_signal(watch->fd, &info))
 		return;
 	if (info.ssi_code <= SI_USER && info.ssi_pid == 0)
 		server_signal_init((int)info.ssi_signo);
@@ -64,13 +65,14 @@ static void write_trace(const char *line, size_t len)
 }
 
 /* A pod's member has no names of its own: it has joined the UTS namespace that has them. */
-static void inherit_names(struct control_boot *boot)
+static int inherit_names(struct control_boot *boot)
 {
 	static struct utsname host;
 
-	uname(&host);
+	TRY(errno_result(uname(&host)));
 	boot->hostname = *boot->hostname ? boot->hostname : host.nodename;
 	boot->domainname = *boot->domainname ? boot->domainname : host.domainname;
+	return 0;
 }
 
 static int prepare_host(void)
@@ -78,7 +80,7 @@ static int prepare_host(void)
 	prctl(PR_SET_NAME, SENTRY_NAME);
 	resident_forget_runtime();
 	resident_fence_code();
-	host_system_init();
+	TRY(host_system_init());
 	TRY(host_fds_init());
 	TRY(host_adopt(SENTRY_FD_CONTROL));
 	TRY(host_adopt(SENTRY_FD_GOFER));
@@ -114,7 +116,7 @@ static int boot(void)
 	log_configure((struct log_config){ SENTRY_FD_LOG, boot.settings.log_format,
 					   boot.settings.log_level });
 	syscall_trace_to(write_trace);
-	inherit_names(&boot);
+	TRY_AS(inherit_names(&boot), "learn the host's name");
 	TRY_AS(audit_connect(SENTRY_FD_AUDIT, boot.settings.audit), "connect to the recorder");
 	TRY_AS(gofer_connect(SENTRY_FD_GOFER, &gofer), "connect to the gofer");
 	TRY(start_platform(&boot, gofer));
@@ -127,14 +129,18 @@ static int boot(void)
 	return TRY_AS(server_start(request, &boot, gofer), "start the container");
 }
 
-static int execute_again(char **argv)
+static int claim_layout(char **argv)
 {
-	return TRY_LIBC(execv("/proc/self/exe", argv), "start the Sentry again");
+	int error = platform_reserve_layout();
+
+	if (error == -EEXIST)
+		TRY_LIBC(execv("/proc/self/exe", argv), "start the Sentry again");
+	return TRY_AS(error, "reserve the stubs' addresses");
 }
 
 void sentry_main(char **argv)
 {
-	int result = platform_layout_fits() ? boot() : execute_again(argv);
+	int result = claim_layout(argv) ?: boot();
 
 	if (result == 0) {
 		resident_release_scratch();

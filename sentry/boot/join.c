@@ -74,6 +74,7 @@ static void take_apart(struct service *s)
 {
 	s->ready = false;
 	host_watch_remove(&s->listener);
+	timer_cancel(&s->accept_again);
 	host_fd_drop(&s->listener.fd);
 	host_watch_remove(&s->gofer_watch);
 	member_end(&s->member);

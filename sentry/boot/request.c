@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "lib/log.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/socket.h"
 #include "sentry/sync/heap.h"
@@ -75,11 +76,13 @@ bool reply_send(int socket, const struct control_message *message)
 	ssize_t sent =
 		host_send(socket, message, control_message_size(message), NULL, 0, MSG_DONTWAIT);
 
-	/* Or each side would wait for the other. One that has gone or does not read waits for
-	 * nothing. */
-	if (sent < 0 && sent != -EAGAIN && sent != -EPIPE)
-		IGNORE(host_socket_shutdown(socket, SHUT_RDWR));
-	return sent >= 0;
+	/* One that has gone or does not read waits for nothing. */
+	if (sent >= 0 || sent == -EAGAIN || sent == -EPIPE || sent == -ECONNRESET)
+		return sent >= 0;
+	log_error("the Sentry cannot answer the runtime: sendmsg: %s", strerrordesc_np((int)-sent));
+	/* Or each side would wait for the other. */
+	IGNORE(host_socket_shutdown(socket, SHUT_RDWR));
+	return false;
 }
 
 bool reply_done(int socket, int result, enum control_blame blame)

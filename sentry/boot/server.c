@@ -11,8 +11,11 @@
 #include "sentry/kernel/signal.h"
 #include "sentry/kernel/snapshot.h"
 #include "sentry/net/broker.h"
+#include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/thread.h"
+
+#define ACCEPT_PAUSE (50 * NS_PER_MS)
 
 /* That of the container that the Sentry was started for. It lasts as long as the Sentry. */
 static struct service *root;
@@ -69,12 +72,26 @@ void server_follow_window(void)
 }
 
 /* The listener is edge-triggered, or else a lack of descriptors would make this spin. */
-static void on_connect(struct host_watch *watch, uint32_t events)
+static void accept_callers(struct service *s)
 {
-	for (int fd; (fd = host_accept(watch->fd)) >= 0;) {
-		if (!connection_open(CONTAINER_OF(watch, struct service, listener), fd))
+	int fd;
+
+	while ((fd = host_accept(s->listener.fd)) >= 0) {
+		if (!connection_open(s, fd))
 			host_close(fd);
 	}
+	if (fd != -EAGAIN)
+		timer_arm(&s->accept_again, deadline_after(ACCEPT_PAUSE));
+}
+
+static void on_connect(struct host_watch *watch, uint32_t events)
+{
+	accept_callers(CONTAINER_OF(watch, struct service, listener));
+}
+
+static void on_accept_again(struct timer *timer)
+{
+	accept_callers(CONTAINER_OF(timer, struct service, accept_again));
 }
 
 struct service *service_create(struct gofer *gofer)
@@ -87,6 +104,7 @@ struct service *service_create(struct gofer *gofer)
 	}
 	ref_init(&s->ref);
 	s->listener = (struct host_watch){ -1, EPOLLIN | EPOLLET, on_connect };
+	s->accept_again.fire = on_accept_again;
 	member_init(&s->member, gofer);
 	return s;
 }

@@ -24,6 +24,7 @@ struct service {
 	struct member member;
 	struct connection *first; /* init's: a reference, until the member has ended */
 	struct host_watch listener;
+	struct timer accept_again; /* armed while the host cannot give us a caller */
 	bool ready, started;
 
 	/* The rest is for a member that joined. */

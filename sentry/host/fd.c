@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "sentry/host/insist.h"
 #include "sentry/host/socket.h"
 
 enum {
@@ -197,7 +198,9 @@ int host_memfd(const char *name, off_t size)
 int host_accept(int listener)
 {
 	for (;;) {
-		int fd = (int)TRY(errno_result(accept4(listener, NULL, NULL, SOCK_CLOEXEC)));
+		int fd = (int)TRY(INSIST("accept4", accept4(listener, NULL, NULL, SOCK_CLOEXEC),
+					 EAGAIN, ECONNABORTED, EMFILE, ENFILE, ENOBUFS, ENOMEM,
+					 EINVAL, ENOTSOCK));
 
 		if (budget_charge(&descriptors, 1) == 0)
 			return fd;
@@ -205,6 +208,7 @@ int host_accept(int listener)
 	}
 }
 
+/* Linux closes the descriptor whatever it then reports. */
 void host_close(int fd)
 {
 	if (shares_exist && (unsigned)fd < HOST_FD_LIMIT && share_of[fd])
@@ -282,12 +286,14 @@ uint32_t host_poll(int fd, uint32_t events)
 {
 	struct pollfd entry = { .fd = fd, .events = (short)events };
 
-	return poll(&entry, 1, 0) > 0 ? (uint16_t)entry.revents : 0;
+	return INSIST("poll", poll(&entry, 1, 0)) ? (uint16_t)entry.revents : 0;
 }
 
 bool host_poll_input(int fd, int milliseconds)
 {
-	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, milliseconds) > 0;
+	struct pollfd entry = { .fd = fd, .events = POLLIN };
+
+	return INSIST("poll", poll(&entry, 1, milliseconds));
 }
 
 union rights {

@@ -46,7 +46,10 @@ MUST_USE int host_replace(int fd, int target); /* dup2 onto a descriptor of ours
 MUST_USE int host_memfd(const char *name, off_t size);
 void host_close(int fd);
 
-/* Of the runtime, for which a few descriptors are kept. Beyond those its callers are hung up on. */
+/*
+ * Of the runtime, for which a few descriptors are kept. Beyond those its callers are hung up on.
+ * After any error but -EAGAIN a caller may still be waiting.
+ */
 MUST_USE int host_accept(int listener);
 
 static inline void host_fd_drop(const int *fd)

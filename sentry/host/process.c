@@ -1,12 +1,12 @@
 #include "sentry/host/process.h"
 
 #include <sys/ioctl.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sentry/host/insist.h"
 #include "sentry/host/thread.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
@@ -17,33 +17,41 @@
 void host_kill(pid_t pid, int signal)
 {
 	BUG_ON(pid <= 0);
-	kill(pid, signal);
+	INSIST("kill", kill(pid, signal), ESRCH);
+}
+
+/* Whether there is such a thread. A stub may have given us any number for it. */
+static bool signal_thread(pid_t pid, pid_t tid, int signal)
+{
+	return INSIST("tgkill", tgkill(pid, tid, signal), ESRCH, EINVAL) == 0;
 }
 
 void host_interrupt(pid_t pid, pid_t tid)
 {
-	tgkill(pid, tid, SIGNAL_INTERRUPT);
+	signal_thread(pid, tid, SIGNAL_INTERRUPT);
 }
 
 bool host_is_thread_of(pid_t pid, pid_t tid)
 {
-	return tgkill(pid, tid, 0) == 0;
+	return signal_thread(pid, tid, 0);
 }
 
 /* waitid() also answers for any thread that we trace. */
 bool host_is_child(pid_t pid)
 {
+	const int flags = WEXITED | WNOHANG | WNOWAIT;
 	siginfo_t info;
 
-	return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	return INSIST("waitid", waitid(P_PID, (id_t)pid, &info, flags), ECHILD, EINVAL) == 0 &&
 	       host_is_thread_of(pid, pid);
 }
 
 bool host_has_stopped(pid_t pid)
 {
+	const int flags = WSTOPPED | WNOHANG | WNOWAIT;
 	siginfo_t info = { 0 };
 
-	return waitid(P_PID, (id_t)pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
+	return INSIST("waitid", waitid(P_PID, (id_t)pid, &info, flags), ECHILD) == 0 && info.si_pid;
 }
 
 int host_child_signals(void)
@@ -57,11 +65,19 @@ int host_child_signals(void)
 	return (int)errno_result(signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
+bool host_take_signal(int fd, struct signalfd_siginfo *ret)
+{
+	struct iovec room = { ret, sizeof(*ret) };
+
+	return INSIST("preadv2", preadv2(fd, &room, 1, -1, 0), EAGAIN) > 0;
+}
+
 pid_t host_dead_child(void)
 {
 	siginfo_t info = { 0 };
 
-	if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+	if (INSIST("waitid", waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL),
+		   ECHILD) < 0)
 		return 0;
 	return info.si_code == CLD_TRAPPED ? -EAGAIN : info.si_pid;
 }
@@ -71,7 +87,7 @@ void host_reap(pid_t pid, struct rusage *ret)
 	siginfo_t info;
 
 	*ret = (struct rusage){ 0 };
-	syscall(SYS_waitid, P_PID, pid, &info, WEXITED | __WALL, ret);
+	INSIST("waitid", syscall(SYS_waitid, P_PID, pid, &info, WEXITED | __WALL, ret), ECHILD);
 }
 
 size_t host_memory_read(pid_t pid, void *dst, uint64_t src, size_t len)
@@ -90,7 +106,7 @@ size_t host_memory_write(pid_t pid, uint64_t dst, const void *src, size_t len)
 
 int64_t host_cpu_time(pid_t pid, enum host_cpu_clock which)
 {
-	return host_clock((clockid_t)(~(unsigned)pid << 3 | which));
+	return host_clock_if_any((clockid_t)(~(unsigned)pid << 3 | which));
 }
 
 /* From Linux 6.6 the two sides of a notification can hand their processor to each other. */
@@ -102,10 +118,10 @@ void host_notifications_tune(int listener)
 int host_notification_receive(int listener, struct seccomp_notif *ret)
 {
 	*ret = (struct seccomp_notif){ 0 };
-	return (int)errno_result(ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, ret));
+	return (int)INSIST("ioctl", ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, ret), ENOENT, EINTR);
 }
 
 int host_notification_answer(int listener, struct seccomp_notif_resp *answer)
 {
-	return (int)errno_result(ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, answer));
+	return (int)INSIST("ioctl", ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, answer), ENOENT);
 }

@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 
 #include "lib/base.h"
 
@@ -24,6 +25,9 @@ bool host_has_stopped(pid_t pid);
 
 /* A descriptor that is readable after a child has died. Before the filter is installed. */
 MUST_USE int host_child_signals(void);
+
+/* From that descriptor or another of its kind. False if there is none. */
+bool host_take_signal(int fd, struct signalfd_siginfo *ret);
 
 /* A dead child or traced thread that is not yet reaped, or 0; -EAGAIN if a stopped one is first. */
 pid_t host_dead_child(void);

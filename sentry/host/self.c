@@ -47,6 +47,8 @@ static void find_vdso_mappings(void)
 		held -= (size_t)(line - text);
 		memmove(text, line, held);
 	}
+	if (got < 0)
+		vdso.count = 0; /* some of its parts are of no use */
 }
 
 /* The image is the host kernel's, mapped whole and linked at 0, so it needs no checking. */
@@ -76,6 +78,8 @@ static void open_oom_score(void)
 	oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
 	if (read(oom_score_fd, text, sizeof(text) - 1) > 0)
 		oom_score = strtol(text, NULL, 10);
+	else
+		host_oom_score_close(); /* what we cannot put back, we leave alone */
 }
 
 void host_self_init(void)

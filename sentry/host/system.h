@@ -4,7 +4,7 @@
 #include "lib/base.h"
 
 /* Notes the facts below. Before the Sentry's filter is installed. */
-void host_system_init(void);
+MUST_USE int host_system_init(void);
 
 /* How many processors the sandbox may run on, and the host's memory in bytes. */
 unsigned host_cpu_count(void);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "sentry/abi/time.h"
+#include "sentry/host/insist.h"
 #include "sentry/host/system.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -29,36 +30,41 @@ static void use_common_futex_table(void)
 }
 
 /* A host with more processors than a set holds does not tell, and we count on one. */
-static cpu_set_t own_affinity(void)
+static int own_affinity(cpu_set_t *ret)
 {
-	cpu_set_t set = { 0 };
+	int error = (int)errno_result(sched_getaffinity(0, sizeof(*ret), ret));
 
-	if (sched_getaffinity(0, sizeof(set), &set) < 0)
-		CPU_SET(0, &set);
-	return set;
+	if (error != -EINVAL)
+		return error;
+	CPU_ZERO(ret);
+	CPU_SET(0, ret);
+	return 0;
 }
 
 /* If only our cgroup confines us, "anywhere" takes in the processors that it is given later. */
-static void find_anywhere(void)
+static int find_anywhere(void)
 {
-	memset(&anywhere, UCHAR_MAX, sizeof(anywhere));
-	sched_setaffinity(0, sizeof(anywhere), &anywhere);
-	cpu_set_t granted = own_affinity();
+	cpu_set_t all, granted;
 
-	if (CPU_EQUAL(&granted, &allowed))
-		return;
 	anywhere = allowed;
-	host_run_anywhere(0);
+	memset(&all, UCHAR_MAX, sizeof(all));
+	if (sched_setaffinity(0, sizeof(all), &all) < 0)
+		return 0;
+	TRY(own_affinity(&granted));
+	if (!CPU_EQUAL(&granted, &allowed))
+		return (int)errno_result(sched_setaffinity(0, sizeof(allowed), &allowed));
+	anywhere = all;
+	return 0;
 }
 
-void host_threads_init(void)
+int host_threads_init(void)
 {
 	use_common_futex_table();
-	allowed = own_affinity();
+	TRY(own_affinity(&allowed));
 	allowed_count = (unsigned)CPU_COUNT(&allowed);
 	for (unsigned cpu = 0, seen = 0; seen < allowed_count; last_allowed = cpu++)
 		seen += CPU_ISSET(cpu, &allowed) != 0;
-	find_anywhere();
+	return find_anywhere();
 }
 
 unsigned host_cpu_count(void)
@@ -115,9 +121,10 @@ static bool futex_wait(_Atomic uint32_t *word, int flags, uint32_t expected, int
 {
 	struct abi_timespec until = timespec_from_ns(MAX(deadline, 0));
 
-	return syscall(SYS_futex, word, FUTEX_WAIT_BITSET | flags, expected,
-		       deadline == FOREVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY) == 0 ||
-	       errno != ETIMEDOUT;
+	return INSIST("futex",
+		      syscall(SYS_futex, word, FUTEX_WAIT_BITSET | flags, expected,
+			      deadline == FOREVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY),
+		      ETIMEDOUT, EINTR, EAGAIN) != -ETIMEDOUT;
 }
 
 bool host_futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline)
@@ -127,7 +134,7 @@ bool host_futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline
 
 void host_futex_wake(_Atomic uint32_t *word)
 {
-	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
+	INSIST("futex", syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1));
 }
 
 void host_shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline)
@@ -137,10 +144,18 @@ void host_shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadlin
 
 void host_shared_wake(_Atomic uint32_t *word)
 {
-	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+	INSIST("futex", syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX));
 }
 
 int64_t host_clock(clockid_t id)
+{
+	struct timespec now;
+
+	INSIST("clock_gettime", clock_gettime(id, &now));
+	return now.tv_sec * NS_PER_SEC + now.tv_nsec;
+}
+
+int64_t host_clock_if_any(clockid_t id)
 {
 	struct timespec now;
 

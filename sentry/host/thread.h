@@ -17,8 +17,11 @@ void host_futex_wake(_Atomic uint32_t *word);
 void host_shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline);
 void host_shared_wake(_Atomic uint32_t *word);
 
-/* Nanoseconds, or a negative errno. */
+/* Nanoseconds, on a clock that every host has. */
 int64_t host_clock(clockid_t id);
+
+/* On any other; or a negative errno. */
+int64_t host_clock_if_any(clockid_t id);
 
 /* The sandbox's number for a host processor, or -1 if the sandbox may not run there. */
 int host_cpu_index(unsigned cpu);
@@ -34,7 +37,7 @@ void host_run_anywhere(pid_t tid);
 void host_yield(void);
 
 /* For host_system_init(). */
-void host_threads_init(void);
+MUST_USE int host_threads_init(void);
 
 /* How many were asked for so far. */
 uint64_t host_threads_started(void);

@@ -5,6 +5,8 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "sentry/host/insist.h"
+
 static int request(enum __ptrace_request what, pid_t tid, uint64_t address, const void *data)
 {
 	return (int)errno_result(ptrace(what, tid, (void *)address, data));
@@ -29,12 +31,11 @@ int host_trace_resume(pid_t tid, bool emulate)
 /* Without WEXITED a dead thread is an error, and is left for the reaper. */
 int host_trace_wait(pid_t tid)
 {
+	const int flags = WSTOPPED | __WALL | __WNOTHREAD;
 	siginfo_t info;
 
-	while (waitid(P_PID, (id_t)tid, &info, WSTOPPED | __WALL | __WNOTHREAD) < 0) {
-		if (errno != EINTR)
-			return -ESRCH;
-	}
+	if (INSIST("waitid", waitid(P_PID, (id_t)tid, &info, flags), ECHILD, EINVAL) < 0)
+		return -ESRCH;
 	return info.si_status;
 }
 

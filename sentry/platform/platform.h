@@ -159,8 +159,8 @@ MUST_USE int platform_start(const struct platform_config *config);
 /* The filter that the Sentry itself is to run under: only one platform needs to trace. */
 const struct sock_fprog *platform_sentry_filter(void);
 
-/* False if this process's layout collides with the stub's; executing it again draws a new one. */
-bool platform_layout_fits(void);
+/* -EEXIST if this process's layout collides with the stub's; executing it again draws a new one. */
+MUST_USE int platform_reserve_layout(void);
 
 /* Our vDSO, which is mapped in every space above GUEST_TOP. */
 struct grange platform_vdso(void);

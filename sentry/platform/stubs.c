@@ -277,7 +277,7 @@ static void on_child_signal(struct host_watch *watch, uint32_t events)
 {
 	struct signalfd_siginfo info;
 
-	IGNORE(host_read(watch->fd, &info, sizeof(info), -1, 0));
+	host_take_signal(watch->fd, &info);
 	reap_dead_children(NULL);
 }
 

@@ -24,10 +24,10 @@ static int map_fixed(uint64_t start, uint64_t end, int prot)
 	return mmap((void *)start, end - start, prot, flags, -1, 0) == MAP_FAILED ? -errno : 0;
 }
 
-bool platform_layout_fits(void)
+int platform_reserve_layout(void)
 {
 	/* Kept until the template is forked, so that nothing else comes to lie there. */
-	return map_fixed(STUB_BASE, STUB_END, PROT_NONE) != -EEXIST;
+	return map_fixed(STUB_BASE, STUB_END, PROT_NONE);
 }
 
 struct grange platform_vdso(void)
@@ -137,7 +137,7 @@ static int prepare(void)
 
 pid_t template_start(void (*finish)(void *argument, int error), void *argument)
 {
-	munmap((void *)STUB_BASE, STUB_END - STUB_BASE);
+	TRY(errno_result(munmap((void *)STUB_BASE, STUB_END - STUB_BASE)));
 	host_oom_score_raise();
 	pid_t pid = (pid_t)errno_result(syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0));
 

@@ -20,6 +20,7 @@ static int fake_set(pid_t tid, size_t size, const cpu_set_t *set)
 
 static int fake_get(pid_t tid, size_t size, cpu_set_t *set)
 {
+	errno = EINVAL;
 	if (mask_too_small)
 		return -1;
 	CPU_ZERO(set);
@@ -36,7 +37,7 @@ static void start_with(uint64_t first_cpuset, uint64_t first_affinity)
 {
 	cpuset = first_cpuset;
 	affinity = first_affinity;
-	host_threads_init();
+	ck_assert_int_eq(host_threads_init(), 0);
 }
 
 TEST(threads_follow_into_a_cpuset_that_has_grown)

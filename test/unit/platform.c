@@ -62,7 +62,7 @@ static void with_platform(const char *name, void (*body)(void))
 	struct platform_config config = { name, false, describe_call, open_memory };
 	pthread_t thread;
 
-	host_system_init();
+	BUG_ON(host_system_init() < 0);
 	ck_assert_int_eq(host_fds_init(), 0);
 	clocks_start();
 	ck_assert_int_eq(events_init(), 0);

@@ -186,7 +186,7 @@ TEST(tasks_rest_and_carry_on_where_they_were)
 	const struct platform_config config = { NULL, false, describe_call, open_nothing };
 	pthread_t thread;
 
-	host_system_init();
+	BUG_ON(host_system_init() < 0);
 	ck_assert_int_eq(host_fds_init(), 0);
 	clocks_start();
 	ck_assert_int_eq(events_init(), 0);

@@ -45,20 +45,26 @@ static struct stub *stub_in_new_space(void)
 	return stub_create(space);
 }
 
-static int seal_template(void)
+static int set_signals(void)
 {
 	sigset_t blocked;
 
 	/* A tracer sees an ignored signal, and a late one cannot kill a parked thread. */
-	signal(SIGNAL_INTERRUPT, SIG_IGN);
+	if (signal(SIGNAL_INTERRUPT, SIG_IGN) == SIG_ERR)
+		return -errno;
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGNAL_INTERRUPT);
-	TRY(errno_result(sigprocmask(SIG_SETMASK, &blocked, NULL)));
+	return (int)errno_result(sigprocmask(SIG_SETMASK, &blocked, NULL));
+}
+
+static int seal_template(void)
+{
 	return (int)errno_result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &tracee_filter));
 }
 
 static void become_template(void *unused, int error)
 {
+	error = error ?: set_signals();
 	if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
 		__asm__ volatile("int3" : : "a"((long)(error ? error : seal_template())));
 }
@@ -81,7 +87,7 @@ static int empty_template(struct tracee *t)
 	TRY(unmap(t, 0, STUB_BASE));
 	TRY(unmap(t, STUB_END, USER_SPACE_END));
 	tracee_park(t);
-	return 0;
+	return t->context.stub->killed ? -ESRCH : 0;
 }
 
 int tracee_start_template(struct context **ret)

@@ -50,13 +50,14 @@ static struct event fault_event(struct context *c)
 /* The host's vDSO makes this call where it cannot read the clock, and wants the host's time. */
 static void serve_host_vdso(struct tracee *t)
 {
-	int64_t now = t->stopped.rdi <= CLOCK_TAI ? host_clock((clockid_t)t->stopped.rdi) : 0;
+	int64_t now =
+		t->stopped.rdi <= CLOCK_TAI ? host_clock_if_any((clockid_t)t->stopped.rdi) : 0;
 	struct abi_timespec time = timespec_from_ns(now);
 	bool stored =
-		t->stopped.rsi < GUEST_TOP &&
+		now >= 0 && t->stopped.rsi < GUEST_TOP &&
 		space_write(t->context.stub->space, GPTR(t->stopped.rsi), &time, sizeof(time));
 
-	t->stopped.rax = stored ? 0 : (uint64_t)-EFAULT;
+	t->stopped.rax = stored ? 0 : (uint64_t)(now < 0 ? now : -EFAULT);
 }
 
 static struct event call_event(struct tracee *t)

@@ -186,19 +186,24 @@ void on_signal(int signal, const siginfo_t *info, const ucontext_t *frame)
 	on_call(box);
 }
 
-static void settle_in(struct mailbox *box, bool own_file)
+static long hide_mailboxes_from_children(void)
+{
+	return host_call(SYS_madvise, SLOTS_BASE, STUB_END - SLOTS_BASE, MADV_DONTFORK, 0, 0, 0);
+}
+
+static long settle_in(struct mailbox *box)
 {
 	stack_t stack = { (char *)box + SLOT_SIZE - SLOT_STACK_SIZE, 0, SLOT_STACK_SIZE };
 
-	if (own_file)
-		host_call(SYS_madvise, SLOTS_BASE, STUB_END - SLOTS_BASE, MADV_DONTFORK, 0, 0, 0);
-	host_call(SYS_sigaltstack, (uint64_t)&stack, 0, 0, 0, 0, 0);
 	box->self = (uint64_t)box;
+	return host_call(SYS_sigaltstack, (uint64_t)&stack, 0, 0, 0, 0, 0);
 }
 
 void on_birth(struct mailbox *box, bool forked)
 {
-	settle_in(box, forked);
+	if (forked && hide_mailboxes_from_children())
+		host_call(SYS_exit, 1, 0, 0, 0, 0, 0);
+	settle_in(box); /* refused only to a fork that has this stack already, and runs on it */
 	await_command(box);
 	obey(box, false);
 }
@@ -212,7 +217,9 @@ void on_start(struct mailbox *box)
 		result = host_call(SYS_munmap, STUB_END, USER_SPACE_END - STUB_END, 0, 0, 0, 0);
 	__builtin_ia32_wrfsbase64(0);
 	fpu_load(&box->fpu);
-	settle_in(box, true);
+	long unsettled = settle_in(box);
+
+	result = result ?: unsettled ?: hide_mailboxes_from_children();
 	report_and_obey(box, &(struct report){ .kind = REPORT_DONE, .arg = { (uint64_t)result } },
 			false);
 }

@@ -126,7 +126,7 @@ static void *run_events(void *unused)
 
 void sentry_start(const char *config, bool layered)
 {
-	if (!platform_layout_fits())
+	if (platform_reserve_layout() < 0)
 		start_again();
 	mkdir(GUEST_ROOT, 0755);
 	make_plan(config, layered);
@@ -134,7 +134,7 @@ void sentry_start(const char *config, bool layered)
 
 	CHECK(jail_keep_capabilities(0) == 0);
 	hold_alarm(SIG_BLOCK);
-	host_system_init();
+	BUG_ON(host_system_init() < 0);
 	CHECK(host_fds_init() == 0 && host_adopt(socket) >= 0);
 	clocks_start();
 	CHECK(events_init() == 0 && gofer_connect(socket, &gofer) == 0);
