@@ -3,6 +3,8 @@
  * functions. No source of the product knows of them. They report in the log, a line each:
  *
  *   sentry fails CHAIN     a call was made to fail
+ *   sentry upsets CHAIN    the same, in a way that the guest must not notice
+ *   sentry breaks 1        the same, in a way that must stop the Sentry
  *   sentry holds CHAIN     what this call gave has outlived the container
  *   sentry hangs           a job has outlived it
  *   sentry ends            it exits on purpose

@@ -1,7 +1,4 @@
-/*
- * Every allocation and host call of the Sentry that can fail, and how. test/faults/run names the
- * host calls that cannot.
- */
+/* Every allocation and host call of the Sentry that can fail for its caller, and how. */
 #include <sys/epoll.h>
 
 #include "sentry/host/fd.h"

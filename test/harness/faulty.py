@@ -17,6 +17,7 @@ Chain = tuple[int, ...]
 
 CRASH = re.compile(r"^.*(Sanitizer|runtime error|internal error|sentry hangs|kernel was killed by SIG(?!KILL))(.*\n){1,30}", re.M)
 FRAME = re.compile(r"\((?!\S+\.so)\S+\+0x([0-9a-f]+)\).*")  # In the program, not in a library.
+STOPPED = re.compile(r"the host has failed its call of (\w+)")
 CALL, CALL_LENGTH = b"\xe8", 5
 
 # What lasts as long as the Sentry: all that is made below the first functions, and by the second.
@@ -87,12 +88,16 @@ class Log:
         return self.path.read_text(errors="replace") if self.path.exists() else ""
 
     def chains(self, verb: str) -> list[Chain]:
+        """A Sentry that was broken has failed too."""
+        verb = "(?:fails|breaks)" if verb == "fails" else verb
         lines = re.findall(rf"^sentry {verb}((?: \w+)*)$", self.text(), re.M)
         return [tuple(int(word, 16) for word in line.split()) for line in lines]
 
     def problems(self, symbols: Symbols) -> list[str]:
         if crash := CRASH.search(self.text()):
             return [FRAME.sub(lambda at: symbols.places(int(at[1], 16) + 1)[0], crash[0])]
+        if (stops := STOPPED.findall(self.text())) != ["clock_gettime"] * len(self.chains("breaks")):
+            return [f"the Sentry has stopped for {stops or 'nothing'}, which is not the call that was broken"]
         if "exited unexpectedly" in self.text() and not self.chains("ends"):
             return ["the Sentry died"]
         held = {c for c in self.chains("holds") if not is_lasting(symbols.functions(c))}

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from harness import host
 from harness.broken import call_numbers
@@ -27,24 +27,37 @@ LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 def ptrace(request: int, pid: int, address: int = 0, data: int = 0) -> None:
-    result = LIBC.ptrace(*map(ctypes.c_long, (request, pid, address, data)))
-    assert result >= 0, os.strerror(ctypes.get_errno())
+    if LIBC.ptrace(*map(ctypes.c_long, (request, pid, address, data))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+class Stop(NamedTuple):
+    """The last two mean something only at ENTRY."""
+
+    moment: int
+    address: int
+    number: int
+    args: list[int]
+
+
+def call_of(pid: int) -> Stop:
+    info = ctypes.create_string_buffer(88)
+    ptrace(GET_SYSCALL_INFO, pid, len(info), ctypes.addressof(info))
+    moment, address, number, *args = struct.unpack_from("B7xQ8x7Q", info)
+    return Stop(moment, address, number, args)
 
 
 def next_call(pid: int) -> int:
     """Lets the process run to the start of its next system call."""
-    info, passed_on = ctypes.create_string_buffer(88), 0
+    passed_on = 0
     while True:
         ptrace(SYSCALL, pid, 0, passed_on)
         status = os.waitpid(pid, 0)[1]
         assert os.WIFSTOPPED(status), f"the command has ended with status {status:#x}"
         at_call = os.WSTOPSIG(status) == signal.SIGTRAP | 0x80
         passed_on = 0 if at_call or status >> 16 else os.WSTOPSIG(status)
-        if at_call:
-            ptrace(GET_SYSCALL_INFO, pid, len(info), ctypes.addressof(info))
-            moment, number = struct.unpack_from("B23xQ", info)
-            if moment == ENTRY:
-                return int(number)
+        if at_call and (stop := call_of(pid)).moment == ENTRY:
+            return stop.number
 
 
 @dataclass
