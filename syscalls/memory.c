@@ -21,6 +21,7 @@ SYSCALL(mmap)
 		TRY(file_in(t, ARG_INT(4), &file));
 		call.file = &file->mappable;
 	}
+	memory_cushion_mapping(t, &call);
 	return mm_map(MM_LAST_CALLER(t), &call);
 }
 

@@ -12,6 +12,7 @@ static int set_limit(struct task *t, struct process *p, unsigned resource, struc
 	if (limit.hard > p->rlimits[resource].hard && !cred_capable(t->cred, CAP_SYS_RESOURCE))
 		return -EPERM;
 	p->rlimits[resource] = limit;
+	process_watch_memory(p);
 	return resource == RLIMIT_CPU && !p->exiting ? timers_limit_changed(p) : 0;
 }
 

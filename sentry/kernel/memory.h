@@ -19,6 +19,9 @@ struct mm_caller memory_last_caller(const struct task *t);
 /* After SEGV_MAPERR: whether a stack has grown over the address, so that the guest may go on. */
 bool memory_fault_grows_stack(struct task *t, uint64_t address);
 
+/* Before mm_map(), for the sake of other processes if this mapping fills the memory. Yields. */
+void memory_cushion_mapping(struct task *t, const struct mmap_call *call);
+
 /* Zeroed memory that several address spaces can map: that of MAP_SHARED | MAP_ANONYMOUS. */
 MUST_USE int shared_memory_create(uint64_t size, struct mappable **ret);
 

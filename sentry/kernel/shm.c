@@ -189,6 +189,7 @@ long shm_attach(struct task *t, int id, uint64_t address, int flags)
 	TRY(shm_attachment_create(segment_of(o), writable, &attachment));
 	call.file = attachment;
 	call.length = segment_of(o)->size;
+	memory_cushion_mapping(t, &call);
 
 	long result = mm_map(MM_CALLER(t), &call);
 

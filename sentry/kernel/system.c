@@ -54,30 +54,18 @@ int64_t system_boot_time(void)
 	return (clock_realtime() - clock_monotonic()) / NS_PER_SEC;
 }
 
-static struct resident parse_statm(char *text)
-{
-	IGNORE(strtoull(text, &text, 10));
-
-	uint64_t all = strtoull(text, &text, 10);
-	uint64_t file = MIN(strtoull(text, &text, 10), all);
-
-	return (struct resident){ (all - file) * PAGE_SIZE, file * PAGE_SIZE };
-}
-
 struct resident process_resident(struct process *p)
 {
-	char text[128] = "";
+	struct footprint has = { 0 };
 
 	if (!p->stub || p->zombie)
 		return (struct resident){ 0 };
 
 	struct stub *stub = stub_get(p->stub);
-	SCOPED(host_fd) int fd = stub_open(stub, STUB_FILE_STATM);
 
+	IGNORE(stub_footprint(stub, &has));
 	stub_put(stub);
-	if (fd >= 0)
-		IGNORE(host_read(fd, text, sizeof(text) - 1, 0, 0));
-	return parse_statm(text);
+	return (struct resident){ has.anonymous, has.file };
 }
 
 /* Drops the reference to `p`, which is NULL at first, and gives one to the next process. */

@@ -129,7 +129,7 @@ int image_map(struct image *image, struct grange range, int prot, struct mappabl
 	if (range.start < GUEST_BOTTOM)
 		return -EPERM;
 	if (file)
-		TRY(ask_file(file, &m, &grant));
+		TRY(ask_file(image->caller.mm, file, &m, &grant));
 	if (grant.anonymous)
 		return -ENOEXEC;
 	m.max_prot = (uint8_t)grant.max_prot;

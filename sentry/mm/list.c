@@ -2,12 +2,15 @@
 
 #include "sentry/sync/heap.h"
 
+bool mapping_may_write_file(const struct mapping *m)
+{
+	return (m->flags & MAPPING_SHARED) && (m->max_prot & PROT_WRITE);
+}
+
 static void count_mapping(const struct mapping *m, int change)
 {
-	bool may_write = (m->flags & MAPPING_SHARED) && (m->max_prot & PROT_WRITE);
-
 	if (m->file->ops->count)
-		m->file->ops->count(m->file, change, may_write);
+		m->file->ops->count(m->file, change, mapping_may_write_file(m));
 }
 
 int vma_create(const struct mapping *mapping, struct vma **ret)
@@ -49,6 +52,12 @@ bool mapping_is_data(const struct mapping *m)
 	return (m->prot & PROT_WRITE) && !(m->flags & (MAPPING_SHARED | MAPPING_GROWSDOWN));
 }
 
+void list_expect_growth(struct mm *mm, uint64_t total, uint64_t writable)
+{
+	mm->most.total = MAX(mm->most.total, mm->sizes.total + total);
+	mm->most.writable = MAX(mm->most.writable, mm->sizes.data + mm->sizes.stack + writable);
+}
+
 static void account(struct mm *mm, const struct mapping *m, int sign)
 {
 	uint64_t bytes = grange_length(m->range) * (uint64_t)sign;
@@ -69,6 +78,7 @@ static void account(struct mm *mm, const struct mapping *m, int sign)
 		mm->sizes.locked += bytes;
 	if ((m->flags & MAPPING_SHARED) && (m->prot & PROT_WRITE))
 		mm->shared_writable += bytes;
+	list_expect_growth(mm, 0, 0);
 }
 
 static void link_vma(struct mm *mm, struct vma *v)
@@ -224,6 +234,7 @@ int list_copy_for_fork(struct mm *child, const struct mm *parent)
 	child->sizes = parent->sizes;
 	child->sizes.peak = parent->sizes.total;
 	child->sizes.locked = 0;
+	list_expect_growth(child, 0, 0);
 	return copy_subtree(parent->root, &child->root);
 }
 

@@ -9,6 +9,7 @@
 
 #include "lib/ref.h"
 #include "sentry/mm/layout.h"
+#include "sentry/mm/loans.h"
 #include "sentry/mm/restored.h"
 #include "sentry/mm/tree.h"
 #include "sentry/sync/mutex.h"
@@ -28,6 +29,7 @@ struct mm {
 	struct vma *root;
 	size_t count;
 	struct mm_sizes sizes;
+	struct mm_extent most;    /* that the list has had, or an order was to give it */
 	uint64_t shared_writable; /* bytes */
 	uint64_t mmap_base;       /* addresses are picked downwards from here */
 	uint32_t future_flags;    /* what mlockall(MCL_FUTURE) adds to new mappings */
@@ -37,6 +39,7 @@ struct mm {
 	struct mm_program program;
 	struct mm_executable executable;
 	struct restored restored;
+	struct loans loans;
 	struct undo undo;
 	struct {
 		const struct mappable *file; /* only compared */
@@ -71,8 +74,14 @@ DEFINE_DROP(vma, vma_destroy)
 /* The part of a mapping from `start` on. */
 struct mapping mapping_from(const struct mapping *m, uint64_t start);
 
+/* Whether a store could reach its file, after mprotect() if not now. */
+bool mapping_may_write_file(const struct mapping *m);
+
 /* Whether RLIMIT_DATA counts it. */
 bool mapping_is_data(const struct mapping *m);
+
+/* Before an order that adds so much to what the list has now. */
+void list_expect_growth(struct mm *mm, uint64_t total, uint64_t writable);
 
 /* The first mapping that the guest can see in [from, end), or NULL. */
 struct vma *list_next(const struct mm *mm, uint64_t from, uint64_t end);
@@ -144,7 +153,8 @@ int host_prot(int prot);
 MUST_USE int populate(const struct mm_caller *caller, struct grange range, bool for_writing);
 
 /* Whether, and through which descriptor, a file may be mapped as `m`. Yields. */
-MUST_USE int ask_file(struct mappable *file, const struct mapping *m, struct map_grant *ret);
+MUST_USE int ask_file(struct mm *mm, struct mappable *file, const struct mapping *m,
+		      struct map_grant *ret);
 
 /* munmap(), with the layout held. Yields. */
 MUST_USE int unmap_range(const struct mm_caller *caller, struct grange range);

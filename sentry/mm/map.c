@@ -133,7 +133,7 @@ static int mapping_flags(const struct mm_caller *caller, const struct mmap_call 
 	return flags;
 }
 
-int ask_file(struct mappable *file, const struct mapping *m, struct map_grant *ret)
+int ask_file(struct mm *mm, struct mappable *file, const struct mapping *m, struct map_grant *ret)
 {
 	struct map_request request = {
 		.offset = m->offset,
@@ -144,7 +144,8 @@ int ask_file(struct mappable *file, const struct mapping *m, struct map_grant *r
 
 	if (request.offset > INT64_MAX - request.length)
 		return -EOVERFLOW;
-	return file->ops->grant(file, &request, ret);
+	TRY(file->ops->grant(file, &request, ret));
+	return request.shared && (ret->max_prot & PROT_WRITE) ? loans_add(mm, file, ret->fd) : 0;
 }
 
 static int back_and_install(const struct mm_caller *caller, const struct mmap_call *call,
@@ -155,7 +156,7 @@ static int back_and_install(const struct mm_caller *caller, const struct mmap_ca
 	bool resident = (call->flags & (MAP_POPULATE | MAP_NONBLOCK)) == MAP_POPULATE;
 
 	if (call->file)
-		TRY(ask_file(call->file, &m, &grant));
+		TRY(ask_file(caller->mm, call->file, &m, &grant));
 	m.max_prot = (uint8_t)grant.max_prot;
 	if (grant.anonymous) {
 		m.file = NULL;
@@ -163,7 +164,7 @@ static int back_and_install(const struct mm_caller *caller, const struct mmap_ca
 	}
 	if (grant.anonymous && (m.flags & MAPPING_SHARED)) {
 		TRY(call->create_shared(grange_length(m.range), &memory));
-		TRY(ask_file(memory, &m, &grant));
+		TRY(ask_file(caller->mm, memory, &m, &grant));
 		m.file = memory;
 	}
 	return install(caller, &m, m.file ? grant.fd : -1, resident);
@@ -220,7 +221,7 @@ int mm_rearrange(const struct mm_caller *caller, uint64_t address, uint64_t leng
 		return -EPERM;
 	m.range = range;
 	m.offset = page * PAGE_SIZE;
-	TRY(ask_file(m.file, &m, &grant));
+	TRY(ask_file(caller->mm, m.file, &m, &grant));
 	m.max_prot &= (uint8_t)grant.max_prot;
 	return install(caller, &m, grant.fd, false);
 }

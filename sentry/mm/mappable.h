@@ -32,6 +32,13 @@ struct mappable_identity {
 	bool in_memory; /* tmpfs or shared memory */
 };
 
+/* What a file that is open for writing counts as a writer of. The pointers are only compared. */
+struct writer_identity {
+	const void *mount, *file_system;
+	uint64_t device, inode;
+	const struct mappable *file;
+};
+
 struct mappable_ops {
 	void (*get)(struct mappable *m);
 	void (*put)(struct mappable *m);
@@ -51,6 +58,9 @@ struct mappable_ops {
 	 * shared and PROT_WRITE is in its `max_prot`, which is what F_SEAL_WRITE asks about.
 	 */
 	void (*count)(struct mappable *m, int change, bool may_write);
+
+	/* Optional. False if it counts as no writer. */
+	bool (*identify_writer)(struct mappable *m, struct writer_identity *ret);
 
 	/* Optional, and each yields: msync(MS_SYNC), and the hole of MADV_REMOVE. */
 	int (*sync)(struct mappable *m);

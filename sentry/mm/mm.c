@@ -1,6 +1,9 @@
 #include "sentry/mm/list.h"
 #include "sentry/sync/heap.h"
 
+/* For patch areas, a stride of the stack, the stub's own pages and the host's loose counting. */
+#define EXTENT_MARGIN MIB(32)
+
 int mm_allocate(struct mm **ret)
 {
 	struct mm *mm = NEW(struct mm);
@@ -31,6 +34,7 @@ void mm_put(struct mm *mm)
 {
 	if (!ref_put(&mm->ref))
 		return;
+	loans_forget(mm);
 	list_destroy(mm);
 	mm_set_executable(mm, (struct mm_executable){ 0 });
 	if (mm->space)
@@ -75,6 +79,7 @@ static int mm_fork(struct mm *mm, struct context *parent, struct context **ret_c
 	HOLD(&mm->layout);
 	TRY(mm_allocate(&child));
 	TRY(list_copy_for_fork(child, mm));
+	TRY(loans_copy(child, mm));
 	TRY(restored_copy(&child->restored, &mm->restored));
 	TRY(context_clone(parent, CLONE_KIND_FORK, ret_context));
 	child->space = space_get(context_space(*ret_context));
@@ -137,6 +142,13 @@ struct mm_program *mm_program(struct mm *mm)
 void mm_sizes(const struct mm *mm, struct mm_sizes *ret)
 {
 	*ret = mm->sizes;
+}
+
+/* Twice, because a mapping that is being moved can count at both of its addresses. */
+struct mm_extent mm_honest_extent(const struct mm *mm)
+{
+	return (struct mm_extent){ 2 * mm->most.total + EXTENT_MARGIN,
+				   2 * mm->most.writable + EXTENT_MARGIN };
 }
 
 const struct mapping *mm_next(const struct mm *mm, uint64_t address)

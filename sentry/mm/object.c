@@ -179,7 +179,7 @@ static int list_mapping(struct mm *mm, struct mapping *m, struct orders *orders)
 	struct vma *v;
 
 	if (m->file)
-		TRY(ask_file(m->file, m, &grant));
+		TRY(ask_file(mm, m->file, m, &grant));
 	if (grant.anonymous || (m->prot & ~grant.max_prot))
 		return -EACCES;
 	m->max_prot &= (uint8_t)grant.max_prot;

@@ -71,5 +71,10 @@ int check_growth(const struct mm_caller *caller, const struct mapping *m, struct
 		return -ENOMEM;
 	if (mapping_is_data(m) && sizes->data - replaced.data + len > caller->data_limit)
 		return -ENOMEM;
-	return caller->mm->count > MAX_MAP_COUNT ? -ENOMEM : 0;
+	if (caller->mm->count > MAX_MAP_COUNT)
+		return -ENOMEM;
+	list_expect_growth(
+		caller->mm, len - replaced.mapped,
+		(m->prot & PROT_WRITE) && !(m->flags & MAPPING_SHARED) ? len - replaced.data : 0);
+	return 0;
 }

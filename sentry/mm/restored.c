@@ -78,7 +78,7 @@ int map_afresh(const struct mm_caller *caller, const struct mapping *m)
 	struct map_order advice;
 
 	if (m->file)
-		TRY(ask_file(m->file, m, &grant));
+		TRY(ask_file(caller->mm, m->file, m, &grant));
 	TRY(order_one(caller, order_to_map(m, grant.fd)));
 	if (order_for_page_size(m, &advice))
 		IGNORE(order_one(caller, advice));
@@ -136,6 +136,8 @@ static int map_and_copy(const struct mm_caller *caller, struct grange from,
 
 	writable.prot = PROT_READ | PROT_WRITE;
 	protect.prot = host_prot(to->prot);
+	if (!(to->prot & PROT_WRITE))
+		list_expect_growth(caller->mm, 0, grange_length(to->range));
 	TRY(map_afresh(caller, &writable));
 	TRY(copy_pages(caller->mm->space, from, to));
 	return order_one(caller, protect);

@@ -16,6 +16,7 @@
 struct space {
 	struct ref ref;
 	LIST_HEAD(, stub) stubs;
+	bool has_cushion;
 	int memory_fd;        /* the host's `mem` file, once it has been needed */
 	int64_t clock_origin; /* as far as its vDSO is known to have it */
 };

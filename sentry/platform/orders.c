@@ -132,6 +132,24 @@ bool context_has_parting_orders(const struct context *c)
 	return c->parting_count;
 }
 
+void context_add_cushion(struct context *c, uint64_t size)
+{
+	const struct map_order order = { MEMORY_MAP,   PROT_READ | PROT_WRITE,
+					 MAP_POPULATE, -1,
+					 STUB_END,     size };
+	const struct sys_args call = map_call(&order, -1);
+	size_t done;
+
+	c->stub->space->has_cushion = true;
+	window_forget(&c->window);
+	platform->call(c, &call, 1, &done);
+}
+
+bool space_has_cushion(const struct space *s)
+{
+	return s->has_cushion;
+}
+
 int context_exchange(struct context *c, gptr word, uint32_t *expected, uint32_t desired)
 {
 	const struct sys_args order = { ORDER_EXCHANGE, { word.addr, *expected, desired } };

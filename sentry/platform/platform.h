@@ -112,13 +112,21 @@ struct usage {
 	uint64_t peak_resident, minor_faults, major_faults, voluntary_switches, forced_switches;
 };
 
+/* In bytes. */
+struct footprint {
+	uint64_t mapped;          /* beyond the room that the platform keeps */
+	uint64_t writable;        /* of that, what is private too */
+	uint64_t anonymous, file; /* resident */
+};
+
 /* The files about a stub that the gofer opens for us. */
 enum stub_file {
 	STUB_FILE_MEM,
 	STUB_FILE_STATM,
 	STUB_FILE_PAGEMAP,
 	STUB_FILE_SCHEDSTAT,
-	STUB_FILE_STAT
+	STUB_FILE_STAT,
+	STUB_FILE_SMAPS
 };
 
 /* One argument that a call reads, which the stub copies into the data window beforehand. */
@@ -261,6 +269,13 @@ MUST_USE int context_order_on_parting(struct context *c, const struct map_order 
 				      size_t count);
 bool context_has_parting_orders(const struct context *c);
 
+/*
+ * Makes so many private bytes resident beyond the guest's addresses, if it can, where the host
+ * frees them last. A fork shares the pages, and does not count as having them. Yields.
+ */
+void context_add_cushion(struct context *c, uint64_t size);
+bool space_has_cushion(const struct space *s);
+
 /* An atomic compare-and-exchange on an aligned word. `*expected` gets the old value. Yields. */
 MUST_USE int context_exchange(struct context *c, gptr word, uint32_t *expected, uint32_t desired);
 
@@ -348,6 +363,12 @@ bool stubs_are_dying(void);
 /* Yields; a descriptor for host_close(). */
 MUST_USE int stub_open(struct stub *s, enum stub_file which);
 
+/*
+ * Yields, but not after the figures are read. -ENODATA: its first host thread has ended and not by
+ * our doing, so either the host is killing it or it disobeys.
+ */
+MUST_USE int stub_footprint(struct stub *s, struct footprint *ret);
+
 /* Under two processors' worth, spinning would eat into it. A quota of 0 is none. */
 void platform_set_cpu_quota(uint64_t quota, uint64_t period);
 
@@ -375,6 +396,18 @@ size_t space_write_forced(struct space *s, gptr dst, const void *src, size_t len
 /* Of a stub that the host kills, it tells before the memory is free, which no signal does. Yields.
  */
 bool space_is_gone(struct space *s);
+
+struct host_file {
+	uint64_t device, inode;
+};
+
+/*
+ * Visits the file of each mapping that is shared and could be made writable, as the host lists
+ * them. None counts once the space's stubs are killed. Yields.
+ */
+MUST_USE int space_writable_files(struct space *s,
+				  void (*visit)(void *argument, struct host_file file),
+				  void *argument);
 
 /*
  * Patching. A call site that traps often is rewritten to jump into the stub by way of a trampoline,

@@ -1,5 +1,7 @@
 #include "sentry/sync/mutex.h"
 
+#include "sentry/sync/clock.h"
+
 struct mutex_waiter {
 	TAILQ_ENTRY(mutex_waiter) link;
 	struct sleeper *sleeper;
@@ -12,7 +14,7 @@ static void wake_first(struct mutex *m)
 		sleeper_wake(TAILQ_FIRST(&m->waiters)->sleeper);
 }
 
-static int await_release(struct mutex *m)
+static int await_release(struct mutex *m, int64_t deadline)
 {
 	struct mutex_waiter w = { .sleeper = sleeper_current() };
 	int error = 0;
@@ -21,19 +23,24 @@ static int await_release(struct mutex *m)
 		TAILQ_INIT(&m->waiters);
 	TAILQ_INSERT_TAIL(&m->waiters, &w, link);
 	while (m->held && !error)
-		error = sleep_killable(FOREVER);
+		error = sleep_killable(deadline);
 	TAILQ_REMOVE(&m->waiters, &w, link);
 	if (error && !m->held)
 		wake_first(m);
 	return error;
 }
 
-int mutex_lock(struct mutex *m)
+int mutex_lock_by(struct mutex *m, int64_t deadline)
 {
 	if (m->held)
-		TRY(await_release(m));
+		TRY(await_release(m, deadline));
 	m->held = true;
 	return 0;
+}
+
+int mutex_lock(struct mutex *m)
+{
+	return mutex_lock_by(m, FOREVER);
 }
 
 void mutex_unlock(struct mutex *m)

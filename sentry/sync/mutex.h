@@ -15,6 +15,7 @@ struct mutex {
 
 /* Yields; -EINTR if the caller was killed first. */
 MUST_USE int mutex_lock(struct mutex *m);
+MUST_USE int mutex_lock_by(struct mutex *m, int64_t deadline); /* or -ETIMEDOUT */
 void mutex_unlock(struct mutex *m);
 
 DEFINE_DROP(mutex, mutex_unlock)

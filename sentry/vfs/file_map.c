@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 
+#include "sentry/mm/loans.h"
 #include "sentry/vfs/caller.h"
 #include "sentry/vfs/objects.h"
 #include "sentry/vfs/policy.h"
@@ -64,6 +65,25 @@ static void map_identify(struct mappable *m, struct mappable_identity *ret)
 					   inode->sb->type->magic == TMPFS_MAGIC };
 }
 
+static struct writer_identity identity_of(const struct file *f)
+{
+	const struct inode *inode = f->inode;
+
+	return (struct writer_identity){ f->path.mount, inode->sb, inode->attr.dev, inode->attr.ino,
+					 &f->mappable };
+}
+
+static bool map_identify_writer(struct mappable *m, struct writer_identity *ret)
+{
+	*ret = identity_of(FILE_OF(m));
+	return FILE_OF(m)->holds_write;
+}
+
+int file_settle_loans(const struct file *f)
+{
+	return loans_settle(identity_of(f));
+}
+
 static void map_name(struct mappable *m, struct writer *w)
 {
 	char text[PATH_MAX];
@@ -104,6 +124,7 @@ const struct mappable_ops file_mappable_ops = {
 	.grant = map_grant,
 	.refused = map_refused,
 	.identify = map_identify,
+	.identify_writer = map_identify_writer,
 	.name = map_name,
 	.count = map_count,
 	.sync = map_sync,

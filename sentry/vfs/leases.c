@@ -72,7 +72,6 @@ static int lease_add(struct inode_locks *locks, struct file *f, int fd, int type
 int lease_set(struct file *f, int fd, int type, const struct cred *cred)
 {
 	SCOPED(inode_locks) struct inode_locks *locks = NULL;
-	struct held_lock *lease = lease_of(f);
 
 	if (type != F_RDLCK && type != F_WRLCK && type != F_UNLCK)
 		return -EINVAL;
@@ -80,7 +79,12 @@ int lease_set(struct file *f, int fd, int type, const struct cred *cred)
 		return -EACCES;
 	if (!inode_is_regular(f->inode))
 		return -EINVAL;
+	if (type != F_UNLCK && !opened_in_conflict(f, type) && file_settle_loans(f) < 0)
+		return -EAGAIN;
 	TRY(inode_locks_use(f->inode, &locks));
+
+	struct held_lock *lease = lease_of(f);
+
 	if (type == F_UNLCK ? !lease
 			    : opened_in_conflict(f, type) || leased_in_conflict(locks, f, type))
 		return -EAGAIN;

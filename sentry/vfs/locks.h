@@ -40,7 +40,7 @@ void locks_release(struct inode *inode, const void *owner);
 void locks_show(struct writer *out);
 void locks_show_file(const struct file *f, const void *table, struct writer *out);
 
-MUST_USE int lease_set(struct file *f, int fd, int type, const struct cred *cred);
+MUST_USE int lease_set(struct file *f, int fd, int type, const struct cred *cred); /* yields */
 int lease_get(const struct file *f);
 
 /* Tells the holders of leases that conflict, and waits for them to yield. */

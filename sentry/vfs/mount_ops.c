@@ -1,5 +1,6 @@
 #include <sys/mount.h>
 
+#include "sentry/mm/loans.h"
 #include "sentry/vfs/fs_setup.h"
 #include "sentry/vfs/landlock.h"
 #include "sentry/vfs/mount_tree.h"
@@ -214,20 +215,47 @@ static struct mount *next_changed(struct mount *m, const struct path *top,
 	return change->recursive ? mount_next(m, top->mount) : NULL;
 }
 
-int mount_may_change(const struct mount_ns *ns, const struct path *path,
-		     const struct mount_change *change)
+static bool becomes_read_only(const struct mount *m, const struct mount_change *change)
+{
+	return changed_flags(m, change) & ~m->flags & MOUNT_RDONLY;
+}
+
+static int check_change(const struct mount_ns *ns, const struct path *path,
+			const struct mount_change *change)
 {
 	if (!is_mount_root(path) || (path->mount->ns != ns && !is_detached_root(path->mount)))
 		return -EINVAL;
 	for (struct mount *m = path->mount; m; m = next_changed(m, path, change)) {
-		unsigned flags = changed_flags(m, change);
-
-		if ((flags ^ m->flags) & m->locked_flags)
+		if ((changed_flags(m, change) ^ m->flags) & m->locked_flags)
 			return -EPERM;
-		if ((flags & ~m->flags & MOUNT_RDONLY) && m->writers)
+		if (becomes_read_only(m, change) && m->writers)
 			return -EBUSY;
 	}
 	return 0;
+}
+
+static const struct mount *next_with_loans(const struct path *path,
+					   const struct mount_change *change)
+{
+	for (struct mount *m = path->mount; m; m = next_changed(m, path, change))
+		if (becomes_read_only(m, change) &&
+		    loans_exist((struct writer_identity){ .mount = m }))
+			return m;
+	return NULL;
+}
+
+int mount_may_change(const struct mount_ns *ns, const struct path *path,
+		     const struct mount_change *change)
+{
+	for (;;) {
+		TRY(check_change(ns, path, change));
+
+		const struct mount *m = next_with_loans(path, change);
+
+		if (!m)
+			return 0;
+		TRY(loans_settle((struct writer_identity){ .mount = m }));
+	}
 }
 
 static int set_propagation(struct mount *m, unsigned type)
@@ -287,6 +315,8 @@ int mount_remove(const struct mount_ns *ns, const struct path *path, const struc
 		 const struct cred *cred, int flags)
 {
 	struct mount *m = path->mount;
+	bool lent =
+		!(flags & MNT_DETACH) && loans_settle((struct writer_identity){ .mount = m }) < 0;
 
 	if (!is_mount_root(path) || m->ns != ns || m->locked)
 		return -EINVAL;
@@ -300,7 +330,7 @@ int mount_remove(const struct mount_ns *ns, const struct path *path, const struc
 					    m->sb, cred);
 	if (!m->parent)
 		return -EINVAL;
-	if (!(flags & MNT_DETACH) && (is_busy(m) || propagated_mount_is_busy(m)))
+	if (!(flags & MNT_DETACH) && (lent || is_busy(m) || propagated_mount_is_busy(m)))
 		return -EBUSY;
 	unmount_tree(m);
 	return 0;

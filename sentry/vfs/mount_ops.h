@@ -1,6 +1,6 @@
 /*
  * What the guest can do to mounts. The caller has checked mount_permitted(); `ns` is its namespace,
- * outside which nothing can be changed. Nothing here yields.
+ * outside which nothing can be changed. Only what settles loans (mm/loans.h) yields.
  */
 #pragma once
 
@@ -34,6 +34,7 @@ struct mount_change {
 	bool recursive;
 };
 
+/* These two and mount_remove() settle loans, before their last checks. */
 MUST_USE int mount_may_change(const struct mount_ns *ns, const struct path *path,
 			      const struct mount_change *change);
 MUST_USE int mount_change(const struct mount_ns *ns, const struct path *path,

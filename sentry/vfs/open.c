@@ -242,6 +242,8 @@ int vfs_open_exec(const struct pathname *name, unsigned flags, struct file **ret
 	TRY(landlock_check(name->cred, &path, LANDLOCK_EXECUTE));
 	TRY(open_confined(&path, name->cred, O_RDONLY, &f));
 	TRY(file_deny_write(f));
+	if (file_settle_loans(f) < 0)
+		return -ETXTBSY;
 	*ret = MOVE(f);
 	return 0;
 }

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from harness.checks import check_contains, check_equal, wait_until
-from harness.oci import RUNC, Runtime, make_config, mount, shell
+from harness.oci import RUNC, Runtime, make_config, mount, redoubt_on, shell
 
 from e2e.boundary import fenced, is_still
 
@@ -18,6 +18,16 @@ open("/tmp/ready", "w").close()
 signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
 while True:
     signal.pause()
+"""
+
+SLEEPERS_WITH_MEMORY_LIMITS = """
+import os, resource, signal, threading, time
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+if os.fork():
+    threading.Thread(target=threading.Event().wait).start()
+    time.sleep(1)
+    open("/tmp/ready", "w").close()
+signal.pause()
 """
 
 PORT_START = "/proc/sys/net/ipv4/ip_unprivileged_port_start"
@@ -110,7 +120,15 @@ def test_a_sysctl_is_not_set_through_that_of_another_network(redoubt: Runtime) -
 
 
 def test_cpu_timers_do_not_wake_an_idle_sandbox(redoubt: Runtime) -> None:
-    config = make_config(["python3", "-c", TIMED_SLEEPERS])
+    check_falls_still(redoubt, TIMED_SLEEPERS)
+
+
+def test_limits_on_memory_do_not_wake_an_idle_sandbox() -> None:
+    check_falls_still(redoubt_on("trap"), SLEEPERS_WITH_MEMORY_LIMITS)
+
+
+def check_falls_still(redoubt: Runtime, program: str) -> None:
+    config = make_config(["python3", "-c", program])
     with fenced(redoubt) as (runtime, group):
         config["linux"]["cgroupsPath"] = f"{group}/container"
         with runtime.started(config) as c:

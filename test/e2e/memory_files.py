@@ -81,3 +81,26 @@ def test_allocating_more_than_the_memory_limit_is_refused(redoubt: Runtime) -> N
     config = python(program, mount("/opt/large", "tmpfs", "size=1g"))
     config["linux"]["resources"] |= {"memory": {"limit": 128 << 20, "swap": 128 << 20}}
     check_equal(redoubt.run(config).ok(), "ENOSPC 1048576\n" * 2)
+
+
+def test_who_maps_much_shared_memory_has_private_pages_to_die_with(redoubt: Runtime) -> None:
+    """The host frees those at once, which spares the others until the Sentry frees the rest."""
+    program = """
+        import mmap, os, signal
+
+        def private():
+            return next(int(line.split()[1]) for line in open('/proc/self/status') if 'RssAnon' in line)
+
+        def gained_by_child(size):
+            source, sink = os.pipe()
+            if not os.fork():
+                before, memory = private(), mmap.mmap(-1, size)
+                os.write(sink, b'%d' % round((private() - before) / 4096))
+                signal.pause()
+            return int(os.read(source, 10))
+
+        print([gained_by_child(megabytes << 20) for megabytes in (32, 64, 512, 64)])
+    """
+    config = python(program)
+    config["linux"]["resources"] |= {"memory": {"limit": 256 << 20, "swap": 256 << 20}}
+    check_equal(redoubt.run(config).ok(), "[0, 1, 1, 0]\n")

@@ -1,6 +1,8 @@
 /* A hostile guest whose mappings are not those on the Sentry's list. */
+#include <sys/mount.h>
 #include <sys/shm.h>
 
+#include "test/syscalls/files.h"
 #include "test/syscalls/hostile.h"
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -92,6 +94,168 @@ TEST(a_kept_mapping_stands_in_the_way_of_a_seal)
 	FAILS(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE), EBUSY);
 	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
 	OK(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE));
+}
+
+/* Of a script that anyone may run. No descriptor is left. */
+static char *map_script(const char *path)
+{
+	int fd = create_file(path, "#!/bin/true\n");
+	char *page = OK(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED, fd, 0));
+
+	OK(fchmod(fd, 0755));
+	OK(close(fd));
+	return page;
+}
+
+static void check_has_writer(char *path)
+{
+	int fd = OK(open(path, O_RDONLY));
+
+	FAILS(fcntl(fd, F_SETLEASE, F_RDLCK), EAGAIN);
+	OK(close(fd));
+	fd = OK(open(path, O_RDWR));
+	FAILS(fcntl(fd, F_SETLEASE, F_WRLCK), EAGAIN);
+	OK(close(fd));
+	EXITS_WITH(ETXTBSY) {
+		execl(path, path, NULL);
+		_exit(errno);
+	}
+}
+
+static void check_has_no_writer(char *path)
+{
+	int fd = OK(open(path, O_RDONLY));
+
+	OK(fcntl(fd, F_SETLEASE, F_RDLCK));
+	OK(close(fd));
+	EXITS_WITH(0)
+		OK(execl(path, path, NULL));
+}
+
+FS_TEST(a_mapping_is_a_writer_until_it_is_unmapped)
+{
+	char *page = map_script("script");
+
+	map_script("other");
+	OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, OK(open("other", O_RDONLY)), 0));
+	check_has_writer("script");
+	OK(munmap(page, PAGE));
+	OK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, OK(open("script", O_RDONLY)), 0));
+	check_has_no_writer("script");
+}
+
+FS_TEST(a_write_lease_allows_for_a_mapping_of_its_own)
+{
+	int fd = create_file("file", "text");
+
+	OK(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED, fd, 0));
+	OK(fcntl(fd, F_SETLEASE, F_WRLCK));
+}
+
+FS_TEST(a_kept_mapping_is_a_writer)
+{
+	find_mailbox();
+	char *page = map_script("script");
+
+	OK(mprotect(page, PAGE, PROT_NONE));
+	pretend_to_unmap(page);
+	check_has_writer("script");
+	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
+	check_has_no_writer("script");
+}
+
+FS_TEST(a_kept_mapping_is_a_writer_in_a_child_too)
+{
+	pid_t pid;
+
+	find_mailbox();
+	char *page = map_script("script");
+
+	pretend_to_unmap(page);
+	SPAWN(pid)
+		pause();
+	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
+	check_has_writer("script");
+	check_killable(pid);
+	check_has_no_writer("script");
+}
+
+TEST(a_kept_mapping_is_not_lost_among_many_that_have_gone)
+{
+	find_mailbox();
+	void *place = map_pages(1);
+
+	pretend_to_unmap(map_script("script"));
+	for (int i = 0; i < 1100; i++) {
+		int fd = OK(open(".", O_TMPFILE | O_RDWR, 0600));
+
+		OK(mmap(place, PAGE, READ_WRITE, MAP_SHARED | MAP_FIXED, fd, 0));
+		OK(close(fd));
+	}
+	check_has_writer("script");
+}
+
+static int make_read_only(unsigned long flags)
+{
+	return mount(NULL, "m", NULL, MS_REMOUNT | MS_RDONLY | flags, NULL);
+}
+
+static char *map_in_new_mount(void)
+{
+	enter_mount_namespace();
+	OK(mkdir("m", 0755));
+	OK(mount("test", "m", "tmpfs", 0, NULL));
+	return map_script("m/script");
+}
+
+TEST(a_mapping_that_has_gone_leaves_its_mount_free)
+{
+	OK(munmap(map_in_new_mount(), PAGE));
+	OK(make_read_only(0));
+	OK(umount("m"));
+}
+
+TEST(a_kept_mapping_keeps_its_mount_busy)
+{
+	find_mailbox();
+	char *page = map_in_new_mount();
+
+	pretend_to_unmap(page);
+	FAILS(make_read_only(MS_BIND), EBUSY);
+	FAILS(umount("m"), EBUSY);
+	OK(mount("m", "m", NULL, MS_BIND, NULL));
+	FAILS(make_read_only(0), EBUSY);
+	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
+	OK(make_read_only(0));
+}
+
+/* So a kept mapping gains nothing here. */
+FS_TEST(a_store_through_a_mapping_leaves_a_file_set_id)
+{
+	char *page = map_script("script");
+	struct stat status;
+
+	OK(chmod("script", 06755));
+	become_user(NOBODY);
+	*page = '!';
+	OK(munmap(page, PAGE));
+	OK(stat("script", &status));
+	CHECK_EQ(status.st_mode & ALLPERMS, 06755);
+}
+
+/* Nor does making a mapping executable from the stub. */
+TEST(code_on_a_noexec_mount_can_be_run_from_a_copy)
+{
+	enter_mount_namespace();
+	OK(mount("test", ".", "tmpfs", MS_NOEXEC, NULL));
+	OK(chdir(getcwd(NULL, 0)));
+	int fd = create_file("code", "\x6a\x2a\x58\xc3"); /* push $42; pop %rax; ret */
+	void *copy = map_pages(1);
+
+	FAILS(mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0), EPERM);
+	OK(read(fd, copy, PAGE));
+	OK(mprotect(copy, PAGE, PROT_READ | PROT_EXEC));
+	CHECK_EQ(((int (*)(void))copy)(), 42);
 }
 
 /* Another user has the file open for writing, so the Sentry has a descriptor that could. */

@@ -1,6 +1,7 @@
 /*
  * A space has one mailbox file, which no other space ever maps. The stub maps all of it; we map
- * each slot as a thread needs it, and reuse it once the host says that the thread is gone.
+ * each slot as a thread needs it, and reuse it once the host says that the thread is gone. The
+ * file is only as long as those slots need, since a hostile stub could fill all that there is.
  */
 #include "sentry/host/fd.h"
 #include "sentry/host/system.h"
@@ -8,6 +9,7 @@
 #include "sentry/sync/heap.h"
 
 enum {
+	SLOTS_PER_GROWTH = 16,
 	RETIRED_TRIED = 4,
 	/* The host limits our mappings, and nothing limits the slots that no task holds. */
 	RETIRED_MAPPED_MAX = 256
@@ -54,7 +56,8 @@ int trap_space_create(size_t first_index, struct space **ret)
 
 	if (!s)
 		return -ENOMEM;
-	s->mailbox_fd = TRY(host_memfd("mailbox", STUB_END - SLOTS_BASE));
+	s->file_slots = first_index + 1;
+	s->mailbox_fd = TRY(host_memfd("mailbox", (off_t)(s->file_slots * SLOT_SIZE)));
 	s->inherited_index = first_index;
 	TAILQ_INIT(&s->retired);
 	space_init(&s->space);
@@ -95,6 +98,16 @@ static struct slot *reuse_slot(struct trap_space *s)
 	return NULL;
 }
 
+static int lengthen_file(struct trap_space *s, size_t slots)
+{
+	if (slots <= s->file_slots)
+		return 0;
+	slots = MIN(ALIGN_UP(slots, SLOTS_PER_GROWTH), (size_t)SLOT_COUNT);
+	TRY(host_truncate(s->mailbox_fd, (off_t)(slots * SLOT_SIZE)));
+	s->file_slots = slots;
+	return 0;
+}
+
 static struct slot *new_slot(struct trap_space *s)
 {
 	bool first = LIST_EMPTY(&s->slots);
@@ -105,7 +118,7 @@ static struct slot *new_slot(struct trap_space *s)
 	if (!slot)
 		return NULL;
 	slot->index = index;
-	if (map_slot(s, slot) < 0)
+	if (lengthen_file(s, index + 1) < 0 || map_slot(s, slot) < 0)
 		return NULL;
 	if (!first)
 		s->next_index = index + 1;

@@ -27,7 +27,7 @@ struct slot {
 struct trap_space {
 	struct space space;
 	int mailbox_fd; /* a fork maps it by this number, which lasts until its stubs are reaped */
-	size_t next_index, inherited_index;
+	size_t next_index, inherited_index, file_slots;
 	LIST_HEAD(, slot) slots;
 	TAILQ_HEAD(, slot) retired;
 	struct patches patches;

@@ -95,11 +95,11 @@ static int start_gofer(void)
 
 static int open_stub_file(void *opener, pid_t pid, pid_t tid, enum stub_file which)
 {
-	static const char *const names[] = { [STUB_FILE_MEM] = "mem",
-					     [STUB_FILE_STATM] = "statm",
-					     [STUB_FILE_PAGEMAP] = "pagemap",
-					     [STUB_FILE_SCHEDSTAT] = "schedstat",
-					     [STUB_FILE_STAT] = "stat" };
+	static const char *const names[] = {
+		[STUB_FILE_MEM] = "mem",         [STUB_FILE_STATM] = "statm",
+		[STUB_FILE_PAGEMAP] = "pagemap", [STUB_FILE_SCHEDSTAT] = "schedstat",
+		[STUB_FILE_STAT] = "stat",       [STUB_FILE_SMAPS] = "smaps"
+	};
 	char path[64];
 
 	(void)snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid ?: pid, names[which]);
