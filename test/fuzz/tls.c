@@ -157,8 +157,11 @@ static void damage(struct buffer *wire, struct reader bytes)
 		wire->bytes[wire->start + at] ^= take_byte(&bytes);
 }
 
+/* OpenSSL takes a first handshake that is renegotiated for done, and then writes without keys. */
 static void ask_for_new_keys(SSL *session)
 {
+	if (!SSL_is_init_finished(session))
+		return;
 	if (!SSL_key_update(session, SSL_KEY_UPDATE_REQUESTED))
 		SSL_renegotiate(session);
 	SSL_do_handshake(session);
