@@ -28,10 +28,7 @@ WRAP(int, jail_install_filter, const struct sock_fprog *filter)
 /* A chain is failed once in each `way`, which is an errno or 0. */
 static bool strikes(const char *verb, struct chain chain, int way)
 {
-	struct chain key = chain;
-
-	key.at[0] += (uint32_t)way << 24;
-	if (!confined || !ledger_claim(&key))
+	if (!confined || !ledger_claim(&chain, way))
 		return false;
 	report(verb, &chain);
 	errno = way;

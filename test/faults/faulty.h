@@ -36,8 +36,8 @@ void report(const char *what, const struct chain *chain);
 	type __wrap_##name(__VA_ARGS__);                                                           \
 	type __wrap_##name(__VA_ARGS__)
 
-/* True the first time that any Sentry asks about this chain. */
-bool ledger_claim(const struct chain *chain);
+/* True the first time that any Sentry asks about this chain, and this `way` to fail it. */
+bool ledger_claim(const struct chain *chain, int way);
 void ledger_close(void);
 
 extern bool refuse_threads;

@@ -7,12 +7,17 @@
 #include "sentry/sync/heap.h"
 #include "test/faults/faulty.h"
 
-static bool fails(const struct chain *chain)
+static bool fails_in_way(const struct chain *chain, int way)
 {
-	if (!ledger_claim(chain))
+	if (!ledger_claim(chain, way))
 		return false;
 	report("fails", chain);
 	return true;
+}
+
+static bool fails(const struct chain *chain)
+{
+	return fails_in_way(chain, 0);
 }
 
 #define AS_IS(result, chain) (result)
@@ -68,7 +73,6 @@ DOES(host_add_seals, EBUSY, (int fd, unsigned seals), fd, seals)
 DOES(host_bytes_ready, EIO, (int fd), fd)
 DOES(host_terminal, EIO, (int fd, unsigned request, void *argument), fd, request, argument)
 
-GIVES(ssize_t, host_send, -ENOBUFS, (int fd, const void *from, size_t len, const int *fds, size_t count, int flags), fd, from, len, fds, count, flags)
 GIVES(ssize_t, host_socket_send, -ENOBUFS, (int fd, const void *from, size_t len, int flags), fd, from, len, flags)
 GIVES(ssize_t, host_socket_receive, -ENOMEM, (int fd, struct msghdr *to, int flags), fd, to, flags)
 DOES(host_socket_name, ENOBUFS, (int fd, bool peer, struct address *ret), fd, peer, ret)
@@ -112,6 +116,20 @@ WRAP(int, thread_start, void (*body)(void *), void *argument)
 	struct chain chain = CALLERS();
 
 	return refuse_threads || fails(&chain) ? -EAGAIN : __real_thread_start(body, argument);
+}
+
+/* Twice if it may be kept for later, since the first time the block to keep it in is refused too.
+ */
+WRAP(ssize_t, host_send, int fd, const void *from, size_t len, const int *fds, size_t count,
+     int flags)
+{
+	struct chain chain = CALLERS();
+
+	if (fails(&chain))
+		return -ENOBUFS;
+	if ((flags & MSG_DONTWAIT) && fails_in_way(&chain, ENOMEM))
+		return -ENOMEM;
+	return __real_host_send(fd, from, len, fds, count, flags);
 }
 
 WRAP(int, host_accept, int listener)

@@ -74,13 +74,13 @@ static uint64_t hash(const struct chain *chain, size_t depth, uint64_t seed)
 	return sum ?: 1;
 }
 
-bool ledger_claim(const struct chain *chain)
+bool ledger_claim(const struct chain *chain, int way)
 {
 	struct ledger *open = ledger;
 
 	if (!open)
 		return false;
-	uint64_t key = hash(chain, open->depth, open->seed);
+	uint64_t key = hash(chain, open->depth, open->seed + ((uint64_t)way << 32));
 
 	if (key % open->one_in)
 		return false;

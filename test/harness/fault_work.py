@@ -205,7 +205,12 @@ def members(runtime: Runtime, log: Log) -> None:
         with running(runtime, log, sandbox, "run") as ready, ExitStack() as unused:
             if not ready:
                 return
-            config = pod.Pod(runtime, sandbox, volume, pod.CONTAINERD, unused).config(f"echo >{pod.VOLUME}/file")
+            try:
+                config = pod.Pod(runtime, sandbox, volume, pod.CONTAINERD, unused).config(f"echo >{pod.VOLUME}/file")
+            except AssertionError:
+                if log.chains("fails"):  # One has ended the sandbox, which then has no state.
+                    return
+                raise
             with runtime.bundle(config) as member:
                 persist(runtime, log, "run", "--bundle", member.bundle, member.id)
 

@@ -22,7 +22,7 @@ CALL, CALL_LENGTH = b"\xe8", 5
 
 # What lasts as long as the Sentry: all that is made below the first functions, and by the second.
 LASTING_BELOW = {"boot", "tmpfs_internal", "queue_open", "published_receive"}
-LASTING_FROM = {"container_create", "execute", "accept_channel", "open_channel", "open_queue", "receive_channel", "open_relay", "worker_create"}
+LASTING_FROM = {"container_create", "execute", "accept_channel", "open_channel", "open_queue", "receive_channel", "open_relay", "worker_create", "spare"}
 
 
 def program() -> Path:
