@@ -26,7 +26,7 @@ static int timeout_of_command(struct task *t, int command, bool realtime, gptr t
 	case FUTEX_WAIT:
 		TRY(deadline_in(t, timeout, false, ret));
 		if (timeout.addr)
-			*ret = task_deadline(t, *ret);
+			*ret = futex_deadline(t, *ret);
 		return realtime ? -ENOSYS : 0;
 	case FUTEX_LOCK_PI:
 		TRY(deadline_in(t, timeout, true, ret));

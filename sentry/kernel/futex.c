@@ -18,6 +18,17 @@ void futex_end_shortcut(struct task *t)
 	}
 }
 
+int64_t futex_deadline(struct task *t, int64_t duration)
+{
+	int64_t begun_on_host = context_nap_deadline(t->context);
+
+	if (begun_on_host) {
+		context_set_nap_deadline(t->context, 0);
+		t->restart = (struct restart){ .has_deadline = true, .deadline = begun_on_host };
+	}
+	return task_deadline(t, duration);
+}
+
 /* The key of a word that ordinary waiters may wait on. All of them must then wait here. */
 static int meeting_key(struct task *t, struct futex_word word, int prot, struct futex_key *ret)
 {

@@ -31,3 +31,6 @@ void futex_release_task(struct task *t);
  * filter that must see the calls. Any thread; does not yield.
  */
 void futex_end_shortcut(struct task *t);
+
+/* As task_deadline(), but a wait that was moved here from the host ends when it was to. */
+int64_t futex_deadline(struct task *t, int64_t duration);

@@ -147,10 +147,11 @@ int64_t context_nap_deadline(struct context *c)
 
 void context_set_nap_deadline(struct context *c, int64_t deadline)
 {
-	if (!platform->nap_deadline || !deadline)
+	if (!platform->nap_deadline)
 		return;
-	context_settle(c); /* loading the FPU's state would clear it */
-	*platform->nap_deadline(c) = clock_to_host(deadline);
+	if (deadline)
+		context_settle(c); /* loading the FPU's state would clear it */
+	*platform->nap_deadline(c) = deadline ? clock_to_host(deadline) : 0;
 }
 
 /* Any order has that effect. */

@@ -1,6 +1,7 @@
 /* futex, its vectored kin, and robust lists. */
 #include <linux/futex.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 #include "test/syscalls/harness.h"
 
@@ -331,4 +332,25 @@ TEST(a_timeout_does_not_start_afresh_after_a_stop)
 		OK(waitpid(child, &status, WUNTRACED));
 	} while (WIFSTOPPED(status) && OK(kill(child, SIGCONT)) == 0);
 	CHECK_EQ(status, 0);
+}
+
+/* Unless it has timed out. Moving a waiter to the word that it waits on only counts it. */
+static void await_queued(const volatile struct waiter *w)
+{
+	while (!OK(futex(&word, FUTEX_CMP_REQUEUE_PRIVATE, 0, (void *)1, &word, word)) &&
+	       !w->result)
+		sleep_ms(1);
+}
+
+/* The wait is moved from the host to the Sentry then, and would find a longer timeout. */
+TEST(a_timeout_does_not_start_afresh_in_an_idle_process_with_a_memory_limit)
+{
+	struct timespec timeout = { .tv_sec = 1 };
+	struct waiter w = { { SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, word, (long)&timeout } };
+
+	OK(setrlimit(RLIMIT_AS, &(struct rlimit){ GIB(64), GIB(64) }));
+	w.thread = start_thread(make_call, &w);
+	await_queued(&w);
+	timeout.tv_sec = INT_MAX;
+	CHECK_EQ(result_of(&w), -ETIMEDOUT);
 }
