@@ -5,6 +5,7 @@
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <search.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -265,22 +266,49 @@ int file_tree_copy(struct arena *a, const char *source, int dir, const char *nam
 	return result;
 }
 
+struct removal {
+	struct walk walk;
+	bool hoisted;
+};
+
+static bool is_too_deep(const struct walk *w, const struct visited *e)
+{
+	return S_ISDIR(e->st.st_mode) && w->depth == DEPTH_MAX - 1;
+}
+
 static int open_up(struct walk *w, struct visited *e)
 {
 	if (S_ISDIR(e->st.st_mode) && (e->st.st_mode & S_IRWXU) != S_IRWXU)
 		TRY(errno_result(fchmodat(e->dir, e->name, S_IRWXU, 0)));
-	return S_ISDIR(e->st.st_mode);
+	return S_ISDIR(e->st.st_mode) && !is_too_deep(w, e);
+}
+
+/* Moves it to the top, where this walk or the next finds it. */
+static int hoist(struct removal *r, const struct visited *e)
+{
+	const char *name = arena_printf(r->walk.arena, "deep.%ju", (uintmax_t)e->st.st_ino);
+
+	TRY(errno_result(renameat(e->dir, e->name, dirfd(r->walk.stack[0].contents), name)));
+	r->hoisted = true;
+	return 0;
 }
 
 static int take_away(struct walk *w, struct visited *e)
 {
+	if (is_too_deep(w, e))
+		return hoist(CONTAINER_OF(w, struct removal, walk), e);
 	return (int)errno_result(
 		unlinkat(e->dir, e->name, S_ISDIR(e->st.st_mode) ? AT_REMOVEDIR : 0));
 }
 
 int file_tree_remove(int dir, const char *name)
 {
-	SCOPED(arena) struct arena scratch = { 0 };
+	for (;;) {
+		SCOPED(arena) struct arena scratch = { 0 };
+		struct removal r = { { &scratch, open_up, take_away } };
+		int result = walk(&r.walk, dir, name, name);
 
-	return walk(&(struct walk){ &scratch, open_up, take_away }, dir, name, name);
+		if (result != -ENOTEMPTY || !r.hoisted)
+			return result;
+	}
 }

@@ -13,4 +13,5 @@
 MUST_USE int file_tree_copy(struct arena *a, const char *source, int dir, const char *name,
 			    const char *left_out, const char **at);
 
+/* At any depth. */
 MUST_USE int file_tree_remove(int dir, const char *name);

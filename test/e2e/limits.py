@@ -189,9 +189,11 @@ def test_a_mount_is_cloned_up_to_its_limit() -> None:
         (deepest := folder / ("d/" * (stated("Depth of a writable") - 1))).mkdir(parents=True)
         with detached(oci.redoubt_on("trap"), "--rw", folder, "sleep", "600") as runtime:
             runtime("clone", "box", "first").ok()
-            runtime("delete", "--force", "first").ok()
+            check_equal(runtime("delete", "--force", "first").stderr, "")
             (deepest / "d").mkdir()
-            check_contains(runtime("clone", "box", "second").stderr, "file name too long")
+            refused = runtime("clone", "box", "second").stderr
+            check_contains(refused, "file name too long")
+            assert "cannot be removed" not in refused, refused
 
 
 def test_a_tree_is_copied_up_to_its_limit() -> None:
