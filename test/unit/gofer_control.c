@@ -63,6 +63,7 @@ static int connect_with_one_channel(void)
 
 	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, control), 0);
 	ck_assert_int_eq(host_fds_init(), 0);
+	ck_assert_int_eq(events_init(), 0);
 	kernel_lock();
 	ck_assert_int_eq(gofer_connect(host_adopt(control[1]), &g), 0);
 	int channel = give_channel();
@@ -183,7 +184,6 @@ TEST(what_it_had_no_room_for_comes_unasked_and_in_order)
 {
 	pthread_t thread;
 
-	ck_assert_int_eq(events_init(), 0);
 	connect_with_one_channel();
 	give_back_many();
 	kernel_unlock();
