@@ -278,7 +278,9 @@ void fuzz_one(struct reader input)
 	const size_t step = (size_t)(selector >> STEP_SHIFT) * STEP_UNIT;
 	SCOPED(meeting) struct meeting m = { .step = step ?: KIB(16) };
 
-	if (!host)
+	/* Names go over the wire in the clear, so one that spells the secret would look like a
+	 * leak. */
+	if (!host || strstr(host, "sk-") || strstr(servers, "sk-") || contains(offers, "sk-"))
 		return;
 	bool genuine = !strcmp(host, servers) && !(selector & UNKNOWN_CA);
 
