@@ -17,6 +17,7 @@
 #define CGROUP_MOUNTS "/sys/fs/cgroup"
 
 enum {
+	LINKS_OF_A_LEAF = 2,
 	MAKE_ATTEMPTS = 8,
 	REMOVE_ATTEMPTS = 12,
 	FIRST_REMOVE_DELAY_US = 250,
@@ -322,9 +323,22 @@ static int remove_leaf(const char *dir, int attempts)
 	return 0;
 }
 
-bool cgroup_made_leaf(const string_list *made, size_t index)
+static bool is_deepest(const string_list *made, size_t index)
 {
 	return index + 1 == made->count || !path_within(made->at[index + 1], made->at[index]);
+}
+
+static bool has_children(const char *dir)
+{
+	struct stat st;
+
+	return stat(dir, &st) == 0 && st.st_nlink > LINKS_OF_A_LEAF;
+}
+
+/* A `create` that is killed or fails may have got no further than a parent. */
+bool cgroup_made_leaf(const string_list *made, size_t index)
+{
+	return is_deepest(made, index) && !has_children(made->at[index]);
 }
 
 int cgroup_remove(const string_list *made)
@@ -334,8 +348,8 @@ int cgroup_remove(const string_list *made)
 	for (size_t i = made->count; i--;) {
 		if (cgroup_made_leaf(made, i))
 			result = remove_leaf(made->at[i], result ? 0 : REMOVE_ATTEMPTS) ?: result;
-		else
-			rmdir(made->at[i]);
+		else if (rmdir(made->at[i]) < 0 && is_deepest(made, i))
+			log_warning("%s stays, since another cgroup is in it", made->at[i]);
 	}
 	return result;
 }

@@ -187,13 +187,17 @@ static int move_all(struct arena *a, const char *from, const char *to)
 	return 0;
 }
 
-/* They are frozen meanwhile, so that none leaves a child behind. */
+/*
+ * They are frozen meanwhile, so that none leaves a child behind. The freezer is no list of them:
+ * the gofer of a pod's paused member is in another container's.
+ */
 int cgroup_fill_cpuset(struct arena *a, const struct cgroup *cg)
 {
+	const char *whole = cg->dirs[CGROUP_PIDS] ?: cg->dirs[CGROUP_FREEZER];
 	bool paused = cgroup_frozen(a, cg);
 
 	TRY(cgroup_freeze(a, cg));
-	int result = move_all(a, cg->dirs[CGROUP_FREEZER], cg->dirs[CGROUP_CPUSET]);
+	int result = move_all(a, whole, cg->dirs[CGROUP_CPUSET]);
 
 	return paused ? result : cgroup_thaw(a, cg) ?: result;
 }

@@ -166,8 +166,7 @@ int channel_hand_over(int socket, enum control_kind kind, int ours, int theirs)
 	struct control_message request = control_message_of(kind, 0);
 
 	TRY(channel_limit_waits(ours));
-	TRY(send_with(socket, &request, &theirs, 1));
-	return channel_await(socket, NULL);
+	return send_with(socket, &request, &theirs, 1);
 }
 
 static int send_body(int socket, enum control_kind kind, const struct writer *body,

@@ -34,7 +34,7 @@ MUST_USE int channel_await(int socket, enum control_blame *blame);
 MUST_USE int channel_await_unless_frozen(int socket, const struct cgroup *cg);
 MUST_USE int channel_outcome(const struct control_message *reply); /* of one that has come */
 
-/* A request that brings `theirs`, and its reply. Waits on its other end, `ours`, get a limit. */
+/* A request that brings `theirs`; await its reply. Waits on the other end, `ours`, get a limit. */
 MUST_USE int channel_hand_over(int socket, enum control_kind kind, int ours, int theirs);
 
 /* Follow each with channel_await(). */

@@ -9,7 +9,9 @@
 
 enum {
 	/* An earlier guest may have made them, and each costs mounts. */
-	NESTED_DIRS_MAX = 256
+	NESTED_DIRS_MAX = 256,
+	/* An earlier guest may have taken our permission to look, and the next can give it back. */
+	UNKNOWN_TYPE = S_IFMT,
 };
 
 struct guard {
@@ -21,11 +23,14 @@ struct guard {
 	bool warned;
 };
 
+/* 0 if there is none. */
 static mode_t type_of(struct guard *g, const char *dir, const char *name)
 {
 	struct stat st;
 
-	return lstat(path_clean(g->arena, dir, name), &st) < 0 ? 0 : st.st_mode & S_IFMT;
+	if (lstat(path_clean(g->arena, dir, name), &st) == 0)
+		return st.st_mode & S_IFMT;
+	return errno == ENOENT || errno == ENOTDIR ? 0 : UNKNOWN_TYPE;
 }
 
 static void add_once(struct arena *a, string_list *paths, const char *path)
@@ -62,11 +67,13 @@ static void make_read_only(struct guard *g, const char *dir, const char *name)
 	protect(g, path_clean(g->arena, dir, name), &g->request->config.platform.readonly_paths);
 }
 
-/* False if there are too many. */
+/* False if there are too many, or it cannot be seen. */
 static bool look_later_in(struct guard *g, const char *dir, const char *name)
 {
-	if (type_of(g, dir, name) != S_IFDIR)
-		return true;
+	mode_t type = type_of(g, dir, name);
+
+	if (type != S_IFDIR)
+		return type != UNKNOWN_TYPE;
 	if (g->nested.count == NESTED_DIRS_MAX)
 		return false;
 	ARENA_APPEND(g->arena, g->nested, path_clean(g->arena, dir, name));
@@ -76,8 +83,8 @@ static bool look_later_in(struct guard *g, const char *dir, const char *name)
 static void close_unsearched(struct guard *g, const char *dir, const char *name)
 {
 	if (!g->warned)
-		log_warning("--rw: git's submodules and work trees have more than %d folders, so "
-			    "those that are not searched are read-only",
+		log_warning("--rw: git's submodules and work trees have more than %d folders, or "
+			    "one that cannot be read, so those that are not searched are read-only",
 			    NESTED_DIRS_MAX);
 	g->warned = true;
 	make_read_only(g, dir, name);
@@ -97,7 +104,8 @@ static void protect_git_dir(struct guard *g, const char *dir)
 	}
 }
 
-static bool is_gits_own(const char *name)
+/* None of git's own folders has a config, but a submodule may have the name of one. */
+static bool is_gits_own(struct guard *g, const char *dir, const char *name)
 {
 	static const char *const names[] = { "branches", "hooks",   "info",     "lfs",
 					     "logs",     "modules", "objects",  "refs",
@@ -105,7 +113,7 @@ static bool is_gits_own(const char *name)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		if (!strcmp(name, names[i]))
-			return true;
+			return type_of(g, path_clean(g->arena, dir, name), "config") != S_IFREG;
 	}
 	return false;
 }
@@ -113,13 +121,13 @@ static bool is_gits_own(const char *name)
 static bool look_later_in_each(struct guard *g, const char *path, bool is_git_dir)
 {
 	DIR *dir = opendir(path);
-	bool fits = true;
+	bool fits = dir;
 
-	for (const struct dirent *entry; dir && fits && (entry = readdir(dir));) {
+	for (const struct dirent *entry; fits && (entry = readdir(dir));) {
 		const char *name = entry->d_name;
 
 		if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-		    !(is_git_dir && is_gits_own(name)))
+		    !(is_git_dir && is_gits_own(g, path, name)))
 			fits = look_later_in(g, path, name);
 	}
 	if (dir)

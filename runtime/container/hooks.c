@@ -8,6 +8,7 @@
 #include "lib/fd.h"
 #include "lib/log.h"
 #include "runtime/container/channel.h"
+#include "runtime/container/holdup.h"
 #include "runtime/files.h"
 #include "runtime/plan/plan.h"
 
@@ -15,6 +16,7 @@ enum {
 	OUTPUT_QUOTED = 200,
 	EXIT_NOT_RUN = 127,
 	MS_PER_SECOND = 1000,
+	DEATH_MS = 2000,
 };
 
 static int timeout_ms(const struct oci_hook *hook)
@@ -52,6 +54,16 @@ static int execute(const struct oci_hook *hook, const struct hook_run *run, cons
 			"exec %s", hook->path);
 }
 
+/* One that cannot exit is left behind, or its time limit would be none. */
+static void end_hook(const struct child *hook)
+{
+	kill(-hook->pid, SIGKILL);
+	child_signal(hook, SIGKILL);
+	if (!child_exits_within(hook, DEATH_MS) &&
+	    holdup_await_exit(hook, &(string_list){ 0 }, HOLDUP_SPENT) < 0)
+		log_warning("a hook's %s", error_message());
+}
+
 static int run_on_host(const struct oci_hook *hook, const struct hook_run *run, const int *stdio)
 {
 	struct child child;
@@ -63,11 +75,8 @@ static int run_on_host(const struct oci_hook *hook, const struct hook_run *run, 
 	}
 	bool in_time = child_exits_within(&child, timeout_ms(hook));
 
-	if (!in_time) {
-		kill(-child.pid, SIGKILL);
-		child_signal(&child, SIGKILL);
-		child_exits_within(&child, -1);
-	}
+	if (!in_time)
+		end_hook(&child);
 	int status = child_release(&child);
 
 	return in_time ? control_exit_status(status) : timed_out(hook);

@@ -35,11 +35,14 @@ int pausable_poll(const struct pausable *p, int socket, int milliseconds)
 	struct pollfd source = { socket, POLLIN };
 	int paused_for = 0;
 
-	for (int64_t waited = 0; milliseconds < 0 || waited < milliseconds; waited += LOOK_MS) {
+	for (int64_t waited = 0; milliseconds < 0 || waited < milliseconds;) {
 		const char *paused = waited ? what_is_paused(p) : NULL;
 
 		if (poll(&source, 1, LOOK_MS) > 0)
 			return 0;
+		if (paused && p->stays)
+			continue;
+		waited += LOOK_MS;
 		paused_for = paused ? paused_for + LOOK_MS : 0;
 		if (paused_for >= BRIEF_PAUSE_MS)
 			return error_set(-EINPROGRESS, "%s has been paused", paused);
@@ -51,4 +54,13 @@ int pausable_await(const struct pausable *p, int socket, enum control_blame *bla
 {
 	TRY(pausable_poll(p, socket, CHANNEL_REPLY_SECONDS * 1000));
 	return channel_await(socket, blame);
+}
+
+int pausable_await_sentry(const struct pausable *p, int socket)
+{
+	struct oci_record record = *p->record;
+
+	if (record.pod.sentry.pid)
+		record.cgroups.count = 0;
+	return pausable_await(&(struct pausable){ p->dir, &record }, socket, NULL);
 }

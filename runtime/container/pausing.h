@@ -11,6 +11,7 @@
 struct pausable {
 	const struct record_dir *dir;
 	const struct oci_record *record;
+	bool stays; /* the caller sits out any pause, whose time does not count */
 };
 
 /*
@@ -21,3 +22,6 @@ MUST_USE int pausable_poll(const struct pausable *p, int socket, int millisecond
 
 /* The same, and then channel_await(). */
 MUST_USE int pausable_await(const struct pausable *p, int socket, enum control_blame *blame);
+
+/* For a request that needs only the Sentry, which a member's own pause does not stop. */
+MUST_USE int pausable_await_sentry(const struct pausable *p, int socket);

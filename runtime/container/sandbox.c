@@ -290,22 +290,18 @@ int sandbox_adopt(struct sandbox *s, struct found *found)
 }
 
 /* A paused sandbox starts when it is resumed. Only one who `stays` with it must hear of that. */
-static int release_program(struct sandbox *s, bool stays)
+static int release_program(struct sandbox *s, const struct pausable *guest)
 {
-	const struct pausable guest = { &s->dir, &s->record };
-	int result;
-
 	TRY(channel_request(s->control, CONTROL_START, 0));
-	do
-		result = pausable_await(&guest, s->control, NULL);
-	while (result == -EINPROGRESS && stays);
+	int result = pausable_await(guest, s->control, NULL);
+
 	return result == -EINPROGRESS ? 0 : result;
 }
 
 int sandbox_start(struct sandbox *s, bool stays)
 {
 	const struct oci_hooks *hooks = &s->record.hooks;
-	const struct pausable guest = { &s->dir, &s->record };
+	const struct pausable guest = { &s->dir, &s->record, stays };
 	struct hook_run inside = { oci_state_of(&s->record, OCI_CREATED), .guest = guest };
 	struct hook_run after = { oci_state_of(&s->record, OCI_RUNNING) };
 
@@ -320,7 +316,7 @@ int sandbox_start(struct sandbox *s, bool stays)
 	/* First, so that whoever hears from the program finds it running. Only one caller can. */
 	if (s->dir.path)
 		TRY(record_advance(&s->dir, OCI_RUNNING));
-	TRY(release_program(s, stays));
+	TRY(release_program(s, &guest));
 	hooks_notify(s->arena, &hooks->poststart, "poststart", &after);
 	return 0;
 }
@@ -384,7 +380,9 @@ int sandbox_stop(struct sandbox *s)
 	    !holdup_exits_within(&s->broker, &s->record.cgroups, BROKER_LAST_BYTES_MS))
 		child_signal(&s->broker, SIGKILL);
 	TRY(result);
-	pod_await_stubs(s->arena, &s->record);
+	/* It finds them by the cgroup's name, which a successor has too. */
+	if (!record_has_successor(&s->dir))
+		pod_await_stubs(s->arena, &s->record);
 	TRY(see_out(s, &s->watchdog.process));
 	TRY(see_out(s, &s->recorder));
 	TRY(reap_from_cgroup(s, &s->broker));

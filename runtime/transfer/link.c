@@ -4,7 +4,7 @@
 #include "lib/log.h"
 #include "lib/quote.h"
 #include "runtime/container/channel.h"
-#include "runtime/container/record.h"
+#include "runtime/container/pausing.h"
 #include "runtime/transfer/transfer.h"
 
 enum {
@@ -28,6 +28,7 @@ int link_open(struct arena *a, const char *root, const char *id,
 	*ret = arena_array(a, 1, sizeof(**ret));
 	(*ret)->socket = ends[0];
 	TRY(channel_hand_over(control, CONTROL_TRANSFER, ends[0], theirs));
+	TRY(pausable_await_sentry(&(struct pausable){ &found.dir, &found.record }, control));
 	return link_send(*ret, request);
 }
 

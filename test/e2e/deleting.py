@@ -172,6 +172,27 @@ def test_a_busy_cgroup_goes_by_itself_and_is_not_used_again() -> None:
         await_nothing_left(t.site)
 
 
+def test_a_parent_that_a_killed_create_made_stays_in_use_by_others() -> None:
+    with trial(TRAP, governed=False) as t:
+        config = oci.make_config(IDLE)
+        bundle = t.site.bundle(config, "nested")
+        config["linux"]["cgroupsPath"] = f"{t.site.group}/{ID}/inner"
+        (bundle / "config.json").write_text(json.dumps(config))
+        create: list[Word] = [*t.site.argv, "create", "--bundle", bundle, ID]
+        with held(t.site.launcher, create, ["mkdir"]) as killed:
+            journal = t.site.root / ID / "redoubt.cgroups"
+            while not (journal.exists() and journal.read_text().endswith(f"/{ID}\n")):
+                assert killed.advance()
+            killed.kill()
+        t.site.redoubt("create", "--bundle", bundle, "other").ok()
+        warning = t.run("delete").stderr
+        check_equal((t.site.states(), t.helper("janitor")), (["other"], []))
+        check_contains(warning, "another cgroup is in it")
+        done = host.run([*t.site.launcher, *create])
+        check_equal((done.status, done.stderr), (0, ""))
+        assert "@" not in proc.read(sentry_of(t), "cgroup")
+
+
 def delegate(group: str, uid: int) -> list[Word]:
     """Returns the words that run a command inside the group."""
     for top in cgroup.folders("/"):
@@ -262,6 +283,22 @@ def test_a_run_that_ends_long_after_its_deletion_runs_no_hook_on_its_successor()
         check_equal((poststops(t), t.status()), (1, "created"))
 
 
+def test_a_members_run_that_ends_late_kills_none_of_its_successors_processes() -> None:
+    with pod.started(TRAP) as p, TRAP.bundle(p.config("true")) as c:
+        run = "run", "--bundle", c.bundle, c.id
+        with held([], [*TRAP.argv, *run], ["pidfd_send_signal"]) as late:
+            late.advance()
+            TRAP("delete", "--force", c.id).ok()
+            config = json.loads((c.bundle / "config.json").read_text())
+            config["process"]["args"] = IDLE
+            (c.bundle / "config.json").write_text(json.dumps(config))
+            TRAP(*run[:-1], "--detach", c.id).ok()
+            late.release()
+            late.finish().ok()
+        p.sh(c, "true")
+        check_equal(p.status(c), "running")
+
+
 def test_a_sandbox_whose_record_is_lost_is_ended() -> None:
     with trial(TRAP, governed=False) as t:
         record = t.site.root / ID / "redoubt.json"
@@ -320,3 +357,16 @@ def test_a_lost_bundle_and_a_failing_hook_stop_nothing() -> None:
         check_contains(done.stderr, "exit status 3")
         check_equal((done.status, poststops(t)), (0, 1))
         t.site.check_nothing_is_left()
+
+
+def test_a_hook_that_cannot_exit_is_left_behind_after_its_timeout() -> None:
+    with trial(TRAP, governed=False) as t, fuse_mount(t.site) as server:
+        script = f"exec 3<{t.site.folder}/remote/file; kill -STOP {server.pid}; exec sleep infinity"
+        hook = {"path": "/bin/sh", "args": ["sh", "-c", script], "timeout": 1}
+        t.site.bundle(oci.make_config(IDLE) | {"hooks": {"poststop": [hook]}})
+        t.run("create").ok()
+        done = t.run("delete")
+        check_contains(done.stderr, "hook ran past specified timeout")
+        check_equal((done.status, t.site.states()), (0, []))
+        # On a busy host the time may be up before it has opened the file.
+        assert "is killed but" in done.stderr or not waits_for_fuse(t.site), done

@@ -10,6 +10,7 @@ from harness import host, oci
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.host import Word
 from harness.oci import PATH, Runtime
+from harness.user import ordinary_user
 
 
 def sh(redoubt: Runtime, script: str, *flags: Word) -> str:
@@ -112,11 +113,28 @@ def test_no_number_of_submodules_leaves_one_unguarded() -> None:
 
 def test_a_false_git_directory_hides_no_submodule_from_the_next_run(redoubt: Runtime) -> None:
     with host.scratch() as folder:
-        for name in ".git", ".git/modules/lib/sub":
+        submodules = ".git/modules/lib/sub", ".git/modules/lib/svn", ".git/modules/logs"
+        for name in ".git", *submodules:
             make_git_dir(folder / name)
         flags = "--rw", f"{folder}:/p", "--cwd", "/p"
         sh(redoubt, "touch .git/modules/HEAD .git/modules/lib/config", *flags)
-        check_equal(sh(redoubt, f"g=.git/modules/lib/sub; {GIT_ATTEMPTS}", *flags), "")
+        script = f"for g in {' '.join(submodules)}; do {GIT_ATTEMPTS}; done"
+        check_equal(sh(redoubt, script, *flags), "")
+
+
+def test_a_mode_hides_no_submodule_from_the_next_run() -> None:
+    with ordinary_user(oci.redoubt_on("trap")) as user:
+        top = user.home / "project"
+        for name in ".git", ".git/modules/sub":
+            make_git_dir(top / name)
+        host.run(["chown", "-R", f"{user.id}:{user.id}", top]).ok()
+        modes = (".", 0o600), (".git", 0o600), (".git/modules", 0o100), (".git/modules", 0o400)
+        for folder, mode in modes:
+            (top / folder).chmod(mode)
+            script = f"chmod 755 {Path('/p', folder)}; echo changed >/p/.git/modules/sub/config; echo ran"
+            check_equal(user.redoubt("do", "--rw", f"{top}:/p", "sh", "-c", script).stdout, "ran\n")
+            check_equal((top / ".git/modules/sub/config").read_text(), "")
+            (top / folder).chmod(0o755)
 
 
 def test_a_repository_is_guarded_on_every_way_to_it(redoubt: Runtime) -> None:

@@ -56,6 +56,31 @@ def test_a_start_whose_hook_is_paused_can_be_repeated() -> None:
         t.run("start").ok()
 
 
+def test_a_foreground_run_whose_hook_is_paused_goes_on() -> None:
+    with trial(TRAP, governed=False) as t:
+        hooks = {"startContainer": [{"path": "/bin/true"}]}
+        bundle = t.site.bundle(oci.make_config(["true"]) | {"hooks": hooks})
+        with held(t.site.launcher, [*t.site.argv, "run", "-b", bundle, ID], ["connect"]) as run:
+            run.advance()
+            t.run("pause").ok()
+            run.release()
+            for _ in range(2):  # Each takes as long as `run` would to give up.
+                check_failed(t.site.redoubt("diff", ID))
+            t.run("resume").ok()
+            run.finish().ok()
+
+
+def test_a_copy_fails_and_can_be_repeated() -> None:
+    with trial(TRAP, governed=False) as t:
+        t.prepare("resume")
+        copy = "cp", t.site.folder / "brief", f"{ID}:/tmp"
+        check_failed(t.site.redoubt(*copy))
+        t.run("resume").ok()
+        check_equal(t.site.redoubt("exec", ID, "ls", "/tmp").ok(), "")
+        t.site.redoubt(*copy).ok()
+        check_equal(t.site.redoubt("exec", ID, "ls", "/tmp").ok(), "brief\n")
+
+
 def test_an_exec_fails_and_its_program_never_runs() -> None:
     with trial(TRAP, governed=False) as t:
         t.prepare("exec")
@@ -81,5 +106,6 @@ def test_an_exec_in_a_member_names_its_paused_pod() -> None:
         member = p.add()
         TRAP("pause", p.sandbox.id).ok()
         check_failed(TRAP("exec", member.id, "true"), "the container's pod has been paused")
+        check_failed(TRAP("diff", member.id), "the container's pod has been paused")
         TRAP("resume", p.sandbox.id).ok()
         p.sh(member, "true")

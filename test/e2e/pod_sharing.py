@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import host, oci, pod, proc
-from harness.checks import check_contains, check_equal, wait_until
+from harness import cgroup, host, oci, pod, proc
+from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.oci import Container, Runtime
 from harness.pod import VOLUME, Pod
 
@@ -238,6 +238,27 @@ def test_a_member_that_is_paused_in_a_chmod_holds_up_no_chown(runtime: Runtime) 
         runtime("resume", one.id).ok()
         check_equal((file.stat().st_uid, oct(file.stat().st_mode)), (7, "0o100700"))
         check_equal(proc.read(gofer, "cgroup"), cgroups)
+
+
+def on_old_freezer() -> Runtime:
+    if cgroup.UNIFIED:
+        raise Skip("the host has no cgroup v1")
+    script = f'! mountpoint -q {cgroup.TOP}/unified || umount {cgroup.TOP}/unified; exec "$@"'
+    return Runtime("trap", ("unshare", "-m", "sh", "-ec", script, "-", *oci.redoubt_on("trap").argv))
+
+
+def test_the_old_freezer_holds_up_no_chown_either() -> None:
+    test_a_member_that_is_paused_in_a_chmod_holds_up_no_chown(on_old_freezer())
+
+
+def test_a_paused_members_gofer_gets_its_own_new_cpuset_and_not_the_sandboxs() -> None:
+    with pod.started(runtime := on_old_freezer()) as p:
+        member = p.add()
+        runtime("pause", member.id).ok()
+        for c in member, p.sandbox:
+            runtime("update", "--resources", "-", c.id, stdin='{"cpu": {"cpus": "0"}}').ok()
+        runtime("resume", member.id).ok()
+        check_equal(cgroup.processes("cpuset", member.id), pod.processes(member))
 
 
 def test_inotify(runtime: Runtime) -> None:

@@ -1,1 +1,1 @@
-"""Faults at every stage of each command. e2e/host_faults.py has a sample."""
+"""Faults at every stage of each command, of which e2e/host_faults.py has a sample, and long waits."""

@@ -61,6 +61,8 @@ def frozen_disk() -> Iterator[None]:
 
 
 def test_a_scope_that_cannot_be_emptied_holds_up_no_successor() -> None:
+    if not cgroup.UNIFIED:
+        raise Skip("`delete` waits 35 seconds in it, so only the host with cgroups v2 runs it")
     runtime = redoubt().with_flags("--systemd-cgroup")
     config = oci.make_config(["sleep", "1000"], [oci.bind(host.PROJECT, "/mnt", "rw")])
     config["linux"]["cgroupsPath"] = "system.slice:test:held"
