@@ -8,8 +8,6 @@
 
 #include "sentry/kernel/task.h"
 
-#define CUSHION_MAX MIB(4)
-
 enum {
 	/* As parts of the memory limit. */
 	LARGE_MAPPING = 4,

@@ -34,6 +34,7 @@ struct mm {
 	uint64_t mmap_base;       /* addresses are picked downwards from here */
 	uint32_t future_flags;    /* what mlockall(MCL_FUTURE) adds to new mappings */
 	bool has_fork_advice;
+	bool fork_unfinished, inherits_cushion; /* for mm_finish_fork() */
 	bool futexes_in_sentry;
 	bool unpatched; /* for good */
 	struct mm_program program;

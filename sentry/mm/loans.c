@@ -21,7 +21,8 @@ struct loan {
 	bool in_use;         /* during a review */
 };
 
-static LIST_HEAD(, mm) borrowers;
+/* The oldest first, so that a parent is rid of a loan before it can pass it to ever more forks. */
+static TAILQ_HEAD(, mm) borrowers = TAILQ_HEAD_INITIALIZER(borrowers);
 
 static int compare_files(const struct loan *a, const struct loan *b)
 {
@@ -52,7 +53,7 @@ static int enter(struct mm *mm, const struct loan *terms)
 		return -ENOMEM;
 	RB_INSERT(loan_tree, &mm->loans.by_file, l);
 	if (!mm->loans.count++)
-		LIST_INSERT_HEAD(&borrowers, mm, loans.in_borrowers);
+		TAILQ_INSERT_TAIL(&borrowers, mm, loans.in_borrowers);
 	return 0;
 }
 
@@ -61,7 +62,7 @@ static void strike(struct mm *mm, struct loan *l)
 	RB_REMOVE(loan_tree, &mm->loans.by_file, l);
 	heap_free(l);
 	if (!--mm->loans.count)
-		LIST_REMOVE(mm, loans.in_borrowers);
+		TAILQ_REMOVE(&borrowers, mm, loans.in_borrowers);
 }
 
 static bool identify(struct mappable *file, struct writer_identity *ret)
@@ -112,18 +113,21 @@ static int review(struct mm *mm)
 
 static void shed_old_loans(struct mm *mm)
 {
-	if (!mm->layout.held || mm->loans.count < 2 * mm->loans.count_reviewed + UNREVIEWED_MAX)
+	if (mm->loans.count < 2 * mm->loans.count_reviewed + UNREVIEWED_MAX)
 		return;
 	IGNORE(review(mm));
 	mm->loans.count_reviewed = mm->loans.count;
 }
 
+/* `terms` may be an earlier loan's. That saves the statfs, which can be a call to a server. */
 static int describe_host_file(int fd, struct loan *terms)
 {
 	struct stat status;
 	struct statfs fs;
 
 	TRY(host_stat(fd, &status));
+	if (status.st_dev == terms->host.device && status.st_ino == terms->host.inode)
+		return 0;
 	TRY(host_statfs(fd, &fs));
 	terms->host = (struct host_file){ status.st_dev, status.st_ino };
 	terms->device_differs =
@@ -133,18 +137,24 @@ static int describe_host_file(int fd, struct loan *terms)
 
 int loans_add(struct mm *mm, struct mappable *file, int fd)
 {
-	struct loan terms = { 0 };
+	struct writer_identity is;
 
-	if (!stubs_can_disobey() || !identify(file, &terms.is))
+	if (!stubs_can_disobey() || !identify(file, &is))
 		return 0;
+	BUG_ON(!mm->layout.held);
 	shed_old_loans(mm);
+
+	struct loan *earlier = find(mm, is);
+	struct loan terms = earlier ? *earlier : (struct loan){ 0 };
+
+	terms.is = is;
 	TRY(UNLOCKED(describe_host_file(fd, &terms)));
-
-	struct loan *earlier = find(mm, terms.is);
-
-	if (earlier)
-		strike(mm, earlier);
-	return enter(mm, &terms);
+	if (!earlier)
+		return enter(mm, &terms);
+	earlier->is = is;
+	earlier->host = terms.host;
+	earlier->device_differs = terms.device_differs;
+	return 0;
 }
 
 int loans_copy(struct mm *child, struct mm *parent)
@@ -174,7 +184,7 @@ static bool has_loan(struct mm *mm, struct writer_identity which)
 {
 	struct loan *l;
 
-	if (which.inode)
+	if (which.file)
 		return find(mm, which) && !writes_through(mm, which.file);
 	RB_FOREACH(l, loan_tree, &mm->loans.by_file)
 		if (l->is.mount == which.mount || l->is.file_system == which.file_system)
@@ -186,7 +196,7 @@ static struct mm *find_borrower(struct writer_identity which)
 {
 	struct mm *mm;
 
-	LIST_FOREACH(mm, &borrowers, loans.in_borrowers)
+	TAILQ_FOREACH(mm, &borrowers, loans.in_borrowers)
 		if (has_loan(mm, which))
 			break;
 	return mm;
@@ -222,6 +232,8 @@ int loans_settle(struct writer_identity which)
 			return -EBUSY;
 		if (error && sleep_killable(deadline_after(PAUSE)) == -EINTR)
 			return -EINTR;
+		if (!error)
+			deadline = 0;
 	}
 	return 0;
 }

@@ -13,11 +13,11 @@ struct mm;
 
 struct loans {
 	RB_HEAD(loan_tree, loan) by_file;
-	LIST_ENTRY(mm) in_borrowers; /* while it has any */
+	TAILQ_ENTRY(mm) in_borrowers; /* while it has any */
 	size_t count, count_reviewed;
 };
 
-/* Before the order, and with the layout held if a task can run. `fd` is the grant's. Yields. */
+/* Before the order, and with the layout held. `fd` is the grant's. Yields. */
 MUST_USE int loans_add(struct mm *mm, struct mappable *file, int fd);
 
 MUST_USE int loans_copy(struct mm *child, struct mm *parent);

@@ -85,6 +85,8 @@ static int mm_fork(struct mm *mm, struct context *parent, struct context **ret_c
 	child->space = space_get(context_space(*ret_context));
 	child->mmap_base = mm->mmap_base;
 	child->has_fork_advice = mm->has_fork_advice;
+	child->fork_unfinished = true;
+	child->inherits_cushion = space_has_cushion(mm->space);
 	child->futexes_in_sentry = mm->futexes_in_sentry;
 	child->program = mm->program;
 	mm_set_executable(child, mm->executable);
@@ -114,19 +116,27 @@ static int follow_fork_advice(const struct mm_caller *caller, struct vma *v)
 	return 0;
 }
 
-int mm_finish_fork(struct mm *mm, struct context *child)
+static int follow_all_fork_advice(struct mm *mm, struct context *child)
 {
 	struct mm_caller caller = { .mm = mm, .context = child };
 	struct vma *v;
 
-	if (!mm->has_fork_advice)
-		return 0;
 	HOLD(&mm->layout);
 	for (uint64_t at = 0; (v = list_next(mm, at, GUEST_TOP));) {
 		at = v->is.range.end;
 		TRY(follow_fork_advice(&caller, v));
 	}
 	return 0;
+}
+
+int mm_finish_fork(struct mm *mm, struct context *child)
+{
+	if (!mm->fork_unfinished)
+		return 0;
+	mm->fork_unfinished = false;
+	if (mm->inherits_cushion)
+		context_drop_cushion(child);
+	return mm->has_fork_advice ? follow_all_fork_advice(mm, child) : 0;
 }
 
 struct space *mm_space(struct mm *mm)

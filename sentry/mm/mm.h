@@ -98,7 +98,8 @@ MUST_USE int mm_clone(struct mm *mm, struct context *parent, enum clone_kind kin
 
 /*
  * The new task's own thread calls this after a fork, before anything else that uses its context:
- * it carries out MADV_DONTFORK and MADV_WIPEONFORK. Yields if there is such a range.
+ * it carries out MADV_DONTFORK and MADV_WIPEONFORK, and drops the parent's cushion. Yields if there
+ * is any of these. A process that shares its parent's address space has nothing to finish.
  */
 MUST_USE int mm_finish_fork(struct mm *mm, struct context *child);
 

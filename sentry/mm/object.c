@@ -227,6 +227,7 @@ int mm_revive(struct mm *mm, struct context *c)
 	struct orders orders = { room };
 
 	TRY_AS(room ? 0 : -ENOMEM, "map a process's memory");
+	HOLD(&mm->layout); /* another member of a pod may come to review its loans */
 	mm->space = space_get(context_space(c));
 	for (struct mapping *m = plan->mappings; m < plan->mappings + plan->count; m++) {
 		int error = list_mapping(mm, m, &orders);

@@ -145,6 +145,15 @@ void context_add_cushion(struct context *c, uint64_t size)
 	platform->call(c, &call, 1, &done);
 }
 
+void context_drop_cushion(struct context *c)
+{
+	const struct sys_args call = { SYS_munmap, { STUB_END, CUSHION_MAX } };
+	size_t done;
+
+	window_forget(&c->window);
+	platform->call(c, &call, 1, &done);
+}
+
 bool space_has_cushion(const struct space *s)
 {
 	return s->has_cushion;

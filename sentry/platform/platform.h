@@ -271,9 +271,12 @@ bool context_has_parting_orders(const struct context *c);
 
 /*
  * Makes so many private bytes resident beyond the guest's addresses, if it can, where the host
- * frees them last. A fork shares the pages, and does not count as having them. Yields.
+ * frees them last. A fork does not count as having them, and must drop them: while it shares them,
+ * its parent's death frees none. Both yield.
  */
+#define CUSHION_MAX MIB(4)
 void context_add_cushion(struct context *c, uint64_t size);
+void context_drop_cushion(struct context *c);
 bool space_has_cushion(const struct space *s);
 
 /* An atomic compare-and-exchange on an aligned word. `*expected` gets the old value. Yields. */

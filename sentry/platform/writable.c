@@ -1,75 +1,34 @@
-/*
- * Which files a stub can write through its mappings, from the host's `smaps`. A mapping there is a
- * line that begins with its address, then lines that begin with a capital, of which the last has
- * its flags. The host escapes a line break in a file's name, so a guest cannot add a line.
- */
-#include <sys/sysmacros.h>
-
+/* Which files a stub can write through its mappings, as the host lists them. */
 #include "sentry/host/fd.h"
 #include "sentry/platform/internal.h"
+#include "sentry/platform/smaps.h"
 #include "sentry/sync/heap.h"
 #include "sentry/sync/lock.h"
 
-enum {
-	PIECE_SIZE = 16 << 10,
-	LINE_KEPT = 128,
-	FIELDS_BEFORE_DEVICE = 3,
-	HEX = 16
-};
+#define PIECE_SIZE KIB(16)
 
-struct scan {
-	void (*visit)(void *argument, struct host_file file);
-	void *argument;
-	struct host_file file;
-	size_t len;
-	char line[LINE_KEPT + 1];
-};
-
-static struct host_file parse_mapping(char *text)
-{
-	for (int i = 0; i < FIELDS_BEFORE_DEVICE; i++) {
-		text += strcspn(text, " ");
-		text += *text == ' ';
-	}
-	unsigned major = (unsigned)strtoul(text, &text, HEX);
-	unsigned minor = (unsigned)strtoul(text + (*text == ':'), &text, HEX);
-
-	return (struct host_file){ makedev(major, minor), strtoull(text, NULL, 10) };
-}
-
-/* The host calls a mapping shared only if its descriptor could write. */
-static void end_line(struct scan *s)
-{
-	s->line[s->len] = '\0';
-	s->len = 0;
-	if (s->line[0] < 'A' || s->line[0] > 'Z')
-		s->file = parse_mapping(s->line);
-	else if (!strncmp(s->line, "VmFlags:", strlen("VmFlags:")) && strstr(s->line, " sh "))
-		s->visit(s->argument, s->file);
-}
-
-static void take_piece(struct scan *s, const char *piece, size_t len)
-{
-	for (size_t i = 0; i < len; i++) {
-		if (piece[i] == '\n')
-			end_line(s);
-		else if (s->len < LINE_KEPT)
-			s->line[s->len++] = piece[i];
-	}
-}
+/*
+ * Enough for as many mappings as a process may have, each with a path of PATH_MAX. A stub that maps
+ * ahead of the reader can make the file endless.
+ */
+#define TEXT_MAX MIB(384)
 
 /* It is empty if the stub's first thread has ended, though others may run. */
-static int scan_file(struct scan *s, int fd)
+static int scan_file(struct smaps_scan *s, int fd)
 {
 	SCOPED(heap) char *piece = heap_buffer(PIECE_SIZE);
-	bool empty = true;
 
 	if (!piece)
 		return -ENOMEM;
-	for (size_t len; (len = TRY(UNLOCKED(host_read(fd, piece, PIECE_SIZE, -1, 0))));
-	     empty = false)
-		take_piece(s, piece, len);
-	return empty ? -ENODATA : 0;
+	for (size_t total = 0, len; total < TEXT_MAX; total += len) {
+		if (sleeper_current()->killed)
+			return -EINTR;
+		len = TRY(UNLOCKED(host_read(fd, piece, PIECE_SIZE, -1, 0)));
+		if (!len)
+			return total ? 0 : -ENODATA;
+		smaps_take_piece(s, piece, len);
+	}
+	return -EFBIG;
 }
 
 static struct stub *living_stub(struct space *s)
@@ -106,5 +65,5 @@ int space_writable_files(struct space *s, void (*visit)(void *argument, struct h
 
 	if (fd < 0)
 		return is_refusal(fd) ? explain_refusal(stub) : fd;
-	return scan_file(&(struct scan){ visit, argument }, fd);
+	return scan_file(&(struct smaps_scan){ visit, argument }, fd);
 }

@@ -104,3 +104,20 @@ def test_who_maps_much_shared_memory_has_private_pages_to_die_with(redoubt: Runt
     config = python(program)
     config["linux"]["resources"] |= {"memory": {"limit": 256 << 20, "swap": 256 << 20}}
     check_equal(redoubt.run(config).ok(), "[0, 1, 1, 0]\n")
+
+
+def test_private_pages_to_die_with_do_not_pile_up_in_forks(redoubt: Runtime) -> None:
+    program = """
+        import mmap, os
+
+        def private():
+            return next(int(line.split()[1]) for line in open('/proc/self/status') if 'RssAnon' in line)
+
+        before, memory = private(), mmap.mmap(-1, 64 << 20)
+        if os.fork():
+            os.wait()
+        print(round((private() - before) / 4096))
+    """
+    config = python(program)
+    config["linux"]["resources"] |= {"memory": {"limit": 256 << 20, "swap": 256 << 20}}
+    check_equal(redoubt.run(config).ok(), "0\n1\n")

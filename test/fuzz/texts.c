@@ -1,9 +1,10 @@
 /*
  * The small parsers, one for each selector: a hosts file, systemd's replies, a cgroup's files, a
- * line of mountinfo, a snapshot's recipe, a command line, two files' names, and the machine code
- * around a guest's system call.
+ * line of mountinfo, a snapshot's recipe, a command line, two files' names, the machine code
+ * around a guest's system call, and the host's list of a stub's mappings.
  */
 #include <sys/socket.h>
+#include <sys/sysmacros.h>
 
 #include "lib/amount.h"
 #include "lib/quote.h"
@@ -14,6 +15,7 @@
 #include "runtime/container/network.h"
 #include "runtime/container/recipe.h"
 #include "sentry/arch/regs.h"
+#include "sentry/platform/smaps.h"
 #include "sentry/platform/trap/sites.h"
 #include "test/fuzz/harness/json.h"
 
@@ -34,6 +36,7 @@ enum selector {
 	COMMAND_LINE,
 	FILE_NAMES,
 	CALL_SITE,
+	MAPPINGS,
 	SELECTORS
 };
 
@@ -279,11 +282,45 @@ static void read_call_site(struct reader input)
 		check_patch(&site, code);
 }
 
+static void note_file(void *list, struct host_file file)
+{
+	writer_printf(list, "%u:%u %lu\n", major(file.device), minor(file.device), file.inode);
+}
+
+static const char *writable_in(const char *text, size_t piece)
+{
+	size_t len = strlen(text), size = 8 * len + 1;
+	struct writer list = writer_of(arena_array(&scratch, size, 1), size);
+	struct smaps_scan scan = { note_file, &list };
+
+	for (size_t at = 0; at < len; at += piece)
+		smaps_take_piece(&scan, text + at, MIN(piece, len - at));
+	return writer_finish(&list);
+}
+
+/* As the whole text, and then as the name of two files, of which the second is writable. */
+static void read_mappings(struct reader input)
+{
+	size_t piece = 1 + take_byte(&input);
+	const char *text = take_text(&input);
+	char *name = arena_text(&scratch, text, strlen(text));
+
+	CHECK(!strcmp(writable_in(text, piece), writable_in(text, SIZE_MAX / 2)));
+	for (char *end; (end = strchr(name, '\n'));)
+		*end = '\\';
+	text = arena_printf(&scratch,
+			    "a000-b000 r--s 00000000 00:01 7 /%s\nVmFlags: rd mr ms \n"
+			    "b000-c000 ---s 00000000 fe:1a 8 /%s\nRss: 0 kB\nVmFlags: sh mw ms \n",
+			    name, name);
+	CHECK(!strcmp(writable_in(text, piece), "254:26 8\n"));
+}
+
 void fuzz_one(struct reader input)
 {
 	static void (*const readers[SELECTORS])(struct reader) = {
-		read_hosts,  read_bus,          read_cgroup_file, read_mountinfo_line,
-		read_recipe, read_command_line, read_file_names,  read_call_site,
+		read_hosts,          read_bus,       read_cgroup_file,
+		read_mountinfo_line, read_recipe,    read_command_line,
+		read_file_names,     read_call_site, read_mappings,
 	};
 	uint8_t selector = take_byte(&input);
 
@@ -376,4 +413,6 @@ void fuzz_write_seeds(void)
 	SEED("\7.....\x48\xc7\xc0\1\0\0\0\x0f\x05......\1\0\0\0\0\0\xff\x7f");
 	SEED("\7............\x0f\x05\x48\x3d\0\xf0\xff\xff\0\0\0\0\x20\x60");
 	SEED("\7............\x0f\x05\x48\x89\xc7...\0\0\0\0\x20\x60");
+	SEED("\010\7"
+	     "1000-2000 rw-s 00000000 103:02 12 /a sh b\nSize: 4 kB\nVmFlags: rd wr sh mr \n");
 }

@@ -448,6 +448,21 @@ TEST(madvise_shapes_the_child)
 	CHECK(pages[0] == 'x' && pages[2 * PAGE] == 'x');
 }
 
+TEST(advice_for_forks_leaves_memory_alone_at_a_vfork)
+{
+	char *pages = map_pages(2);
+
+	memset(pages, 'x', 2 * PAGE);
+	OK(madvise(pages, PAGE, MADV_DONTFORK));
+	OK(madvise(pages + PAGE, PAGE, MADV_WIPEONFORK));
+	pid_t pid = vfork();
+
+	if (!pid)
+		_exit(0);
+	WAIT_EXIT(pid, 0);
+	CHECK(pages[PAGE] == 'x' && is_mapped(pages) && pages[0] == 'x');
+}
+
 TEST(msync_refuses_bad_arguments)
 {
 	char *pages = map_pages(2);
