@@ -36,14 +36,17 @@ bool host_is_thread_of(pid_t pid, pid_t tid)
 	return signal_thread(pid, tid, 0);
 }
 
-/* waitid() also answers for any thread that we trace. */
+/*
+ * waitid() also answers for any thread that we trace. A child that we may not signal is none of
+ * ours, but an orphan that another user has left in our pid namespace.
+ */
 bool host_is_child(pid_t pid)
 {
 	const int flags = WEXITED | WNOHANG | WNOWAIT;
 	siginfo_t info;
 
 	return INSIST("waitid", waitid(P_PID, (id_t)pid, &info, flags), ECHILD, EINVAL) == 0 &&
-	       host_is_thread_of(pid, pid);
+	       INSIST("tgkill", tgkill(pid, pid, 0), ESRCH, EPERM) == 0;
 }
 
 bool host_has_stopped(pid_t pid)

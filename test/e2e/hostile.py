@@ -196,6 +196,22 @@ def test_a_stray_is_found_after_the_pids_have_wrapped_round() -> None:
             wait_until(lambda: not silent_ones(made), "they have gone, and the stray")
 
 
+def test_the_search_for_strays_passes_over_an_orphan_of_another_user() -> None:
+    """What an operator leaves in the pid namespace becomes a child that the Sentry may not signal."""
+    redoubt = oci.redoubt_on("trap")
+    orphan = "setpriv --reuid 1234 sh -c 'sleep 600 &' </dev/null >/dev/null 2>&1"
+    silence = f"exec {PROGRAMS}/hostile_forks --helper be_silent /opt/out/silent"
+    with host.scratch() as out:
+        config = oci.make_config(["sleep", "600"], [programs(), oci.bind(out, "/opt/out", "rw")])
+        with redoubt.started(config) as made:
+            host.run(["nsenter", "-t", str(redoubt.state(made)["pid"]), "--pid", "sh", "-c", orphan]).ok()
+            redoubt("exec", "--detach", made.id, "bash", "-c", silence).ok()
+            wait_until((out / "silent").exists, "it has forked and fallen silent", host.TIME_LIMIT)
+            redoubt("exec", made.id, "bash", "-c", "kill -KILL -1").ok()
+            wait_until(lambda: not silent_ones(made), "they have gone, and the stray")
+            redoubt("exec", made.id, "true").ok()
+
+
 def silent_ones(container: Container) -> list[int]:
     stubs = stubs_by_inner_pid(container).values()
     return [pid for pid in stubs if b"be_silent" in title_of(pid)]
