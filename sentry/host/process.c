@@ -85,6 +85,15 @@ pid_t host_dead_child(void)
 	return info.si_code == CLD_TRAPPED ? -EAGAIN : info.si_pid;
 }
 
+bool host_has_died(pid_t pid)
+{
+	const int flags = WEXITED | WNOHANG | WNOWAIT | __WALL;
+	siginfo_t info = { 0 };
+
+	return INSIST("waitid", waitid(P_PID, (id_t)pid, &info, flags), ECHILD) == 0 &&
+	       info.si_pid && info.si_code != CLD_TRAPPED;
+}
+
 void host_reap(pid_t pid, struct rusage *ret)
 {
 	siginfo_t info;

@@ -31,6 +31,7 @@ bool host_take_signal(int fd, struct signalfd_siginfo *ret);
 
 /* A dead child or traced thread that is not yet reaped, or 0; -EAGAIN if a stopped one is first. */
 pid_t host_dead_child(void);
+bool host_has_died(pid_t pid);
 void host_reap(pid_t pid, struct rusage *ret);
 
 /* Each returns how many bytes were moved before a fault. */

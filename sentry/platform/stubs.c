@@ -13,6 +13,7 @@
 #include "sentry/sync/lock.h"
 
 #define RETRY_DELAY (200 * NS_PER_US)
+#define SWEEP_DELAY (5 * NS_PER_MS)
 
 static int compare_pids(const struct stub *a, const struct stub *b)
 {
@@ -234,13 +235,35 @@ static void mark_dead(struct stub *s)
 		waitq_wake(&s->casualty, ALL_EVENTS);
 }
 
+/* False if it is pinned. */
+static bool bury(struct stub *s)
+{
+	mark_dead(s);
+	if (s->pins)
+		return false;
+	reap(s);
+	return true;
+}
+
+static void ask_after_each_stub(struct timer *unused)
+{
+	pid_t pid = 0;
+
+	for (struct stub *s; (s = stub_after(pid));) {
+		pid = s->pid;
+		if (host_has_died(pid))
+			bury(s);
+	}
+}
+
 static void reap_dead_children(struct timer *unused);
 
-static struct timer retry = { .fire = reap_dead_children };
+static struct timer retry = { .fire = reap_dead_children }, sweep = { .fire = ask_after_each_stub };
 
 /*
- * The host names the same child until it is dealt with. So a pinned one holds up the rest until it
- * is unpinned, and a traced one that has stopped until its driver has seen that.
+ * The host names the same child until it is dealt with. A traced one that has stopped holds up the
+ * rest until its driver has seen that. A pin is mostly brief, but may wait for a stalled gofer or
+ * mount, so the rest are then found by a sweep.
  */
 static void reap_dead_children(struct timer *unused)
 {
@@ -249,17 +272,17 @@ static void reap_dead_children(struct timer *unused)
 	while ((pid = host_dead_child()) > 0) {
 		struct stub *s = stub_find(pid);
 
-		if (!s) {
+		if (!s)
 			reap_child(pid, &(struct rusage){ 0 });
-			continue;
-		}
-		mark_dead(s);
-		if (s->pins)
-			return;
-		reap(s);
+		else if (!bury(s))
+			break;
 	}
 	if (pid == -EAGAIN)
 		timer_arm(&retry, deadline_after(RETRY_DELAY));
+	else if (!pid)
+		timer_cancel(&sweep);
+	else if (!sweep.armed)
+		timer_arm(&sweep, deadline_after(SWEEP_DELAY));
 }
 
 void stub_pin(struct stub *s)
