@@ -54,11 +54,10 @@ static bool permit(const struct node *n, mode_t mode)
 	return setxattr(fd_name(n->fd).text, ACL_XATTR, &acl, sizeof(acl), 0) == 0;
 }
 
-/* A list that the file has would be lost, and a server may make anything of ours. */
+/* A list that the file has would be lost. */
 static bool can_permit(const struct node *n)
 {
-	return (n->flags & GOFER_NODE_LOCAL) &&
-	       getxattr(fd_name(n->fd).text, ACL_XATTR, NULL, 0) < 0 && errno == ENODATA;
+	return getxattr(fd_name(n->fd).text, ACL_XATTR, NULL, 0) < 0 && errno == ENODATA;
 }
 
 static bool is_set_gid(mode_t mode)
@@ -89,23 +88,26 @@ static bool set_in_steps(const struct node *n, mode_t mode, struct gofer_owner o
 	       permit(n, mode);
 }
 
-static bool set_at_once(const struct node *n, mode_t mode, struct gofer_owner owner, int *result)
+static int set_at_once(const struct node *n, mode_t mode, struct gofer_owner owner)
 {
-	if (!belongs_to(n, owner))
-		return false;
-	*result = set_mode(n, mode);
-	return *result < 0 || belongs_to(n, owner);
+	if (belongs_to(n, owner)) {
+		TRY(set_mode(n, mode));
+		if (belongs_to(n, owner))
+			return 0;
+	}
+	return set_mode(n, mode & ~SET_ID_BITS);
 }
 
 int set_mode_under(const struct node *n, mode_t mode, struct gofer_owner owner)
 {
-	int result = 0;
-
 	if (!S_ISREG(n->type) || !((mode & S_ISUID) || is_set_gid(mode)))
 		return set_mode(n, mode);
+	/* A server may make anything of our access list, and may never answer. */
+	if (!(n->flags & GOFER_NODE_LOCAL))
+		return set_at_once(n, mode, owner);
 	pthread_mutex_lock(&steps_lock);
-	if (!set_in_steps(n, mode, owner) && !set_at_once(n, mode, owner, &result))
-		result = set_mode(n, mode & ~SET_ID_BITS);
+	int result = set_in_steps(n, mode, owner) ? 0 : set_at_once(n, mode, owner);
+
 	pthread_mutex_unlock(&steps_lock);
 	return result;
 }
