@@ -6,6 +6,8 @@
 #include "gofer/fs/create.h"
 
 #include <fcntl.h>
+#include <linux/posix_acl_xattr.h>
+#include <sys/xattr.h>
 #include <time.h>
 
 #include "gofer/fs/access.h"
@@ -14,6 +16,12 @@
 #include "gofer/fs/request.h"
 #include "gofer/fs/set_id.h"
 #include "lib/fd.h"
+
+#define DEFAULT_ACL_XATTR "system.posix_acl_default"
+
+enum {
+	ACL_ENTRIES_MAX = 1024 /* twice what a block of ext4 holds */
+};
 
 /* An entry that is not a regular file. */
 struct making {
@@ -118,6 +126,19 @@ static bool looks_new(const struct node *n, const struct statx *st, const struct
 	return !S_ISLNK(n->type) || st->stx_uid == m->how.uid || leads_to(n, m->target);
 }
 
+/* What the folder's default access list takes from an owner, whose entry is always the first. */
+static mode_t denied_to_owner(const struct node *dir)
+{
+	struct {
+		struct posix_acl_xattr_header header;
+		struct posix_acl_xattr_entry entries[ACL_ENTRIES_MAX];
+	} acl;
+
+	if (getxattr(fd_name(dir->fd).text, DEFAULT_ACL_XATTR, &acl, sizeof(acl)) <= 0)
+		return 0;
+	return ~((mode_t)acl.entries[0].e_perm << 6) & S_IRWXU;
+}
+
 static int unmark(const struct node *n, const struct statx *st, const struct gofer_create *how)
 {
 	const mode_t mark = S_ISVTX | S_IRWXU;
@@ -150,6 +171,8 @@ static int create_entry(struct request *r, struct making *m, const char *name)
 	/* A link has no mode, and a server need not keep one. */
 	m->marked =
 		m->how.uid != own_uid && !S_ISLNK(mode) && (r->subject->flags & GOFER_NODE_LOCAL);
+	if (m->marked)
+		m->how.mode &= ~denied_to_owner(r->subject);
 	clock_gettime(CLOCK_REALTIME_COARSE, &m->began);
 	TRY(make_name(r->subject->fd, name, m));
 	TRY(node_step(r->subject, name, &made));

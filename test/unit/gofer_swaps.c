@@ -165,3 +165,16 @@ TEST(a_default_access_list_still_narrows_a_new_folder)
 	start_gofer();
 	check_creation("plain", S_IFDIR | 0777, 1000, S_IFDIR | 0750);
 }
+
+TEST(a_default_access_list_narrows_the_owners_rights_too)
+{
+	/* u::r-x,g::r-x,o::--- */
+	static const uint32_t list[] = { 2, 0x50001, 0, 0x50004, 0, 0x20, 0 };
+
+	enter_scratch();
+	ck_assert_int_eq(setxattr(".", "system.posix_acl_default", list, sizeof(list), 0), 0);
+	start_gofer();
+	check_creation("folder", S_IFDIR | 01777, 1000, S_IFDIR | 01550);
+	check_creation("fifo", S_IFIFO | 0666, 1000, S_IFIFO | 0440);
+	check_creation("socket", S_IFSOCK | 0777, 1000, S_IFSOCK | 0550);
+}
