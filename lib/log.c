@@ -14,6 +14,7 @@ enum {
 };
 
 static struct log_config config = { STDERR_FILENO, LOG_FORMAT_TEXT, LOG_LEVEL_WARNING };
+static const struct log_queue *_Atomic current_queue;
 
 void log_configure(struct log_config new_config)
 {
@@ -23,6 +24,28 @@ void log_configure(struct log_config new_config)
 struct log_config log_current(void)
 {
 	return config;
+}
+
+void log_queue_in(const struct log_queue *queue)
+{
+	current_queue = queue;
+}
+
+void log_stop_queueing(void)
+{
+	const struct log_queue *queue = current_queue;
+
+	if (queue)
+		queue->flush();
+	current_queue = NULL;
+}
+
+void log_write(const char *line, size_t len)
+{
+	const struct log_queue *queue = current_queue;
+
+	if (!queue || !queue->take(line, len))
+		IGNORE(write(config.fd, line, len));
 }
 
 /* Stops early rather than overflow, so that the line can always be closed. */
@@ -64,7 +87,7 @@ static void write_line(enum log_level level, const char *message)
 		write_quoted(&w, message);
 		writer_text(&w, "\n");
 	}
-	IGNORE(write(config.fd, line, writer_length(&w)));
+	log_write(line, writer_length(&w));
 }
 
 static bool is_wanted(enum log_level level)
@@ -97,9 +120,10 @@ void log_message(enum log_level level, const char *format, ...)
 static bool take_guest_line(void)
 {
 	static int64_t used, second;
+	const struct log_queue *queue = current_queue;
 	struct timespec now;
 
-	if (clock_gettime(CLOCK_MONOTONIC, &now) < 0)
+	if ((queue && queue->is_long()) || clock_gettime(CLOCK_MONOTONIC, &now) < 0)
 		return false;
 	used = MAX(used - (now.tv_sec - second) * GUEST_LINES_PER_SECOND, (int64_t)0);
 	second = now.tv_sec;
@@ -130,6 +154,7 @@ void log_guest_event(const char *format, ...)
 
 void bug(const char *file, int line, const char *condition)
 {
+	log_stop_queueing();
 	log_error("internal error at %s:%d: %s", file, line, condition);
 	_exit(EXIT_BUG);
 }

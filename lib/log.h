@@ -27,6 +27,21 @@ struct log_config {
 void log_configure(struct log_config config);
 struct log_config log_current(void);
 
+/* For a process that must not wait for the log's reader. */
+struct log_queue {
+	bool (*take)(const char *line, size_t len); /* false: write it as usual */
+	bool (*is_long)(void);
+	void (*flush)(void);
+};
+
+void log_queue_in(const struct log_queue *queue);
+
+/* Before a process ends, or says why it does: waits until all that was queued is written. */
+void log_stop_queueing(void);
+
+/* A whole line, as it is. */
+void log_write(const char *line, size_t len);
+
 PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);
 
 #define log_error(...) log_message(LOG_LEVEL_ERROR, __VA_ARGS__)

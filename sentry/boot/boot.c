@@ -13,6 +13,7 @@
 #include "lib/jail.h"
 #include "lib/log.h"
 #include "lib/resident.h"
+#include "sentry/boot/log_queue.h"
 #include "sentry/boot/rootfs.h"
 #include "sentry/boot/server.h"
 #include "sentry/fs/store.h"
@@ -58,10 +59,11 @@ static int forward_host_signals(void)
 static void write_trace(const char *line, size_t len)
 {
 	if (log_current().format == LOG_FORMAT_TEXT)
-		IGNORE(host_write(SENTRY_FD_LOG, line, len, -1, 0));
+		log_write(line, len);
 	else
 		log_message(MIN(log_current().level, LOG_LEVEL_INFO), "%.*s",
 			    (int)len - (len && line[len - 1] == '\n'), line);
+	log_queue_keep_pace();
 }
 
 /* A pod's member has no names of its own: it has joined the UTS namespace that has them. */

@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "sentry/boot/log_queue.h"
 #include "sentry/boot/program.h"
 #include "sentry/boot/service.h"
 #include "sentry/host/fd.h"
@@ -79,6 +80,8 @@ static void report_exit(void *connection, int wait_status)
 		console_drain(c->console);
 		tty_put(MOVE(c->console));
 	}
+	if (c->is_init && service_is_root(c->service))
+		log_queue_finish();
 	/* A member's exit is reported once the rest of it has gone. */
 	if ((service_is_root(c->service) || !c->is_init) && c->watch.fd >= 0)
 		reply_send(c->watch.fd, &exited);

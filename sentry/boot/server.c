@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "lib/resident.h"
+#include "sentry/boot/log_queue.h"
 #include "sentry/boot/program.h"
 #include "sentry/boot/service.h"
 #include "sentry/host/fd.h"
@@ -149,6 +150,7 @@ static void boot_main(void *message)
 
 	if (service_boot(root, boot) < 0)
 		host_exit(EXIT_FAILURE);
+	log_queue_start();
 	resident_release_scratch();
 }
 

@@ -296,6 +296,12 @@ bool host_poll_input(int fd, int milliseconds)
 	return INSIST("poll", poll(&entry, 1, milliseconds));
 }
 
+/* It does not insist: the caller may be writing the Sentry's last words. */
+bool host_await_room(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1) > 0 || errno == EINTR;
+}
+
 union rights {
 	struct cmsghdr header;
 	char bytes[CMSG_SPACE(HOST_FDS_PER_MESSAGE * sizeof(int))];

@@ -81,6 +81,9 @@ uint32_t host_poll(int fd, uint32_t events);
 /* Waits at most so long, and says whether a receive would return at once. */
 bool host_poll_input(int fd, int milliseconds);
 
+/* Waits until a write would return at once. False if the host cannot tell. */
+bool host_await_room(int fd);
+
 /* One message, with descriptors; `flags` may be MSG_DONTWAIT. */
 MUST_USE ssize_t host_send(int socket, const void *bytes, size_t len, const int *fds,
 			   size_t fd_count, int flags);

@@ -27,6 +27,7 @@ void insist_after(const char *name, int error, unsigned *shortages)
 		return;
 	}
 	error_system(-error, "the Sentry stops: the host has failed its call of %s", name);
+	log_stop_queueing();
 	log_error("%s", error_message());
 	host_exit(EXIT_HOST_FAILED);
 }
