@@ -106,6 +106,7 @@ struct dentry *dentry_get(struct dentry *d)
 	if (d->users++ == 0 && !d->kept) {
 		TAILQ_REMOVE(&unused, d, unused);
 		unused_count--;
+		d->sb->unused_names--;
 	}
 	d->kept = false;
 	return d;
@@ -126,6 +127,7 @@ static void keep(struct dentry *d)
 		return;
 	TAILQ_INSERT_TAIL(&unused, d, unused);
 	unused_count++;
+	d->sb->unused_names++;
 }
 
 void dentry_put(struct dentry *d)
@@ -146,8 +148,12 @@ void inode_hold_name(struct inode *inode)
 
 void inode_release_name(struct inode *inode)
 {
-	if (!--inode->name_holders && inode->name && inode->name->kept)
+	if (--inode->name_holders || !inode->name || !inode->name->kept)
+		return;
+	if (inode->name->sb->active)
 		keep(inode->name);
+	else
+		dentry_put(dentry_get(inode->name));
 }
 
 /*
@@ -172,6 +178,22 @@ size_t dentries_reclaim(size_t count)
 	for (; done < count && !TAILQ_EMPTY(&unused); done++)
 		dentry_put(destroy(dentry_get(next_to_evict())));
 	return done;
+}
+
+/* All are held before any is put, since that may yield. */
+void dentries_reclaim_all_of(const struct superblock *sb)
+{
+	TAILQ_HEAD(, dentry) held = TAILQ_HEAD_INITIALIZER(held);
+
+	for (struct dentry *d = TAILQ_FIRST(&unused), *next; sb->unused_names; d = next) {
+		next = TAILQ_NEXT(d, unused);
+		if (d->sb != sb)
+			continue;
+		dentry_get(d);
+		TAILQ_INSERT_TAIL(&held, d, unused);
+	}
+	for (struct dentry *d; (d = TAILQ_FIRST(&held)); dentry_put(d))
+		TAILQ_REMOVE(&held, d, unused);
 }
 
 static void trim_cache(void)

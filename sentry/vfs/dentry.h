@@ -52,6 +52,10 @@ void dentry_invalidate(struct dentry *d);
 /* Drops up to `count` unused dentries, and so their inodes. Returns how many went. */
 size_t dentries_reclaim(size_t count);
 
+/* For one that is no longer active. Those below an invalidated folder cannot be found from its
+ * root. */
+void dentries_reclaim_all_of(const struct superblock *sb);
+
 /* While it is held, the inode's name is not reclaimed. */
 void inode_hold_name(struct inode *inode);
 void inode_release_name(struct inode *inode);

@@ -92,6 +92,7 @@ void superblock_deactivate(struct superblock *sb)
 		dentry_invalidate(sb->root);
 		dentry_put(MOVE(sb->root));
 	}
+	dentries_reclaim_all_of(sb);
 	if (sb->ops->shutdown)
 		sb->ops->shutdown(sb);
 	superblock_put(sb);

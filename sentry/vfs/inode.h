@@ -228,6 +228,7 @@ struct superblock {
 	unsigned flags;          /* MS_SYNCHRONOUS and kin, which are only shown */
 	struct user_ns *user_ns; /* whose root administers it */
 	uint64_t last_ino;
+	size_t unused_names;        /* cached, and free to be reclaimed */
 	char *given_at;             /* where the config mounts it; NULL if the guest made it */
 	bool restored;              /* from a snapshot */
 	int64_t writers;            /* files open for writing */
