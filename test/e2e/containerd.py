@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import cgroup, host, oci, ttrpc
+from harness import cgroup, host, oci, sanitizers, ttrpc
 from harness.checks import check_contains, check_equal, wait_until
 from harness.containerd import IMAGE, Box, own_containerd, run_flags, shared_containerd, task
 from harness.containerd import RUNTIME_TYPE, SHIM, archive, memory_in, unique, wait_until_none
@@ -157,7 +157,7 @@ def test_execs_exit_before_their_container() -> None:
 
 def test_lack_of_memory_is_told_before_the_exit() -> None:
     box, name = shared_containerd(), unique("task")
-    flags = [*run_flags(box), "--memory-limit", str(32 << 20)]
+    flags = [*run_flags(box), "--memory-limit", str(sanitizers.with_room(32 << 20))]
     with events_in(box) as events:
         hog = "dd if=/dev/zero of=/dev/null bs=1G count=1".split()
         check_equal(box.ctr("run", "--rm", *flags, IMAGE, name, *hog).status, 137)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import cgroup, host
+from harness import cgroup, host, sanitizers
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.host import Completed, Word
 from harness.oci import Runtime
@@ -148,21 +148,21 @@ def test_bad_requests_leave_nothing(redoubt: Runtime) -> None:
 
 
 def test_a_read_that_meets_the_memory_limit_kills_only_the_reader(redoubt: Runtime) -> None:
-    hog = ("dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1")
-    with detached(redoubt, "--memory", "48m", "sleep", "600") as runtime:
+    hog = ("dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1")
+    with detached(redoubt, "--memory", str(sanitizers.with_room(48 << 20)), "sleep", "600") as runtime:
         for _ in range(10):
             check_equal(runtime("exec", "box", *hog).status, 137)
         check_equal(runtime("exec", "box", "echo", "alive").ok(), "alive\n")
 
 
 def test_limits_are_enforced(redoubt: Runtime) -> None:
-    limits = ("--memory", "48m", "--cpus", "0.5", "--pids", "8")
+    limits = ("--memory", str(sanitizers.with_room(48 << 20)), "--cpus", "0.5", "--pids", "8")
     forks = "for i in $(seq 20); do sleep 600 & echo; done"
     with detached(redoubt, *limits, "sleep", "600") as runtime:
         group = cgroup.of_process("cpu", int(str(state(runtime, "pid"))))
         quota = cgroup.folder("cpu", group) / ("cpu.max" if cgroup.UNIFIED else "cpu.cfs_quota_us")
         check_equal(quota.read_text().split()[0], "50000")
-        hog = runtime("exec", "box", "dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1")
+        hog = runtime("exec", "box", "dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1")
         check_equal(hog.status, 137)
         result = runtime("exec", "box", "sh", "-c", forks)
         check_equal(result.stdout.count("\n"), 6)

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from harness import cgroup, host, proc
+from harness import cgroup, host, proc, sanitizers
 from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Container, Runtime, bind, make_config, mount, shell
 
@@ -158,7 +158,7 @@ def test_a_failed_update_changes_nothing(redoubt: Runtime) -> None:
 
 def test_events(redoubt: Runtime) -> None:
     config = make_config(IDLE)
-    config["linux"]["resources"]["memory"] = {"limit": 32 << 20, "swap": 32 << 20}
+    config["linux"]["resources"]["memory"] = dict.fromkeys(("limit", "swap"), sanitizers.with_room(32 << 20))
     with redoubt.started(config) as container:
         data = statistics(redoubt, container)
         assert data["cpu"]["usage"]["total"] and data["memory"]["usage"]["usage"], data

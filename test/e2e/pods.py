@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import cgroup, host, oci, pod, proc
+from harness import cgroup, host, oci, pod, proc, sanitizers
 from harness.checks import check_contains, check_equal, wait_until
 from harness.oci import Config, Container, Runtime
 from harness.pod import VOLUME, Pod
@@ -240,7 +240,7 @@ signal.pause()
     with pod.started(runtime) as p, TemporaryDirectory(dir="/dev/shm") as volume:
         config = p.config(mounts=[oci.bind(Path(volume), "/opt/memory", "rw")])
         config["process"]["oomScoreAdj"] = 0  # Its stubs then go before its gofer.
-        member = p.add(limited(config, memory={"limit": 64 << 20, "swap": 64 << 20}))
+        member = p.add(limited(config, memory=dict.fromkeys(("limit", "swap"), sanitizers.with_room(64 << 20))))
         p.background(member, fill)
         check_equal({file.stat().st_size for file in Path(volume).iterdir()}, {4 << 20})
         wait_until(lambda: shared_memory(member) >= 19 << 20, "the member has paid")

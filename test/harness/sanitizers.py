@@ -27,6 +27,11 @@ def seek_races() -> bool:
     return host.build_folder().name.endswith("-thread")
 
 
+def with_room(limit: int) -> int:
+    """A sanitized Sentry is large and keeps what it frees, so at a small memory limit the host would kill it first."""
+    return limit + (64 << 20) * are_built_in()
+
+
 def listening() -> AbstractContextManager[None]:
     return outlets.made([REPORTS, PLANTED], SIZE) if are_built_in() else nullcontext()
 
