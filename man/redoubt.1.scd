@@ -138,9 +138,9 @@ A flag's value follows a space or an equals sign.
 *pause* _id_, *resume* _id_
 	Freeze the whole sandbox, and let it go on. Signals and updates that are sent
 	meanwhile take effect afterwards, but for SIGKILL. A *start* that is under way
-	succeeds, and the program runs after *resume*. An *exec*, a *checkpoint*, a new
-	*cp* or *diff*, or a startContainer hook fails after half a second, and the
-	command can be repeated. A foreground *run* waits.
+	succeeds, and the program runs after *resume*. An *exec*, a *checkpoint* or a
+	startContainer hook that is under way fails after half a second, as does a new *cp*
+	or *diff*, and the command can be repeated. A foreground *run* waits.
 
 *checkpoint* [*--image-path* _dir_] [*--leave-running*] _id_
 	Save a running or paused container in _dir_, by default ./checkpoint, and then
