@@ -114,7 +114,7 @@ def test_a_sentry_that_a_mount_holds_keeps_no_guest_secret_or_broker_alive() -> 
         wait_until(lambda: waits_for_fuse(t.site), "the Sentry waits")
         check_equal(delete_despite_mount(t, "--force"), sentry)
         waiting = {f"redoubt-{name}" for name in ("sentry", "janitor", "audit", "timer")}
-        check_equal(set(t.site.processes().values()), waiting)
+        wait_until(lambda: set(t.site.processes().values()) == waiting, "the killed stubs have gone")
         t.run("run").ok()
         server.send_signal(signal.SIGCONT)
         await_nothing_left(t.site, mounts=1)
