@@ -96,9 +96,9 @@ def fenced(redoubt: Runtime) -> Iterator[tuple[Runtime, str]]:
 
 
 @contextmanager
-def sleeping_sandbox(runtime: Runtime, group: str, prelude: str = "") -> Iterator[Sandbox]:
+def sleeping_sandbox(runtime: Runtime, group: str) -> Iterator[Sandbox]:
     """It has an exec too, since that has a host process of its own."""
-    config = oci.make_config(["python3", "-c", prelude + SLEEPERS])
+    config = oci.make_config(["python3", "-c", SLEEPERS])
     config["linux"]["cgroupsPath"] = f"{group}/container"
     with runtime.started(config) as made:
         wait_until(lambda: runtime("exec", made.id, "ls", "/tmp/ready").status == 0, "it is ready")
@@ -197,12 +197,6 @@ def test_the_sentry_can_name_no_process_but_its_stubs(redoubt: Runtime) -> None:
 def test_an_idle_sandbox_makes_no_wake_ups(redoubt: Runtime) -> None:
     with fenced(redoubt) as (runtime, group), sleeping_sandbox(runtime, group):
         wait_until(lambda: is_still(group, 5), "no thread has run for five seconds", 12)
-
-
-def test_sleepers_with_a_memory_rlimit_make_no_wake_ups() -> None:
-    limited = "import resource; resource.setrlimit(resource.RLIMIT_AS, (1 << 36, 1 << 36))"
-    with fenced(oci.redoubt_on("trap")) as (runtime, group), sleeping_sandbox(runtime, group, limited):
-        wait_until(lambda: is_still(group, 1), "no thread has run for a second")
 
 
 def calls_of(name: str, *verdicts: str) -> set[str]:

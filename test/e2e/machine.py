@@ -21,8 +21,9 @@ while True:
 """
 
 SLEEPERS_WITH_MEMORY_LIMITS = """
-import os, resource, signal, threading, time
+import os, resource, signal, subprocess, threading, time
 resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+subprocess.Popen(["sleep", "infinity"])
 if os.fork():
     threading.Thread(target=threading.Event().wait).start()
     time.sleep(1)
