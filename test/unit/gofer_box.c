@@ -3,19 +3,13 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "lib/log.h"
 #include "test/unit/gofer_client.h"
 
 static struct gofer_box *box;
 
 static NORETURN void become_gofer(int socket)
 {
-	const struct gofer_export export = { open(".", O_PATH) };
-	const struct gofer_config config = { socket, gofer_open_own_fds(), &export, 1,
-					     .ledger = -1 };
-
-	log_configure((struct log_config){ .fd = -1 });
-	_exit(-gofer_serve(&config));
+	serve_folder(socket, ".");
 }
 
 static int start(void)

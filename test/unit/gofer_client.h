@@ -15,6 +15,7 @@
 
 #include "gofer/fs/gofer.h"
 #include "gofer/message.h"
+#include "lib/log.h"
 #include "lib/writer.h"
 #include "test/unit/harness.h"
 
@@ -61,6 +62,16 @@ static ssize_t receive(int socket)
 	if (len > 0 && message.msg_controllen)
 		memcpy(fds, space + CMSG_LEN(0), CMSG_FIRSTHDR(&message)->cmsg_len - CMSG_LEN(0));
 	return len;
+}
+
+static inline NORETURN void serve_folder(int socket, const char *path)
+{
+	const struct gofer_export export = { open(path, O_PATH) };
+	const struct gofer_config config = { socket, gofer_open_own_fds(), &export, 1,
+					     .ledger = -1 };
+
+	log_configure((struct log_config){ .fd = -1 });
+	_exit(-gofer_serve(&config));
 }
 
 static void start_gofer(void)

@@ -10,11 +10,7 @@ enum {
 
 static NORETURN void become_gofer(int socket)
 {
-	const struct gofer_export export = { open("merged", O_PATH) };
-	const struct gofer_config config = { socket, gofer_open_own_fds(), &export, 1,
-					     .ledger = -1 };
-
-	_exit(-gofer_serve(&config));
+	serve_folder(socket, "merged");
 }
 
 static const char *path_in(const char *folder, int number)

@@ -3,7 +3,6 @@
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
-#include "lib/log.h"
 #include "test/unit/gofer_client.h"
 
 #define ACL_XATTR "system.posix_acl_access"
@@ -61,11 +60,7 @@ int setxattr(const char *path, const char *name, const void *value, size_t size,
 
 static NORETURN void become_gofer(int socket)
 {
-	const struct gofer_export export = { open(".", O_PATH) };
-	const struct gofer_config config = { socket, gofer_open_own_fds(), &export, 1 };
-
-	log_configure((struct log_config){ .fd = -1 });
-	_exit(-gofer_serve(&config));
+	serve_folder(socket, ".");
 }
 
 static void start(void)
