@@ -15,9 +15,6 @@
 /* COPY_OUT() to a pointer that the guest may leave null. */
 #define COPY_OUT_OPTIONAL(t, dst, src) ((dst).addr ? COPY_OUT(t, dst, src) : 0)
 
-/* A siginfo that the guest made up, for `signal`. */
-MUST_USE int siginfo_in(struct task *t, gptr src, int signal, struct abi_siginfo *ret);
-
 /* Only to itself may a task send a siginfo that claims to be from kill(2) or the kernel. */
 static inline bool siginfo_is_forged(const struct abi_siginfo *info)
 {
@@ -26,8 +23,6 @@ static inline bool siginfo_is_forged(const struct abi_siginfo *info)
 
 /* 0 if `signal` is one, or is 0, and `t` may send it. */
 MUST_USE int signal_check(struct task *t, struct task *target, int signal);
-
-MUST_USE int rusage_out(struct task *t, gptr dst, const struct usage *usage);
 
 /* The options of prctl(2) that concern capabilities; -ENOSYS for any other. */
 long prctl_capabilities(struct task *t, const struct sys_args *args);

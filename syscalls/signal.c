@@ -165,7 +165,8 @@ SYSCALL(tgkill)
 	return kill_thread(t, ARG_INT(0), ARG_INT(1), ARG_INT(2), NULL);
 }
 
-int siginfo_in(struct task *t, gptr src, int signal, struct abi_siginfo *ret)
+/* A siginfo that the guest made up, for `signal`. */
+static int siginfo_in(struct task *t, gptr src, int signal, struct abi_siginfo *ret)
 {
 	*ret = (struct abi_siginfo){ 0 };
 	TRY(copy_in(t, ret, src, ABI_SIGINFO_USED));

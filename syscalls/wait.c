@@ -13,7 +13,7 @@ enum {
 	ABI_P_PIDFD = 3
 };
 
-int rusage_out(struct task *t, gptr dst, const struct usage *usage)
+static int rusage_out(struct task *t, gptr dst, const struct usage *usage)
 {
 	const struct abi_rusage rusage = {
 		.user_time = timeval_from_ns(usage->user_time),

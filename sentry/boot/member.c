@@ -29,7 +29,7 @@ void member_drop(struct member *m)
 	gofer_put(m->gofer);
 }
 
-bool member_is_first(const struct member *m)
+static bool member_is_first(const struct member *m)
 {
 	return !LIST_NEXT(m, link);
 }

@@ -25,8 +25,6 @@ struct member {
 void member_init(struct member *m, struct gofer *gofer);
 void member_drop(struct member *m);
 
-bool member_is_first(const struct member *m);
-
 /*
  * Makes the container, with its mounts and its network but no process, and leaves the calling
  * thread charging to it. Yields. Failures leave a message.

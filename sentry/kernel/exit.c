@@ -71,7 +71,7 @@ void process_exit(struct process *p, int status)
 	process_kill_tasks(p, NULL);
 }
 
-void task_release_vfork_parent(struct task *t)
+static void task_release_vfork_parent(struct task *t)
 {
 	struct task *parent = MOVE(t->vfork_parent);
 

@@ -58,7 +58,6 @@ void task_end_interrupted_call(struct task *t, struct regs *regs, bool restartab
 
 /* exit.c */
 void task_finish(struct task *t); /* drops the thread's reference */
-void task_release_vfork_parent(struct task *t);
 void task_reap(struct task *t);
 void process_reap(struct process *p);
 void process_mark_exiting(struct process *p, int status);              /* the first status stands */

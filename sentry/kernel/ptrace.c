@@ -57,7 +57,7 @@ int ptrace_attach(struct task *tracer, struct task *tracee, bool seized, unsigne
 	return 0;
 }
 
-void ptrace_resume(struct ptrace *p, long request, int signal)
+static void ptrace_resume(struct ptrace *p, long request, int signal)
 {
 	p->resumed_by = request;
 	if (!p->stopped)

@@ -62,7 +62,6 @@ DEFINE_DROP(ptrace, ptrace_put)
 MUST_USE int ptrace_attach(struct task *tracer, struct task *tracee, bool seized, unsigned options);
 void ptrace_detach(struct ptrace *p, int signal);
 void ptrace_untie(struct ptrace *p); /* and tells nobody */
-void ptrace_resume(struct ptrace *p, long request, int signal);
 
 /* Has the tracer told that there is something to wait for. */
 void ptrace_notify(struct ptrace *p);

@@ -34,7 +34,7 @@ void packet_push(struct packet_queue *q, struct packet *p)
 	q->weight += packet_weight(p->len);
 }
 
-void packet_unlink(struct packet_queue *q, struct packet *p)
+static void packet_unlink(struct packet_queue *q, struct packet *p)
 {
 	TAILQ_REMOVE(&q->packets, p, link);
 	q->count--;

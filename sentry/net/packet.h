@@ -46,7 +46,6 @@ void packet_stamp(struct packet *p, const struct socket *receiver);
 
 void packet_queue_init(struct packet_queue *q);
 void packet_push(struct packet_queue *q, struct packet *p);
-void packet_unlink(struct packet_queue *q, struct packet *p);
 
 /* For packets that hold no references. */
 void packet_free(struct packet_queue *q, struct packet *p);
