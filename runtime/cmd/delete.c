@@ -3,6 +3,7 @@
 #include "lib/log.h"
 #include "runtime/cgroup/live.h"
 #include "runtime/cmd/engine.h"
+#include "runtime/container/discard.h"
 #include "runtime/container/sandbox.h"
 
 static bool force;
@@ -49,7 +50,7 @@ static int find_and_delete(const struct invocation *call)
 		log_warning("%s, so no poststop hook can be run", error_message());
 	/* A `create` that was killed may have left a directory with no record. */
 	if (force && (result == -ENOENT || is_damaged(&found, result)))
-		return record_discard(call->arena, &found.dir);
+		return discard_container(call->arena, &found.dir);
 	TRY(result);
 	if (!force && found.status != OCI_STOPPED && found.status != OCI_CREATED &&
 	    !child_is_doomed(call->arena, &found.sentry))

@@ -9,6 +9,7 @@
 
 #include "lib/fd.h"
 #include "lib/log.h"
+#include "runtime/container/discard.h"
 #include "runtime/container/sandbox.h"
 #include "runtime/files.h"
 
@@ -92,7 +93,7 @@ static int sweep_unfinished(struct arena *a, const char *root, const char *id)
 	int result = record_find(a, root, id, &found);
 
 	if (result == -ENOENT)
-		return record_discard(a, &found.dir);
+		return discard_container(a, &found.dir);
 	return result ?: found.status == OCI_STOPPED ? destroy(a, root, id) : 0;
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/container/record.h"
 
 #include <dirent.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -11,7 +10,6 @@
 #include "lib/passwd.h"
 #include "runtime/cgroup/live.h"
 #include "runtime/container/channel.h"
-#include "runtime/container/janitor.h"
 #include "runtime/files.h"
 
 #define NAME_PREFIX "redoubt."
@@ -24,8 +22,6 @@
 enum {
 	LOCK_ATTEMPTS = 30000,
 	LOCK_PAUSE_US = 2000,
-	END_ATTEMPTS = 500,
-	END_PAUSE_US = 20000,
 };
 
 static const char *const markers[] = {
@@ -176,7 +172,7 @@ int record_open_journal(const struct record_dir *dir)
 			"write in %s", dir->path);
 }
 
-static int read_journal(struct arena *a, const struct record_dir *dir, string_list *ret)
+int record_read_journal(struct arena *a, const struct record_dir *dir, string_list *ret)
 {
 	SCOPED(fd) int journal = openat(dir->fd, JOURNAL_NAME, O_RDONLY | O_CLOEXEC);
 	char *text = "";
@@ -187,51 +183,14 @@ static int read_journal(struct arena *a, const struct record_dir *dir, string_li
 	return 0;
 }
 
-static void thaw_leaves(struct arena *a, const string_list *made)
+bool record_is_creating(const struct record_dir *dir)
 {
-	for (size_t i = 0; i < made->count; i++) {
-		struct cgroup cg = cgroup_adopt(a, &(string_list){ made->at + i, 1 });
-
-		if (cgroup_made_leaf(made, i))
-			IGNORE(cgroup_thaw(a, &cg));
-	}
+	return faccessat(dir->fd, markers[OCI_CREATING], F_OK, 0) == 0;
 }
 
-/* With no record we know no pid, so the Sentry is asked. Its socket closes when it has obeyed. */
-static int end_unrecorded(struct arena *a, const struct record_dir *dir, const string_list *made)
+int record_load(struct arena *a, const struct record_dir *dir, struct oci_record *ret)
 {
-	if (faccessat(dir->fd, markers[OCI_CREATING], F_OK, 0) == 0)
-		return 0;
-	for (int i = 0; i < END_ATTEMPTS; i++) {
-		SCOPED(fd) int control = record_connect(dir);
-
-		if (control < 0)
-			return control == -EPIPE || control == -ENOENT ? 0 : control;
-		IGNORE(channel_request(control, CONTROL_SIGNAL_INIT, SIGKILL));
-		if (i == 0)
-			thaw_leaves(a, made);
-		usleep(END_PAUSE_US);
-	}
-	return error_set(-EBUSY, "%s has no record, and its sandbox does not end when asked",
-			 dir->path);
-}
-
-int record_discard(struct arena *a, struct record_dir *dir)
-{
-	SCOPED(record_lock) struct record_lock lock = { 0 };
-	struct oci_record record = { 0 };
-	string_list made;
-
-	if (!dir->path)
-		return 0;
-	TRY(record_lock(dir, &lock));
-	if (oci_record_load(a, dir->fd, RECORD_NAME, &record) == 0)
-		return error_set(-EAGAIN, "the container has been created meanwhile");
-	TRY(read_journal(a, dir, &made));
-	TRY(end_unrecorded(a, dir, &made));
-	/* Its processes leave by themselves, which can take them a moment. */
-	TRY(cgroup_remove(&made) == 0 ? 0 : janitor_remove(a, &made));
-	return record_remove(dir);
+	return oci_record_load(a, dir->fd, RECORD_NAME, ret);
 }
 
 static enum oci_status status_of(struct arena *a, const struct found *found)
@@ -250,7 +209,7 @@ static enum oci_status status_of(struct arena *a, const struct found *found)
 static int load(struct arena *a, const char *path, struct found *ret)
 {
 	TRY(open_dir(path, &ret->dir));
-	TRY_IN(oci_record_load(a, ret->dir.fd, RECORD_NAME, &ret->record), "%s", path);
+	TRY_IN(record_load(a, &ret->dir, &ret->record), "%s", path);
 	TRY(child_find(a, &ret->record.sentry, &ret->sentry));
 	ret->cgroup = cgroup_adopt(a, &ret->record.cgroups);
 	ret->cgroup.scope = ret->record.scope;

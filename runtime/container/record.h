@@ -42,21 +42,21 @@ MUST_USE int record_claim(struct arena *a, const char *root, const char *id,
 			  struct record_dir *ret);
 MUST_USE int record_save(struct arena *a, const struct record_dir *dir,
 			 const struct oci_record *record);
+MUST_USE int record_load(struct arena *a, const struct record_dir *dir, struct oci_record *ret);
 
 /* From the status before it, to OCI_CREATED or OCI_RUNNING. */
 MUST_USE int record_advance(const struct record_dir *dir, enum oci_status status);
+bool record_is_creating(const struct record_dir *dir);
 
 /* Takes away our own files only, so another runtime's directory stays, unless it is empty. */
 MUST_USE int record_remove(struct record_dir *dir);
 
 /*
  * A `create` may be killed before it has saved a record. So it names each cgroup in a journal
- * before making it, and record_discard() removes those and then the directory. It first ends a
- * sandbox whose record has been lost. -EAGAIN: `create` was alive after all, and there is a record
- * now.
+ * before making it, for discard_container().
  */
 MUST_USE int record_open_journal(const struct record_dir *dir);
-MUST_USE int record_discard(struct arena *a, struct record_dir *dir);
+MUST_USE int record_read_journal(struct arena *a, const struct record_dir *dir, string_list *ret);
 
 /* -ENOENT if it is not ours; `dir` is open all the same if there is one. Drop it in any case. */
 MUST_USE int record_find(struct arena *a, const char *root, const char *id, struct found *ret);
