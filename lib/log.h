@@ -55,11 +55,16 @@ PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);
  */
 PRINTF(1, 2) void log_guest_event(const char *format, ...);
 
-/* Reports a feature that the guest asked for and we lack, the first time only. */
-#define log_unsupported(...)                                                                       \
+/* For what a guest or a stranger can repeat: a process writes only the first from each place. */
+#define log_once(level, ...)                                                                       \
 	do {                                                                                       \
 		static bool reported_;                                                             \
 		if (!reported_)                                                                    \
-			log_info("unsupported: " __VA_ARGS__);                                     \
+			log_message(level, __VA_ARGS__);                                           \
 		reported_ = true;                                                                  \
 	} while (0)
+
+#define log_warning_once(...) log_once(LOG_LEVEL_WARNING, __VA_ARGS__)
+
+/* A feature that the guest asked for and we lack. */
+#define log_unsupported(...) log_once(LOG_LEVEL_INFO, "unsupported: " __VA_ARGS__)

@@ -221,16 +221,12 @@ int way_take(const struct way *way)
 /* A refusal is not on record, or strangers could fill the audit log and hold the guest up. */
 int way_take_caller(const struct destination *from)
 {
-	static bool warned;
-
 	if (governance.callers.size <= 0 ||
 	    (!governance.config->apart && !governance.config->host_network &&
 	     is_this_namespace(&from->address)) ||
 	    bucket_take(&governance.callers, 1))
 		return 0;
-	if (!warned)
-		log_warning("callers beyond egress.callers_per_minute are turned away");
-	warned = true;
+	log_warning_once("callers beyond egress.callers_per_minute are turned away");
 	return -EACCES;
 }
 

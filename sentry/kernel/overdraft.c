@@ -45,12 +45,8 @@ static bool is_overdrawn(const struct process *p, const struct footprint *has)
 
 static void kill_overdrawn(struct process *p)
 {
-	static bool reported;
-
-	if (!reported)
-		log_warning("a process is killed: it went behind the Sentry's back for memory "
-			    "beyond its RLIMIT_AS or RLIMIT_DATA");
-	reported = true;
+	log_warning_once("a process is killed: it went behind the Sentry's back for memory "
+			 "beyond its RLIMIT_AS or RLIMIT_DATA");
 	process_exit(p, SIGKILL);
 }
 

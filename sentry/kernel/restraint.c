@@ -135,15 +135,10 @@ static void stop_by_force(struct process *p)
 
 static void press(struct process *p)
 {
-	static bool logged;
-
 	if (stub_press(p->stub, &p->restraint))
 		return;
-	if (!logged)
-		log_warning(
-			"process %d is killed: it has tampered with its stub, and will not stop",
-			pid_nr(p->pid, pid_ns_of(p->pid)));
-	logged = true;
+	log_warning_once("process %d is killed: it has tampered with its stub, and will not stop",
+			 pid_nr(p->pid, pid_ns_of(p->pid)));
 	process_exit(p, SIGKILL);
 }
 
