@@ -323,7 +323,7 @@ static int remove_leaf(const char *dir, int attempts)
 	return 0;
 }
 
-static bool is_deepest(const string_list *made, size_t index)
+bool cgroup_made_deepest(const string_list *made, size_t index)
 {
 	return index + 1 == made->count || !path_within(made->at[index + 1], made->at[index]);
 }
@@ -338,7 +338,7 @@ static bool has_children(const char *dir)
 /* A `create` that is killed or fails may have got no further than a parent. */
 bool cgroup_made_leaf(const string_list *made, size_t index)
 {
-	return is_deepest(made, index) && !has_children(made->at[index]);
+	return cgroup_made_deepest(made, index) && !has_children(made->at[index]);
 }
 
 int cgroup_remove(const string_list *made)
@@ -348,7 +348,7 @@ int cgroup_remove(const string_list *made)
 	for (size_t i = made->count; i--;) {
 		if (cgroup_made_leaf(made, i))
 			result = remove_leaf(made->at[i], result ? 0 : REMOVE_ATTEMPTS) ?: result;
-		else if (rmdir(made->at[i]) < 0 && is_deepest(made, i))
+		else if (rmdir(made->at[i]) < 0 && cgroup_made_deepest(made, i))
 			log_warning("%s stays, since another cgroup is in it", made->at[i]);
 	}
 	return result;

@@ -65,7 +65,10 @@ MUST_USE int cgroup_make_cpuset(struct arena *a, struct cgroup *cg);
 /* For a caller with one thread; the v1 hierarchies only. */
 MUST_USE int cgroup_enter(struct arena *a, const struct cgroup *cg);
 
-/* Whether that one of what was `made` is the container's own, and not a parent. */
+/* Whether that one of what was `made` is the container's own, if its `create` got that far. */
+bool cgroup_made_deepest(const string_list *made, size_t index);
+
+/* The same, and no other cgroup is in it. */
 bool cgroup_made_leaf(const string_list *made, size_t index);
 
 /* Once its processes have exited. A parent that others use by now stays. -EBUSY: so does a leaf. */

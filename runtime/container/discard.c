@@ -12,12 +12,12 @@ enum {
 	END_PAUSE_US = 20000,
 };
 
-static void thaw_leaves(struct arena *a, const string_list *made)
+static void thaw_own(struct arena *a, const string_list *made)
 {
 	for (size_t i = 0; i < made->count; i++) {
 		struct cgroup cg = cgroup_adopt(a, &(string_list){ made->at + i, 1 });
 
-		if (cgroup_made_leaf(made, i))
+		if (cgroup_made_deepest(made, i))
 			IGNORE(cgroup_thaw(a, &cg));
 	}
 }
@@ -34,7 +34,7 @@ static int end_unrecorded(struct arena *a, const struct record_dir *dir, const s
 			return control == -EPIPE || control == -ENOENT ? 0 : control;
 		IGNORE(channel_request(control, CONTROL_SIGNAL_INIT, SIGKILL));
 		if (i == 0)
-			thaw_leaves(a, made);
+			thaw_own(a, made);
 		usleep(END_PAUSE_US);
 	}
 	return error_set(-EBUSY, "%s has no record, and its sandbox does not end when asked",

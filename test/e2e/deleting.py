@@ -316,6 +316,22 @@ def test_a_sandbox_whose_record_is_lost_is_ended() -> None:
             await_nothing_left(t.site)
 
 
+def test_a_paused_one_is_ended_though_another_cgroup_is_in_its_own() -> None:
+    with trial(TRAP, governed=False) as t:
+        for command in "create", "start", "pause":
+            t.run(command).ok()
+        (t.site.root / ID / "redoubt.json").unlink()
+        others = [folder / "other" for folder in t.site.cgroups()]
+        for folder in others:
+            folder.mkdir()
+        done = t.run("delete")
+        for folder in others:
+            folder.rmdir()
+        check_contains(done.stderr, "another cgroup is in it")
+        check_equal((done.status, t.site.states()), (0, []))
+        wait_until(lambda: not t.site.pids(), "every process has gone")
+
+
 def test_a_state_folder_that_is_read_only_is_named_and_all_else_goes() -> None:
     with trial(TRAP, governed=False) as t:
         t.site.small_disk(t.site.root, "size=1m")
