@@ -104,6 +104,13 @@ static void protect_git_dir(struct guard *g, const char *dir)
 	}
 }
 
+static bool may_have_config(struct guard *g, const char *dir)
+{
+	mode_t type = type_of(g, dir, "config");
+
+	return type && type != S_IFDIR;
+}
+
 /* None of git's own folders has a config, but a submodule may have the name of one. */
 static bool is_gits_own(struct guard *g, const char *dir, const char *name)
 {
@@ -113,7 +120,7 @@ static bool is_gits_own(struct guard *g, const char *dir, const char *name)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		if (!strcmp(name, names[i]))
-			return type_of(g, path_clean(g->arena, dir, name), "config") != S_IFREG;
+			return !may_have_config(g, path_clean(g->arena, dir, name));
 	}
 	return false;
 }

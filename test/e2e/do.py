@@ -137,6 +137,19 @@ def test_a_mode_hides_no_submodule_from_the_next_run() -> None:
             (top / folder).chmod(0o755)
 
 
+def test_nor_does_a_mode_on_one_that_has_the_name_of_a_folder_of_gits() -> None:
+    with ordinary_user(oci.redoubt_on("trap")) as user:
+        top, submodule = user.home / "project", ".git/modules/logs"
+        for name in ".git", submodule:
+            make_git_dir(top / name)
+        host.run(["chown", "-R", f"{user.id}:{user.id}", top]).ok()
+        shell = "do", "--rw", f"{top}:/p", "--cwd", "/p", "sh", "-c"
+        user.redoubt(*shell, f"touch .git/modules/HEAD && chmod 600 {submodule}").ok()
+        script = f"chmod 755 {submodule}; echo changed >{submodule}/config; echo ran"
+        check_equal(user.redoubt(*shell, script).stdout, "ran\n")
+        check_equal((top / submodule / "config").read_text(), "")
+
+
 def test_a_repository_is_guarded_on_every_way_to_it(redoubt: Runtime) -> None:
     with host.scratch() as folder:
         make_git_dir(folder / "a/repo/.git")
