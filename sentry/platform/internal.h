@@ -51,6 +51,8 @@ struct stub {
 	uint64_t threads_started;   /* beside its first; only if it can disobey */
 	uint64_t threads_ended;     /* of those, as far as the host has told us */
 	unsigned context_count, most_contexts;
+	pid_t *left_threads; /* see stub_leave_thread() */
+	size_t left_count;
 	struct pressure pressure;
 	struct waitq gone, casualty;
 	struct usage usage;
@@ -177,6 +179,9 @@ MUST_USE int stub_condemn(pid_t pid);
 
 /* Blocks until a killed stub is reaped. Only before the event thread runs. */
 void stub_reap_now(struct stub *s);
+
+/* For a traced thread that dies with its stub, which cannot be reaped before that thread is. */
+void stub_leave_thread(struct stub *s, pid_t tid);
 
 void stub_pin(struct stub *s);
 void stub_unpin(struct stub *s);

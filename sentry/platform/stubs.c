@@ -72,8 +72,10 @@ static void leave_space_if_done(struct stub *s)
 void stub_put(struct stub *s)
 {
 	leave_space_if_done(s);
-	if (ref_put(&s->ref))
-		heap_free(s);
+	if (!ref_put(&s->ref))
+		return;
+	heap_free(s->left_threads);
+	heap_free(s);
 }
 
 void stub_kill(struct stub *s)
@@ -245,12 +247,41 @@ static bool bury(struct stub *s)
 	return true;
 }
 
+/* Without the memory, it is reaped when the host gets to name it. */
+void stub_leave_thread(struct stub *s, pid_t tid)
+{
+	pid_t *tids = heap_resize(s->left_threads, (s->left_count + 1) * sizeof(*tids));
+
+	if (!tids)
+		return;
+	tids[s->left_count++] = tid;
+	s->left_threads = tids;
+}
+
+/* The number may be another's by now, but whatever is dead and no stub is ours to reap. */
+static void ask_after_thread(pid_t tid)
+{
+	if (tid > 0 && !stub_find(tid) && host_has_died(tid))
+		reap_child(tid, &(struct rusage){ 0 });
+}
+
+static void ask_after_threads(const struct stub *s)
+{
+	const struct context *c;
+
+	LIST_FOREACH(c, &s->contexts, link)
+		ask_after_thread(c->tid);
+	for (size_t i = 0; i < s->left_count; i++)
+		ask_after_thread(s->left_threads[i]);
+}
+
 static void ask_after_each_stub(struct timer *unused)
 {
 	pid_t pid = 0;
 
 	for (struct stub *s; (s = stub_after(pid));) {
 		pid = s->pid;
+		ask_after_threads(s);
 		if (host_has_died(pid))
 			bury(s);
 	}

@@ -18,18 +18,22 @@ from harness.snapshot import interpreter
 
 CHILDREN = """
 import os, resource, signal, threading  # wait4() would import the second, through the gofer.
-def child():
+def child(threads=0):
     ready, tell = os.pipe()
     if pid := os.fork():
         os.read(ready, 1)
         return pid
+    for _ in range(threads):
+        threading.Thread(target=signal.pause).start()
     os.write(tell, b'.')
     signal.pause()
-pinned, others = child(), [child(), child()]
+pinned, others = child(), [child(), child(threads=3)]
 reader = threading.Thread(target=os.read, args=(os.open(f'/proc/{pinned}/statm', 0), 100))
 def end(pid):
     os.kill(pid, signal.SIGKILL)
     return os.wait4(pid, 0)[1]
+ended = []
+ender = threading.Thread(target=ended.extend, args=(map(end, others),))
 """
 
 
@@ -43,7 +47,8 @@ def test_a_dead_stub_whose_file_is_being_opened_holds_up_no_other(redoubt: Runti
             wait_until(lambda: is_asleep(python.container), "the reader waits for the gofer")
             python.do("os.kill(pinned, signal.SIGKILL)")
             wait_until(lambda: is_asleep(python.container), "its stub is dead")
-            check_equal(python("[end(pid) for pid in others]"), "[9, 9]")
+            python.do("ender.start()")
+            wait_until(lambda: python("ended") == "[9, 9]", "the others are reaped")
         finally:
             os.kill(gofer, signal.SIGCONT)
         check_equal(python("end(pinned)"), "9")

@@ -165,6 +165,8 @@ static void destroy(struct context *c)
 
 	if (!c->stub->killed && !c->stub->dead)
 		(c->tid == c->stub->pid ? tracee_park : tracee_exit)(t);
+	if (c->stub->killed && !c->stub->dead && c->tid != c->stub->pid)
+		stub_leave_thread(c->stub, c->tid);
 	tracee_free(t);
 }
 
