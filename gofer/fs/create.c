@@ -40,7 +40,7 @@ void create_init(void)
 
 /*
  * It gets its set-id bits only once it has its owner. Where the host will not have that owner
- * (vfat, a squashed root) it keeps the one it got.
+ * (vfat, a squashed root) it keeps the one it got. What a default access list took stays off.
  */
 static void give_away(const struct node *n, const struct statx *st, const struct gofer_create *how)
 {
@@ -48,7 +48,7 @@ static void give_away(const struct node *n, const struct statx *st, const struct
 	    fchownat(n->fd, "", how->uid, how->gid, AT_EMPTY_PATH) < 0)
 		return;
 	if (how->mode & ~st->stx_mode & SET_ID_BITS)
-		IGNORE(set_mode_under(n, how->mode & ALLPERMS,
+		IGNORE(set_mode_under(n, (st->stx_mode & ALLPERMS) | (how->mode & SET_ID_BITS),
 				      (struct gofer_owner){ how->uid, how->gid }));
 }
 
@@ -139,11 +139,12 @@ static mode_t denied_to_owner(const struct node *dir)
 	return ~((mode_t)acl.entries[0].e_perm << 6) & S_IRWXU;
 }
 
-static int unmark(const struct node *n, const struct statx *st, const struct gofer_create *how)
+static int unmark(const struct node *n, struct statx *st, const struct gofer_create *how)
 {
 	const mode_t mark = S_ISVTX | S_IRWXU;
 
-	return set_mode(n, (st->stx_mode & ALLPERMS & ~mark) | (how->mode & mark));
+	st->stx_mode = (uint16_t)((st->stx_mode & ~mark) | (how->mode & mark));
+	return set_mode(n, st->stx_mode & ALLPERMS);
 }
 
 /* By now the name may also be that of a read-only export. */

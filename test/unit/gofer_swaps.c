@@ -178,3 +178,15 @@ TEST(a_default_access_list_narrows_the_owners_rights_too)
 	check_creation("fifo", S_IFIFO | 0666, 1000, S_IFIFO | 0440);
 	check_creation("socket", S_IFSOCK | 0777, 1000, S_IFSOCK | 0550);
 }
+
+TEST(set_id_bits_bring_back_nothing_that_a_default_access_list_took)
+{
+	/* u::r-x,g::r-x,o::--- */
+	static const uint32_t list[] = { 2, 0x50001, 0, 0x50004, 0, 0x20, 0 };
+
+	enter_scratch();
+	ck_assert_int_eq(setxattr(".", "system.posix_acl_default", list, sizeof(list), 0), 0);
+	start_gofer();
+	check_creation("file", S_IFREG | 06777, 1000, S_IFREG | 06550);
+	check_creation("fifo", S_IFIFO | 04666, 1000, S_IFIFO | 04440);
+}
