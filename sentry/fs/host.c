@@ -49,7 +49,7 @@ static void stream_ready(struct host_watch *watch, uint32_t events)
 	watch->events = 0;
 	if ((awaited & ~events) && !(events & (POLLERR | POLLHUP))) {
 		watch->events = (awaited & ~events) | EPOLLONESHOT;
-		IGNORE(host_watch_set(watch));
+		host_watch_insist(watch);
 	}
 	waitq_wake(&hi->changed, events | (events & POLLIN ? POLLRDNORM : 0) |
 					 (events & POLLOUT ? POLLWRNORM : 0));
@@ -61,7 +61,7 @@ static void await(struct host_inode *hi, uint32_t events)
 	if (!(events & ~hi->watch.events))
 		return;
 	hi->watch.events |= events | EPOLLONESHOT;
-	IGNORE(host_watch_set(&hi->watch));
+	host_watch_insist(&hi->watch);
 }
 
 static ssize_t move(struct host_inode *hi, struct io *io, uint32_t way, int flags)

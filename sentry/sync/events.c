@@ -9,7 +9,8 @@
 enum {
 	EVENTS_AT_ONCE = 32,
 	GATHERED_AT_ONCE = 128,
-	TIMERS_AT_ONCE = 256
+	TIMERS_AT_ONCE = 256,
+	RETRY_NS = NS_PER_SEC / 50,
 };
 
 static int compare_timers(const struct timer *a, const struct timer *b)
@@ -135,8 +136,41 @@ int host_watch_set(struct host_watch *watch)
 	return 0;
 }
 
+static LIST_HEAD(, host_watch) postponed;
+
+static void stop_postponing(struct host_watch *watch)
+{
+	if (watch->postponed)
+		LIST_REMOVE(watch, link);
+	watch->postponed = false;
+}
+
+/* One that fails again goes to the head, behind this walk. */
+static void retry_postponed(struct timer *unused)
+{
+	for (struct host_watch *watch = LIST_FIRST(&postponed), *next; watch; watch = next) {
+		next = LIST_NEXT(watch, link);
+		host_watch_insist(watch);
+	}
+}
+
+void host_watch_insist(struct host_watch *watch)
+{
+	static struct timer retry = { .fire = retry_postponed };
+	int err = host_watch_set(watch);
+
+	stop_postponing(watch);
+	if (err != -ENOMEM && err != -ENOSPC)
+		return;
+	watch->postponed = true;
+	LIST_INSERT_HEAD(&postponed, watch, link);
+	if (!retry.armed)
+		timer_arm(&retry, clock_monotonic() + RETRY_NS);
+}
+
 void host_watch_remove(struct host_watch *watch)
 {
+	stop_postponing(watch);
 	if (!watch->added)
 		return;
 	IGNORE(host_poller_control(watch->on_demand, EPOLL_CTL_DEL, watch->fd, 0));

@@ -25,6 +25,8 @@ struct host_watch {
 	void (*ready)(struct host_watch *watch, uint32_t events);
 	bool added;
 	bool on_demand; /* see below; `ready` must then not yield */
+	bool postponed;
+	LIST_ENTRY(host_watch) link; /* while it is */
 };
 
 /*
@@ -40,6 +42,9 @@ void events_count_attendant(bool asleep);
 
 /* Starts watching, or applies new `events`. -EPERM: the file is always ready. */
 MUST_USE int host_watch_set(struct host_watch *watch);
+
+/* The same for a caller that cannot fail: while the host is short of memory, it is tried again. */
+void host_watch_insist(struct host_watch *watch);
 
 /* Call it before closing the descriptor. No callback starts afterwards. */
 void host_watch_remove(struct host_watch *watch);

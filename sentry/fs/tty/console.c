@@ -80,7 +80,7 @@ static void watch_host(struct console *c)
 	if (events == c->watch.events)
 		return;
 	c->watch.events = events;
-	IGNORE(host_watch_set(&c->watch));
+	host_watch_insist(&c->watch);
 }
 
 /* tty_changed() calls this, and is called by it. */
