@@ -15,6 +15,7 @@ from harness import cgroup, host, proc
 from harness.checks import check_contains, check_equal, wait_until
 from harness.docker import IMAGE, Docker, docker_with, in_both
 from harness.oci import Container, Runtime, bind
+from harness.proc import gofer_of
 from harness.snapshot import interpreter, interpreter_config
 
 # Evaluates one expression a line, so that the sandbox's caches and watches last between them.
@@ -73,12 +74,6 @@ def with_own_ledger(redoubt: Runtime) -> Runtime:
     script = """mount -t tmpfs own /dev/shm; mknod /dev/shm/full c 1 7
         mount --bind /dev/shm/full /dev/full; umount /dev/shm; exec "$@" """
     return Runtime(redoubt.name, ("unshare", "--mount", "sh", "-ec", script, "sh", *redoubt.argv))
-
-
-def gofer_of(caller: int) -> Path:
-    children = Path(f"/proc/{caller}/task/{caller}/children").read_text().split()
-    processes = [Path("/proc", child) for child in children]
-    return next(path for path in processes if (path / "comm").read_text() == "redoubt-gofer\n")
 
 
 def host_watches(gofer: Path) -> int:

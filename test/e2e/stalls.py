@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from e2e.coherence import gofer_of, is_asleep
+from e2e.coherence import is_asleep
 from harness import host, oci, proc
 from harness.checks import check_equal, wait_until
 from harness.oci import Runtime
@@ -40,7 +40,7 @@ ender = threading.Thread(target=ended.extend, args=(map(end, others),))
 def test_a_dead_stub_whose_file_is_being_opened_holds_up_no_other(redoubt: Runtime) -> None:
     with interpreter(redoubt) as python:
         python.do(f"exec({CHILDREN!r}, globals())")
-        gofer = int(gofer_of(python.process.pid).name)
+        gofer = int(proc.gofer_of(python.process.pid).name)
         proc.stop(gofer)
         try:
             python.do("reader.start()")

@@ -1,6 +1,7 @@
 /* Every allocation and host call of the Sentry that can fail for its caller, and how. */
 #include <sys/epoll.h>
 
+#include "sentry/control/control.h"
 #include "sentry/host/fd.h"
 #include "sentry/host/process.h"
 #include "sentry/host/socket.h"
@@ -60,7 +61,6 @@ DOES(host_child_signals, EMFILE, (void))
 DOES(host_map, ENOMEM, (int fd, off_t at, size_t len, bool rw, void **ret), fd, at, len, rw, ret)
 
 GIVES(ssize_t, host_read, -EIO, (int fd, void *to, size_t len, off_t at, int flags), fd, to, len, at, flags)
-GIVES(ssize_t, host_write, -ENOSPC, (int fd, const void *from, size_t len, off_t at, int flags), fd, from, len, at, flags)
 GIVES(off_t, host_seek, -EIO, (int fd, off_t offset, int whence), fd, offset, whence)
 DOES(host_replace, EBUSY, (int fd, int target), fd, target)
 DOES(host_stat, EIO, (int fd, struct stat *ret), fd, ret)
@@ -107,6 +107,18 @@ WRAP(void *, heap_resize, void *block, size_t size)
 
 	hold_block(moved ?: block, &chain);
 	return moved;
+}
+
+/* The log may also be a full pipe that someone has made non-blocking. */
+WRAP(ssize_t, host_write, int fd, const void *from, size_t len, off_t at, int flags)
+{
+	struct chain chain = CALLERS();
+
+	if (fails(&chain))
+		return -ENOSPC;
+	if (fd == SENTRY_FD_LOG && fails_in_way(&chain, EAGAIN))
+		return -EAGAIN;
+	return __real_host_write(fd, from, len, at, flags);
 }
 
 bool refuse_threads;

@@ -9,12 +9,13 @@ import re
 import select
 import signal
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import host, network, oci, pod
+from harness import host, network, oci, pod, proc
 from harness.faulty import Log
 from harness.host import Completed, Word
 from harness.internet import internet
@@ -347,7 +348,46 @@ def long_calls(runtime: Runtime, log: Log) -> None:
     run_script(runtime, log, oci.make_config([]), LONG_CALLS)
 
 
+def piped_log(runtime: Runtime, log: Log) -> None:
+    """Lines for a FIFO go through the Sentry's queue and its writer."""
+    with host.scratch() as folder, log.path.open("a") as copy:
+        os.mkfifo(fifo := folder / "log")
+        with subprocess.Popen(["cat", fifo], stdout=copy), fifo.open("w"):
+            do = ("do", "--rootfs", str(host.debian_root()), "--", "true")
+            ended(runtime("--log", fifo, "--strace", *do, timeout=PATIENCE))
+
+
+# The child's stub is pinned by the read, so the Sentry sweeps for whatever else has died.
+PINNED_STUB = """
+import os, signal, threading, time
+if not (pid := os.fork()): time.sleep(10), os._exit(0)
+reader = threading.Thread(target=os.read, args=(os.open(f"/proc/{pid}/statm", os.O_RDONLY), 100))
+print(), input()
+reader.start(), time.sleep(0.5), os.kill(pid, signal.SIGKILL), time.sleep(1), print()
+"""
+
+
+def stalled_gofer(runtime: Runtime, log: Log) -> None:
+    """The guest also has to wait for its input, and must be woken whatever has failed."""
+    with ExitStack() as stack:
+        made = stack.enter_context(runtime.bundle(oci.make_config(["python3", "-Suc", PINNED_STUB])))
+        argv, pipe = [*runtime.argv, "run", "--bundle", str(made.bundle), made.id], subprocess.PIPE
+        run = stack.enter_context(subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0))
+        stack.callback(runtime, "delete", "--force", made.id)
+        assert run.stdin and run.stdout and select.select([run.stdout], [], [], PATIENCE)[0], "it never starts"
+        if run.stdout.readline():
+            with suppress(StopIteration, FileNotFoundError, ProcessLookupError):  # It may have failed since.
+                gofer = int(proc.gofer_of(run.pid).name)
+                os.kill(gofer, signal.SIGSTOP)
+                time.sleep(0.2)
+                with suppress(BrokenPipeError):
+                    run.stdin.write(b"\n")
+                select.select([run.stdout], [], [], SILENCE)
+                os.kill(gofer, signal.SIGCONT)
+        run.wait(PATIENCE)
+
+
 OTHER_WORK = (
     *(restore, checkpoint, commands, members, governed, terminal, round_trip),
-    *(rare_calls, host_files, remapped, unplugged, long_calls),
+    *(rare_calls, host_files, remapped, unplugged, long_calls, piped_log, stalled_gofer),
 )

@@ -37,3 +37,9 @@ def stop(pid: int) -> None:
     """Its other threads run on until the one that takes the signal has had its turn."""
     os.kill(pid, signal.SIGSTOP)
     wait_until(lambda: thread_states(pid) == {"T"}, "every thread has stopped")
+
+
+def gofer_of(caller: int) -> Path:
+    children = Path(f"/proc/{caller}/task/{caller}/children").read_text().split()
+    processes = [Path("/proc", child) for child in children]
+    return next(path for path in processes if (path / "comm").read_text() == "redoubt-gofer\n")
