@@ -133,6 +133,12 @@ static bool is_listed(const string_list *list, const char *text)
 	return false;
 }
 
+/* A cgroup that was there before may hold the stubs of other members. A scope never was. */
+static bool has_own_cgroup(const struct oci_record *member, const struct cgroup *cg)
+{
+	return any_dir(cg) && (member->scope.unit || is_listed(&member->cgroups_made, any_dir(cg)));
+}
+
 void pod_await_stubs(struct arena *a, const struct oci_record *member)
 {
 	struct cgroup cg = cgroup_adopt(a, &member->cgroups);
@@ -140,9 +146,7 @@ void pod_await_stubs(struct arena *a, const struct oci_record *member)
 	int patience = STUB_EXIT_MS;
 	pid_list stubs = { 0 };
 
-	/* A cgroup that was there before may hold the stubs of other members. */
-	if (!sentry || !any_dir(&cg) || !is_listed(&member->cgroups_made, any_dir(&cg)) ||
-	    pod_stubs(a, sentry, &cg, &stubs) < 0)
+	if (!sentry || !has_own_cgroup(member, &cg) || pod_stubs(a, sentry, &cg, &stubs) < 0)
 		return;
 	FOR_EACH(pid, stubs) {
 		SCOPED(child) struct child stub = { 0 };

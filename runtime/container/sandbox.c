@@ -389,6 +389,20 @@ int sandbox_stop(struct sandbox *s)
 	return reap_from_cgroup(s, &s->gofer);
 }
 
+/* systemd tries only once to remove a scope's folders, when a process may still be leaving them. */
+static string_list cgroups_to_remove(const struct sandbox *s)
+{
+	string_list dirs = { 0 };
+
+	FOR_EACH(dir, s->record.cgroups_made)
+		ARENA_APPEND(s->arena, dirs, *dir);
+	for (size_t i = 0; s->record.scope.unit && i < s->record.cgroups.count; i++) {
+		if (access(s->record.cgroups.at[i], F_OK) == 0)
+			ARENA_APPEND(s->arena, dirs, s->record.cgroups.at[i]);
+	}
+	return dirs;
+}
+
 /* systemd would take minutes to give up on an occupant, and ends an empty scope by itself. */
 static int remove_cgroups(const struct sandbox *s)
 {
@@ -396,7 +410,9 @@ static int remove_cgroups(const struct sandbox *s)
 
 	if (!s->occupant) {
 		cgroup_stop_scope(s->arena, &record->scope);
-		return janitor_remove(s->arena, &record->cgroups_made);
+		string_list dirs = cgroups_to_remove(s);
+
+		return janitor_remove(s->arena, &dirs);
 	}
 	TRY(janitor_start(s->arena, &record->cgroups_made, s->occupant));
 	for (size_t i = 0; record->scope.unit && i < record->cgroups.count; i++)
