@@ -6,6 +6,7 @@
 #include "sentry/fs/epoll_private.h"
 #include "sentry/sync/events.h"
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/caller.h"
 
 #define MODE_BITS ((uint32_t)(EPOLLET | EPOLLONESHOT | EPOLLEXCLUSIVE))
 #define ALWAYS_WATCHED ((uint32_t)(EPOLLERR | EPOLLHUP))
@@ -125,6 +126,7 @@ static void watch_destroy(struct watch *w)
 	waiter_drop(&w->on_event);
 	waiter_drop(&w->on_close);
 	RB_REMOVE(watch_tree, &w->ep->watches, w);
+	charge_resize(&w->ep->watching, w->ep->watching.amount - 1);
 	heap_free(w);
 }
 
@@ -200,12 +202,15 @@ static int watch_create(struct epoll *ep, struct file *f, int fd, struct watch *
 {
 	if (epoll_of(f))
 		TRY(check_nesting(ep, epoll_of(f)));
+	if (!charge_fits(&ep->watching, ep->watching.amount + 1, caller_quota(QUOTA_EPOLL_WATCHES)))
+		return -ENOSPC;
 	struct watch *w = NEW(struct watch);
 
 	if (!w)
 		return -ENOMEM;
 	*w = (struct watch){ .ep = ep, .file = f, .fd = fd };
 	RB_INSERT(watch_tree, &ep->watches, w);
+	charge_resize(&ep->watching, ep->watching.amount + 1);
 	waiter_watch(&w->on_close, &f->closed, ALL_EVENTS, on_close);
 	*ret = w;
 	return 0;
@@ -341,6 +346,7 @@ static void epoll_release(struct file *f)
 
 	while (!RB_EMPTY(&ep->watches))
 		watch_destroy(RB_ROOT(&ep->watches));
+	charge_drop(&ep->watching);
 	heap_free(ep);
 }
 
@@ -353,16 +359,17 @@ static const struct file_ops epoll_ops = {
 	.object = &epoll_object,
 };
 
-int epoll_attach(struct file *f)
+int epoll_attach(struct file *f, struct users *users)
 {
-	struct epoll *ep = NEW(struct epoll);
+	SCOPED(heap) struct epoll *ep = NEW(struct epoll);
 
 	if (!ep)
 		return -ENOMEM;
+	TRY(user_charge(users, f->cred->uid, HOLDING_EPOLL_WATCHES, 0, &ep->watching));
 	TAILQ_INIT(&ep->ready);
 	f->ops = &epoll_ops;
-	f->data = ep;
 	f->waitq = &ep->waitq;
+	f->data = MOVE(ep);
 	return 0;
 }
 
@@ -372,7 +379,7 @@ int epoll_open(struct file **ret)
 	SCOPED(file) struct file *f = NULL;
 
 	TRY(file_anonymous("[eventpoll]", &unattached, NULL, O_RDWR, &f));
-	TRY(epoll_attach(f));
+	TRY(epoll_attach(f, caller_users()));
 	*ret = MOVE(f);
 	return 0;
 }

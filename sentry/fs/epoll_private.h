@@ -3,6 +3,7 @@
 
 #include "sentry/fs/epoll.h"
 #include "sentry/fs/objects.h"
+#include "sentry/vfs/user.h"
 
 struct watch {
 	struct epoll *ep;
@@ -22,12 +23,13 @@ struct epoll {
 	TAILQ_HEAD(, watch) ready; /* may be ready: each is polled before it is reported */
 	size_t ready_count;
 	struct waitq waitq;
-	uint64_t visited; /* by this walk, */
-	int chain;        /* which found this */
+	struct charge watching; /* its maker's, whoever adds the watches */
+	uint64_t visited;       /* by this walk, */
+	int chain;              /* which found this */
 };
 
 /* Makes a file with no ops an empty instance. */
-MUST_USE int epoll_attach(struct file *f);
+MUST_USE int epoll_attach(struct file *f, struct users *users);
 
 struct watch *epoll_next_watch(struct epoll *ep, struct watch *after); /* NULL starts and ends */
 

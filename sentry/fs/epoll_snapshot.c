@@ -32,7 +32,7 @@ static int epoll_load(struct loader *l, void **ret)
 	SCOPED(file) struct file *f = NULL;
 
 	TRY(file_load_pseudo(l, PSEUDO_ANON, &f));
-	TRY(epoll_attach(f));
+	TRY(epoll_attach(f, loader_users(l)));
 	*ret = MOVE(f);
 	return 0;
 }

@@ -9,7 +9,8 @@
 #include "sentry/vfs/caller.h"
 
 enum {
-	DEFAULT_SLOTS = 16
+	DEFAULT_SLOTS = 16,
+	SCANT_SLOTS = 2, /* with one, a write could wait though the pipe is nearly empty */
 };
 
 static const struct file_ops pipe_ops;
@@ -118,6 +119,20 @@ static long pipe_ioctl(struct file *f, struct task *t, unsigned request, gptr ar
 	return request == FIONREAD ? COPY_OUT(t, arg, &length) : -ENOTTY;
 }
 
+static bool may_have(const struct pipe *p, size_t slots, enum quota quota)
+{
+	return charge_fits(&p->slots, slots, caller_quota(quota)) ||
+	       cred_capable(caller_cred(), CAP_SYS_RESOURCE) ||
+	       cred_capable(caller_cred(), CAP_SYS_ADMIN);
+}
+
+static bool may_grow(const struct pipe *p, size_t slots)
+{
+	if (slots * BYTEQ_CHUNK > PIPE_MAX_SIZE && !cred_capable(caller_cred(), CAP_SYS_RESOURCE))
+		return false;
+	return may_have(p, slots, QUOTA_PIPE_PAGES_SOFT);
+}
+
 static int resize(struct pipe *p, uint32_t size)
 {
 	size_t slots = 1;
@@ -126,12 +141,11 @@ static int resize(struct pipe *p, uint32_t size)
 		return -EINVAL;
 	while (slots * BYTEQ_CHUNK < size)
 		slots *= 2;
-	if (slots > p->slots && slots * BYTEQ_CHUNK > PIPE_MAX_SIZE &&
-	    !cred_capable(caller_cred(), CAP_SYS_RESOURCE))
+	if (slots > p->slots.amount && !may_grow(p, slots))
 		return -EPERM;
 	if (slots < p->bytes.chunks)
 		return -EBUSY;
-	p->slots = slots;
+	charge_resize(&p->slots, slots);
 	waitq_wake(&p->waitq, POLL_WRITABLE);
 	return 0;
 }
@@ -144,7 +158,7 @@ static long pipe_fcntl(struct file *f, int command, uint64_t arg)
 		TRY(resize(p, (uint32_t)arg));
 	else if (command != F_GETPIPE_SZ)
 		return -EINVAL;
-	return p->slots * BYTEQ_CHUNK;
+	return p->slots.amount * BYTEQ_CHUNK;
 }
 
 static void pipe_release(struct file *f)
@@ -158,6 +172,7 @@ static void pipe_release(struct file *f)
 		inode_common(f->inode)->attached = NULL;
 		f->waitq = NULL;
 		byteq_clear(&p->bytes);
+		charge_drop(&p->slots);
 		heap_free(p);
 	} else if (!p->readers || !p->writers) {
 		waitq_wake(&p->waitq, ALL_EVENTS);
@@ -174,15 +189,33 @@ static const struct file_ops pipe_ops = {
 	.object = &pipe_end_object,
 };
 
-int pipe_attach(struct file *f)
+/* -ENFILE if the user has too many pages. */
+static int pipe_new(struct users *users, uid_t maker, struct pipe **ret)
+{
+	SCOPED(heap) struct pipe *p = NEW(struct pipe);
+
+	if (!p)
+		return -ENOMEM;
+	TRY(user_charge(users, maker, HOLDING_PIPE_PAGES, DEFAULT_SLOTS, &p->slots));
+	if (!may_have(p, DEFAULT_SLOTS, QUOTA_PIPE_PAGES_SOFT))
+		charge_resize(&p->slots, SCANT_SLOTS);
+	if (!may_have(p, p->slots.amount, QUOTA_PIPE_PAGES_HARD)) {
+		charge_drop(&p->slots);
+		return -ENFILE;
+	}
+	*ret = MOVE(p);
+	return 0;
+}
+
+int pipe_attach(struct file *f, struct users *users)
 {
 	SCOPED(heap) struct pipe_end *end = NEW(struct pipe_end);
 	struct pipe *p = inode_common(f->inode)->attached;
 
-	if (end && !p && (p = NEW(struct pipe)))
-		p->slots = DEFAULT_SLOTS;
-	if (!end || !p)
+	if (!end)
 		return -ENOMEM;
+	if (!p)
+		TRY(pipe_new(users, f->cred->uid, &p));
 	p->readers += f->readable;
 	p->read_opens += f->readable;
 	p->writers += f->writable;
@@ -233,7 +266,9 @@ int fifo_open(struct file *f)
 		return -EINVAL;
 	if (named && !f->readable && f->flags & O_NONBLOCK && !(p && p->readers))
 		return -ENXIO;
-	TRY(pipe_attach(f));
+	/* Linux gives this for too many pages as well. */
+	if (pipe_attach(f, caller_users()) < 0)
+		return -ENOMEM;
 	int error = named ? meet_peer(f) : 0;
 
 	if (error)
@@ -247,7 +282,7 @@ static int open_end(const struct path *path, unsigned flags, struct file **ret)
 	SCOPED(file) struct file *f = NULL;
 
 	TRY(file_pseudo(path, &unattached, NULL, flags, &f));
-	TRY(pipe_attach(f));
+	TRY(pipe_attach(f, caller_users()));
 	*ret = MOVE(f);
 	return 0;
 }

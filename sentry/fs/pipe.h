@@ -6,13 +6,14 @@
 
 #include "sentry/fs/byteq.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/user.h"
 
 #define PIPE_MAX_SIZE MIB(1)   /* fs.pipe-max-size */
 #define PIPE_SIZE_LIMIT GIB(2) /* with CAP_SYS_RESOURCE */
 
 struct pipe {
-	struct byteq bytes; /* a chunk for each slot in use */
-	size_t slots;
+	struct byteq bytes;  /* a chunk for each slot in use */
+	struct charge slots; /* its maker's, whoever changes their `amount` */
 	size_t readers, writers;
 	uint64_t read_opens, write_opens; /* ever, so that open() sees a peer that came and went */
 	struct waitq waitq;
@@ -27,7 +28,7 @@ struct pipe_end {
 };
 
 /* Makes `f` an end of the pipe on its inode, which the first end brings into being. */
-MUST_USE int pipe_attach(struct file *f);
+MUST_USE int pipe_attach(struct file *f, struct users *users);
 
 /* The read end, then the write end. `flags` may be O_NONBLOCK and O_DIRECT. */
 MUST_USE int pipe_create(unsigned flags, const struct cred *cred, struct file *ret[2]);
@@ -40,7 +41,7 @@ struct pipe *pipe_of(const struct file *f);
 
 static inline size_t pipe_free_slots(const struct pipe *p)
 {
-	return p->slots - MIN(p->slots, p->bytes.chunks);
+	return p->slots.amount - MIN(p->slots.amount, p->bytes.chunks);
 }
 
 /* Drops bytes from the front, and wakes writers if that frees a slot in a full pipe. */

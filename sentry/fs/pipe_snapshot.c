@@ -32,7 +32,7 @@ static int contents_save(struct saver *s, void *inode)
 
 	save_inode(s, inode);
 	save_body(s);
-	save_int(s, (int64_t)p->slots);
+	save_int(s, (int64_t)p->slots.amount);
 	byteq_save(s, &p->bytes);
 	return 0;
 }
@@ -52,7 +52,7 @@ static int contents_fill(struct loader *l, void *object)
 	struct pipe *p = inode_common(inode)->attached;
 
 	TRY(load_require(l, S_ISFIFO(inode->attr.mode) && p, "a pipe has no end"));
-	p->slots = (size_t)load_int(l, 1, PIPE_SIZE_LIMIT / BYTEQ_CHUNK);
+	charge_resize(&p->slots, (uint64_t)load_int(l, 1, PIPE_SIZE_LIMIT / BYTEQ_CHUNK));
 	return byteq_load(l, &p->bytes);
 }
 
@@ -85,7 +85,7 @@ static int end_create(struct loader *l, void **ret)
 	TRY(load_require(l, S_ISFIFO(f->inode->attr.mode) && (f->readable || f->writable),
 			 "it is no end of a pipe"));
 	TRY(file_check_allowed(l, f));
-	TRY(pipe_attach(f));
+	TRY(pipe_attach(f, loader_users(l)));
 	*ret = MOVE(f);
 	return 0;
 }

@@ -43,6 +43,13 @@ uint64_t caller_limit(int resource)
 	return t ? task_rlimit(t, resource) : RLIM_INFINITY;
 }
 
+uint64_t caller_quota(enum quota quota)
+{
+	const struct task *t = task_current();
+
+	return t ? quota_for(quota, t->container->memory_size) : UINT64_MAX;
+}
+
 struct gofer *caller_payer(void)
 {
 	const struct task *t = task_current();

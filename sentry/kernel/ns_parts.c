@@ -20,6 +20,11 @@ struct pid *load_pid(struct loader *l)
 	return load_optional(l, &pid_object);
 }
 
+struct users *loader_users(const struct loader *l)
+{
+	return &loader_container(l)->users;
+}
+
 static const struct {
 	const struct ipc_kind *kind;
 	const struct object_type *type;

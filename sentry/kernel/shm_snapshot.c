@@ -71,7 +71,7 @@ static int segment_create(struct loader *l, void **ret)
 
 	segment->memory = memory ? mappable_get(memory) : NULL;
 	if (o->mode & SHM_LOCKED)
-		TRY(shm_lock(segment, &loader_container(l)->users, o->uid));
+		TRY(shm_lock(segment, loader_users(l), o->uid));
 	*ret = MOVE(o);
 	return 0;
 }

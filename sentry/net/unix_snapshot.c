@@ -123,7 +123,7 @@ static int load_rights(struct loader *l, struct packet *p)
 		TRY(load_status(l));
 		p->rights->files[p->rights->count++] = file_get(f);
 	}
-	TRY(rights_board(p->rights, &loader_container(l)->users, p->local.sender.uid));
+	TRY(rights_board(p->rights, loader_users(l), p->local.sender.uid));
 	rights_collect_soon();
 	return 0;
 }

@@ -134,11 +134,23 @@ static const struct node kernel_rows[] = {
 	{ 0 },
 };
 
-/* Only memory limits instances and watches. */
+static int show_quota(const struct view *v, struct writer *w)
+{
+	writer_printf(w, "%lu\n", quota_for((enum quota)v->node->value, v->container->memory_size));
+	return 0;
+}
+
+#define QUOTA(name, quota) SHOW(name, show_quota, .value = (quota))
+
+static const struct node epoll_rows[] = {
+	QUOTA("max_user_watches", QUOTA_EPOLL_WATCHES),
+	{ 0 },
+};
+
 static const struct node inotify_rows[] = {
 	NUMBER("max_queued_events", 16384),
-	NUMBER("max_user_instances", INT_MAX),
-	NUMBER("max_user_watches", INT_MAX),
+	QUOTA("max_user_instances", QUOTA_INOTIFY_INSTANCES),
+	QUOTA("max_user_watches", QUOTA_INOTIFY_WATCHES),
 	{ 0 },
 };
 
@@ -161,13 +173,15 @@ static const struct node fs_rows[] = {
 	NUMBER("overflowgid", ID_OVERFLOW),
 	NUMBER("overflowuid", ID_OVERFLOW),
 	NUMBER("pipe-max-size", PIPE_MAX_SIZE),
-	NUMBER("pipe-user-pages-hard", 0),
-	NUMBER("pipe-user-pages-soft", 0),
+	QUOTA("pipe-user-pages-hard", QUOTA_PIPE_PAGES_HARD),
+	QUOTA("pipe-user-pages-soft", QUOTA_PIPE_PAGES_SOFT),
 	NUMBER("protected_fifos", 0),
 	NUMBER("protected_hardlinks", 1),
 	NUMBER("protected_regular", 0),
 	NUMBER("protected_symlinks", 0),
 	NUMBER("suid_dumpable", 0),
+	/* Last, since a snapshot holds an open folder's position among these rows. */
+	DIRECTORY("epoll", epoll_rows),
 	{ 0 },
 };
 

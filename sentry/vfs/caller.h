@@ -11,6 +11,7 @@ const struct cred *caller_cred(void); /* borrowed */
 struct path caller_root(void);        /* borrowed; perhaps no path */
 struct users *caller_users(void);     /* its container's */
 uint64_t caller_limit(int resource);
+uint64_t caller_quota(enum quota quota);
 void caller_raise(int signal);
 
 /* Its container's limit on memory, and the swap that it was given; or UINT64_MAX. */

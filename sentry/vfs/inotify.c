@@ -1,5 +1,6 @@
 /* inotify: a file that queues the events of the inodes that it watches. */
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/caller.h"
 #include "sentry/vfs/inotify_private.h"
 #include "sentry/vfs/notify.h"
 
@@ -75,7 +76,10 @@ static void enqueue(struct inotify *in, int wd, const struct fs_event *event)
 
 static void watch_free(struct watch *watch)
 {
-	RB_REMOVE(watches, &watch->inotify->watches, watch);
+	struct inotify *in = watch->inotify;
+
+	RB_REMOVE(watches, &in->watches, watch);
+	charge_resize(&in->watching, in->watching.amount - 1);
 	mark_detach(&watch->mark);
 	heap_free(watch);
 }
@@ -149,6 +153,8 @@ static void inotify_release(struct file *f)
 		watch_free(RB_ROOT(&in->watches));
 	while (!TAILQ_EMPTY(&in->queue))
 		discard(in, TAILQ_FIRST(&in->queue));
+	charge_drop(&in->watching);
+	charge_drop(&in->itself);
 	heap_free(in);
 }
 
@@ -164,10 +170,15 @@ const struct file_ops inotify_ops = {
 	.object = &inotify_object,
 };
 
-void inotify_init_state(struct inotify *in)
+int inotify_set_up(struct file *f, struct users *users)
 {
+	struct inotify *in = f->data;
+
+	f->waitq = &in->waitq;
 	TAILQ_INIT(&in->queue);
 	in->overflow.header = (struct event_header){ .wd = -1, .mask = IN_Q_OVERFLOW };
+	TRY(user_charge(users, f->cred->euid, HOLDING_INOTIFY_INSTANCES, 1, &in->itself));
+	return user_charge(users, f->cred->euid, HOLDING_INOTIFY_WATCHES, 0, &in->watching);
 }
 
 void inotify_post(struct inotify *in, int wd, const struct fs_event *event)
@@ -187,12 +198,17 @@ struct watch *inotify_watch_after(struct inotify *in, int wd)
 int inotify_create(unsigned flags, struct file **ret)
 {
 	SCOPED(heap) struct inotify *in = NEW(struct inotify);
+	SCOPED(file) struct file *f = NULL;
 
 	if (!in)
 		return -ENOMEM;
-	inotify_init_state(in);
-	TRY(file_anonymous("inotify", &inotify_ops, in, O_RDONLY | flags, ret));
-	(*ret)->waitq = &MOVE(in)->waitq;
+	if (!user_has_room(caller_users(), caller_cred()->euid, HOLDING_INOTIFY_INSTANCES, 1,
+			   caller_quota(QUOTA_INOTIFY_INSTANCES)))
+		return -EMFILE;
+	TRY(file_anonymous("inotify", &inotify_ops, in, O_RDONLY | flags, &f));
+	in = NULL;
+	TRY(inotify_set_up(f, caller_users()));
+	*ret = MOVE(f);
 	return 0;
 }
 
@@ -224,6 +240,7 @@ static struct watch *watch_create(struct inotify *in, struct inode *inode)
 	if (!watch)
 		return NULL;
 	watch->inotify = in;
+	charge_resize(&in->watching, in->watching.amount + 1);
 	do
 		watch->wd = in->last_wd = in->last_wd % INT32_MAX + 1;
 	while (RB_INSERT(watches, &in->watches, watch));
@@ -231,10 +248,22 @@ static struct watch *watch_create(struct inotify *in, struct inode *inode)
 	return watch;
 }
 
+static int check_room(const struct inotify *in, const struct inode *inode)
+{
+	uint64_t quota = caller_quota(QUOTA_INOTIFY_WATCHES);
+
+	return charge_fits(&in->watching, in->watching.amount + 1, quota) || watch_on(in, inode)
+		       ? 0
+		       : -ENOSPC;
+}
+
 int inotify_watch(struct file *f, struct inode *inode, uint32_t mask)
 {
+	/* First so that a refusal takes no watch on the host, and again since taking one yields. */
+	TRY(check_room(f->data, inode));
 	if (inode->ops->watch)
 		TRY(inode->ops->watch(inode, f->cred->euid));
+	TRY(check_room(f->data, inode));
 	struct watch *watch = watch_on(f->data, inode);
 
 	if (watch && (mask & IN_MASK_CREATE))

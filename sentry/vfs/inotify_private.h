@@ -3,6 +3,7 @@
 
 #include "sentry/vfs/notify.h"
 #include "sentry/vfs/objects.h"
+#include "sentry/vfs/user.h"
 
 struct watch {
 	struct mark mark;
@@ -30,11 +31,13 @@ struct inotify {
 	bool overflowed;
 	int last_wd;
 	struct waitq waitq;
+	struct charge itself, watching; /* its maker's, whoever adds the watches */
 };
 
 extern const struct file_ops inotify_ops;
 extern const struct object_type inotify_object;
 
-void inotify_init_state(struct inotify *in); /* which is zeroed */
+/* Of a file whose `data` is zeroed. It checks no quota. */
+MUST_USE int inotify_set_up(struct file *f, struct users *users);
 void inotify_post(struct inotify *in, int wd, const struct fs_event *event);
 struct watch *inotify_watch_after(struct inotify *in, int wd); /* or NULL */

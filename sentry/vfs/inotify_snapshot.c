@@ -36,8 +36,7 @@ static int inotify_load(struct loader *l, void **ret)
 	SCOPED(file) struct file *f = NULL;
 
 	TRY(file_load_anonymous(l, &inotify_ops, sizeof(struct inotify), &f));
-	inotify_init_state(f->data);
-	f->waitq = &((struct inotify *)f->data)->waitq;
+	TRY(inotify_set_up(f, loader_users(l)));
 	*ret = MOVE(f);
 	return 0;
 }

@@ -93,3 +93,6 @@ MUST_USE int dnotify_load(struct loader *l, struct file *f, const struct fdtable
 /* A process that is remembered; one of another container is forgotten. The kernel defines both. */
 void save_pid(struct saver *s, const struct pid *pid);
 struct pid *load_pid(struct loader *l); /* borrowed, or NULL */
+
+/* Those of the container that is being restored. The kernel defines this too. */
+struct users *loader_users(const struct loader *l);

@@ -2,6 +2,17 @@
 
 #include "sentry/sync/heap.h"
 
+enum {
+	MAX_INOTIFY_INSTANCES = 1024,
+	MAX_INOTIFY_WATCHES = 1048576,
+	MAX_SOFT_PIPE_PAGES = 16384,
+};
+
+#define MEMORY_PER_INOTIFY_WATCH KIB(8)
+#define MEMORY_PER_EPOLL_WATCH KIB(2)
+#define MEMORY_PER_SOFT_PIPE_PAGE KIB(32)
+#define MEMORY_PER_HARD_PIPE_PAGE KIB(16)
+
 struct user {
 	RB_ENTRY(user) link;
 	struct users *among;
@@ -74,4 +85,31 @@ void charge_drop(struct charge *c)
 		return;
 	RB_REMOVE(users, u->among, u);
 	heap_free(u);
+}
+
+bool charge_fits(const struct charge *c, uint64_t amount, uint64_t limit)
+{
+	return c->user->held[c->kind] - c->amount + amount <= limit;
+}
+
+void charge_resize(struct charge *c, uint64_t amount)
+{
+	c->user->held[c->kind] -= c->amount;
+	c->user->held[c->kind] += amount;
+	c->amount = amount;
+}
+
+uint64_t quota_for(enum quota quota, uint64_t memory_size)
+{
+	const uint64_t quotas[] = {
+		[QUOTA_INOTIFY_INSTANCES] = MAX_INOTIFY_INSTANCES,
+		[QUOTA_INOTIFY_WATCHES] =
+			MIN(memory_size / MEMORY_PER_INOTIFY_WATCH, (uint64_t)MAX_INOTIFY_WATCHES),
+		[QUOTA_EPOLL_WATCHES] = memory_size / MEMORY_PER_EPOLL_WATCH,
+		[QUOTA_PIPE_PAGES_SOFT] =
+			MIN(memory_size / MEMORY_PER_SOFT_PIPE_PAGE, (uint64_t)MAX_SOFT_PIPE_PAGES),
+		[QUOTA_PIPE_PAGES_HARD] = memory_size / MEMORY_PER_HARD_PIPE_PAGE,
+	};
+
+	return quotas[quota];
 }

@@ -123,6 +123,7 @@ def test_a_command_runs_beside_a_hoard() -> None:
     runtime = oci.redoubt_on("trap")
     with interpreter(runtime, small(interpreter_config(), (512 if SANITIZED else 96) << 20)) as python:
         python.do("import os", f"exec({FILL!r})")
-        python.do("held, why = fill(lambda: os.write(os.pipe()[1], bytes(65536)))")
+        python.do("import itertools", "users = (1000 + count // 50 for count in itertools.count())")
+        python.do("held, why = fill(lambda: (os.setresuid(next(users), 0, 0), os.write(os.pipe()[1], bytes(65536))))")
         check_contains(python("why"), "Cannot allocate memory")
         check_equal(runtime("exec", python.container.id, "echo", "served").ok(), "served\n")

@@ -1,8 +1,8 @@
 """Limits by user, where Linux is no oracle: through a snapshot, and in a pod."""
 
-from harness import oci, pod
-from harness.checks import check_equal
-from harness.snapshot import interpreter, saved
+from harness import oci, pod, sanitizers
+from harness.checks import Skip, check_equal
+from harness.snapshot import interpreter, interpreter_config, saved
 
 REDOUBT = oci.redoubt_on("trap")
 # Each taker says whether it got one more, and the limits leave room for one of each.
@@ -34,6 +34,34 @@ def take_as(user):
     return take()
 """
 KINDS = "5"
+# Takes what the sysctls allow, and says how much of each kind it got.
+FILLERS = """
+import ctypes, fcntl, itertools, os
+libc = ctypes.CDLL(None)
+counters = [os.eventfd(0) for _ in range(200)]
+files = [b'/dev/shm/%d' % number for number in range(200)]
+for name in files: os.close(os.open(name, os.O_CREAT))
+def count(most, takes):
+    return sum(1 for _ in itertools.takewhile(lambda result: result >= 0, itertools.islice(takes, most)))
+def each(make, things):
+    return ((instance, thing) for instance in iter(lambda: make(0), None) for thing in things)
+def usual_pipe():
+    ends = os.pipe()
+    return fcntl.fcntl(ends[0], fcntl.F_GETPIPE_SZ) - 65536
+spare = {}
+def fill_as(user, most=None):
+    os.setresuid(0, 0, 0)
+    os.setresuid(user, user, 0)
+    if user not in spare: spare[user] = libc.inotify_init1(0)
+    event = ctypes.create_string_buffer(12)
+    watched = ((spare[user], name) for name in files[:most]) if most else each(libc.inotify_init1, files)
+    return (
+        count(most, (libc.inotify_add_watch(fd, name, 2) for fd, name in watched)),
+        count(most, (libc.inotify_init1(0) for _ in itertools.count())),
+        count(most, (libc.epoll_ctl(fd, 1, counter, event) for fd, counter in each(libc.epoll_create1, counters))),
+        count(most, iter(usual_pipe, None)),
+    )
+"""
 
 
 def test_the_counts_are_rebuilt_by_a_restore() -> None:
@@ -41,6 +69,22 @@ def test_the_counts_are_rebuilt_by_a_restore() -> None:
     with saved(REDOUBT, *lines) as image, interpreter(REDOUBT, None, image) as copy:
         check_equal(copy("shared['take_as'](1000)"), "0")
         check_equal(copy("shared['take_as'](1001)"), KINDS)
+
+
+def with_memory(mebibytes: int) -> oci.Config:
+    config = interpreter_config()
+    config["linux"]["resources"]["memory"] = {"limit": mebibytes << 20}
+    return config
+
+
+def test_watches_and_pipes_are_counted_again_and_kept_beyond_a_lower_quota() -> None:
+    if sanitizers.are_built_in():
+        raise Skip("a sanitized Sentry would not fit, and a larger sandbox takes long to fill")
+    fill = "assert (got := shared['fill_as'](1000)) == (8192, 1024 - 42, 32768, 128), got"
+    with saved(REDOUBT, f"exec({FILLERS!r}, shared := {{}})", fill, config=with_memory(64)) as image:
+        with interpreter(REDOUBT, with_memory(56), image) as copy:
+            check_equal(copy("shared['fill_as'](1000, 1)"), "(0, 0, 0, 0)")
+            check_equal(copy("shared['fill_as'](1001, 1)"), "(1, 1, 1, 1)")
 
 
 def test_a_user_has_its_limits_in_each_member_of_a_pod() -> None:

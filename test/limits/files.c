@@ -1,11 +1,13 @@
 /* Hoards of descriptors, names, mounts and what hangs on them. */
 #include <linux/aio_abi.h>
 #include <linux/landlock.h>
+#include <linux/securebits.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/xattr.h>
 
 #include "test/limits/hoarder.h"
@@ -202,13 +204,22 @@ HOARD(doubling_mounts, .prepare = share_folder, .errors = { ENOMEM, ENOSPC }, .u
 	return mount(".", "in", NULL, MS_BIND | MS_REC, NULL);
 }
 
-static void open_inotify(void)
+static void keep_capabilities(void)
 {
-	subject = OK(inotify_init1(0));
+	OK(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP));
 }
 
-HOARD(watches, .prepare = open_inotify, .errors = { ENOMEM, ENOSPC })
+/* Watches are spread over users, so that no quota stops them before the sandbox's memory does. */
+static long inotify_of(long user)
 {
+	STEP(seteuid(FIRST_USER + user));
+	return inotify_init1(0);
+}
+
+HOARD(watches, .prepare = keep_capabilities, .errors = { ENOMEM, ENOSPC })
+{
+	if (nth % 1000 == 0)
+		subject = STEP(inotify_of(nth));
 	STEP(mkdir(numbered("watched", nth), 0700));
 	return inotify_add_watch(subject, numbered("watched", nth), IN_ALL_EVENTS);
 }
@@ -219,9 +230,9 @@ static void make_events(void)
 		IGNORE(chmod(".", 0700) + utimensat(AT_FDCWD, ".", NULL, 0));
 }
 
-HOARD(watchers, .errors = { ENOMEM, ENOSPC }, .use = make_events)
+HOARD(watchers, .prepare = keep_capabilities, .errors = { ENOMEM, ENOSPC }, .use = make_events)
 {
-	return inotify_add_watch(STEP(inotify_init1(0)), ".", IN_ALL_EVENTS);
+	return inotify_add_watch(STEP(inotify_of(nth / 1000)), ".", IN_ALL_EVENTS);
 }
 
 static void open_counter(void)
@@ -240,8 +251,10 @@ static long watch_subject(uint32_t events)
 	static int instance;
 	static long number;
 
-	if (number % 1000 == 0)
+	if (number % 1000 == 0) {
+		STEP(setresuid(FIRST_USER + number, 0, 0));
 		instance = STEP(epoll_create1(0));
+	}
 	int fd = STEP(dup2(subject, 5000 + number++ % 1000));
 
 	return epoll_ctl(instance, EPOLL_CTL_ADD, fd, &(struct epoll_event){ events });

@@ -6,6 +6,10 @@
 
 #include "test/syscalls/harness.h"
 
+enum {
+	FIRST_USER = 1000
+};
+
 struct hoard {
 	void (*prepare)(void);  /* optional */
 	long (*take)(long nth); /* one more; -1 and errno if it is refused */

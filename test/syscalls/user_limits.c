@@ -1,6 +1,7 @@
 /* What Linux counts by user: one user's processes share a limit, and another user has its own. */
 #include <mqueue.h>
 #include <sched.h>
+#include <sys/inotify.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -189,4 +190,82 @@ TEST(a_segment_counts_once_and_until_it_is_unlocked_or_gone)
 	OK(shmctl(second, SHM_LOCK, NULL));
 	OK(shmctl(second, IPC_RMID, NULL));
 	OK(shmctl(first, SHM_LOCK, NULL));
+}
+
+static int fs_setting(const char *name)
+{
+	return (int)strtol(read_file(format("/proc/sys/fs/%s", name)), NULL, 10);
+}
+
+static void need_descriptors(int count)
+{
+	struct rlimit limit;
+
+	OK(getrlimit(RLIMIT_NOFILE, &limit));
+	if ((rlim_t)count + 64 > limit.rlim_cur)
+		SKIP("descriptors would run out first");
+}
+
+TEST(inotify_instances_count_for_the_effective_user)
+{
+	int most = fs_setting("inotify/max_user_instances"), last = -1;
+	uid_t user = unused_user();
+
+	need_descriptors(most);
+	OK(seteuid(user));
+	for (int i = 0; i < most; i++)
+		last = OK(inotify_init1(0));
+	FAILS(inotify_init1(0), EMFILE);
+	OK(seteuid(0));
+	OK(seteuid(user + 1));
+	OK(inotify_init1(0));
+	OK(close(last));
+	OK(seteuid(0));
+	OK(seteuid(user));
+	OK(inotify_init1(0));
+	FAILS(inotify_init1(0), EMFILE);
+}
+
+static int new_pipe(void)
+{
+	int ends[2];
+
+	OK(pipe(ends));
+	OK(close(ends[1]));
+	return ends[0];
+}
+
+static int pages_of(int fd)
+{
+	return OK(fcntl(fd, F_GETPIPE_SZ)) / PAGE;
+}
+
+TEST(pipes_are_small_for_a_real_user_that_has_many_pages)
+{
+	const int usual = 16, large = 256;
+	int left = fs_setting("pipe-user-pages-soft"), last = -1;
+	uid_t user = unused_user();
+
+	if (left < large || left % large)
+		SKIP("large pipes cannot meet this host's limit exactly");
+	need_descriptors(left / large);
+	OK(setresuid(user, 0, 0));
+	for (; left; left -= large)
+		OK(fcntl(last = new_pipe(), F_SETPIPE_SZ, large * PAGE));
+	int small = new_pipe();
+
+	CHECK_EQ(pages_of(small), 2);
+	OK(mkfifo("fifo", 0600));
+	CHECK_EQ(pages_of(OK(open("fifo", O_RDWR))), 2);
+	OK(setresuid(user + 1, 0, 0));
+	CHECK_EQ(pages_of(new_pipe()), usual);
+	FAILS(fcntl(small, F_SETPIPE_SZ, 4 * PAGE), EPERM);
+	OK(fcntl(small, F_SETPIPE_SZ, PAGE));
+	OK(fcntl(last, F_SETPIPE_SZ, large / 2 * PAGE));
+	OK(fcntl(small, F_SETPIPE_SZ, large / 4 * PAGE));
+	FAILS(fcntl(small, F_SETPIPE_SZ, large * PAGE), EPERM);
+	OK(close(last));
+	OK(fcntl(small, F_SETPIPE_SZ, large / 2 * PAGE));
+	OK(setresuid(user, 0, 0));
+	CHECK_EQ(pages_of(new_pipe()), usual);
 }

@@ -71,7 +71,7 @@ static int load_queue(struct loader *l, struct superblock *sb, uint64_t number)
 		mqueue_unname(q);
 	load_fields(l, q, mqueue_fields);
 	TRY(load_messages(l, q));
-	TRY(mqueue_charge(q, &loader_container(l)->users));
+	TRY(mqueue_charge(q, loader_users(l)));
 	return loader_number(l, number, held);
 }
 
