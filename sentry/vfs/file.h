@@ -129,6 +129,10 @@ MUST_USE int file_pseudo(const struct path *path, const struct file_ops *ops, vo
 MUST_USE int file_open(const struct path *path, unsigned flags, const struct cred *cred,
 		       struct file **ret);
 
+/* Has `write` write what RLIMIT_FSIZE allows from `src->pos` on; or -EFBIG, with SIGXFSZ. */
+MUST_USE ssize_t file_write_within_limit(struct file *f, struct io *src,
+					 ssize_t (*write)(struct file *f, struct io *src));
+
 /* One try, at `io->pos` or IO_FILE_POS. A write heeds RLIMIT_FSIZE and raises SIGPIPE. Yields. */
 MUST_USE ssize_t file_read(struct file *f, struct io *dst);
 MUST_USE ssize_t file_write(struct file *f, struct io *src);

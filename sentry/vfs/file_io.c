@@ -52,16 +52,22 @@ static int clamp_to_size_limit(struct io *src)
 	return -EFBIG;
 }
 
-static ssize_t write_stored(struct file *f, struct io *src)
+ssize_t file_write_within_limit(struct file *f, struct io *src,
+				ssize_t (*write)(struct file *f, struct io *src))
 {
 	size_t offered = src->left;
 
 	TRY(clamp_to_size_limit(src));
 	size_t withheld = offered - src->left;
-	ssize_t done = f->ops->write(f, src);
+	ssize_t done = write(f, src);
 
 	src->left += withheld;
 	return done;
+}
+
+static ssize_t write_stored(struct file *f, struct io *src)
+{
+	return file_write_within_limit(f, src, f->ops->write);
 }
 
 static ssize_t append_stored(struct file *f, struct io *src)

@@ -201,6 +201,27 @@ def append(letter):
     check_equal(between(runtime, appender + first, appender + second), "{b'b'}\n")
 
 
+def test_an_append_stops_at_its_size_limit_while_another_member_appends(runtime: Runtime) -> None:
+    both = "fd = os.open('file', os.O_WRONLY | os.O_CREAT | os.O_APPEND)\n"
+    unlimited = "ready()\nwhile True: os.write(fd, b'a')"
+    limited = """
+import resource
+def excess(room):
+    limit = os.fstat(fd).st_size + room
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+    try:
+        os.write(fd, b'b' * 64)
+    except OSError as error:
+        assert error.errno == errno.EFBIG
+        return 0
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    return os.lseek(fd, 0, os.SEEK_CUR) - limit
+print({excess(1 + turn % 64) for turn in range(1000)})
+"""
+    check_equal(between(runtime, both + unlimited, both + limited), "{0}\n")
+
+
 def test_a_write_takes_away_set_id_that_another_member_gave_and_keeps(runtime: Runtime) -> None:
     both = """
 fd, turns = (os.open(name, os.O_RDWR | os.O_CREAT) for name in ('file', 'turns'))

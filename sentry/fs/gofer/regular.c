@@ -1,6 +1,7 @@
 /* Open regular files. All opens of an inode share its descriptors, and give their own offsets. */
 #include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -140,10 +141,15 @@ static ssize_t append(struct file *f, struct io *src)
 	return len;
 }
 
+/* Others may have appended since the VFS looked at the size. */
 static ssize_t append_in_turn(struct file *f, struct io *src)
 {
 	HOLD(gofer_end_lock(f->inode->common));
-	return append(f, src);
+	if (caller_limit(RLIMIT_FSIZE) == RLIM_INFINITY)
+		return append(f, src);
+	TRY(gofer_refresh(f->inode));
+	src->pos = f->inode->attr.size;
+	return file_write_within_limit(f, src, append);
 }
 
 static int prepay(struct file *f, int64_t offset, int64_t len)
