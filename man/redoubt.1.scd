@@ -113,7 +113,8 @@ A flag's value follows a space or an equals sign.
 	unknown _id_ or a damaged record. A process that is killed but cannot exit,
 	because a mount does not answer, is named in a warning; the _id_ is free all the
 	same. A cgroup that is still in use is removed once it is empty. Until then a
-	container that asks for its name gets one beside it, with a warning.
+	container that asks for its name gets one beside it, with a warning. Poststop
+	hooks that a killed command left unfinished are run, though the container is gone.
 
 *exec* [_flags_] _id_ [_command_...]
 	Run another process in it. *-p*, *--process* _file_ gives the whole process

@@ -4,6 +4,7 @@
 #include "runtime/cgroup/live.h"
 #include "runtime/cmd/engine.h"
 #include "runtime/container/discard.h"
+#include "runtime/container/poststop.h"
 #include "runtime/container/sandbox.h"
 
 static bool force;
@@ -63,7 +64,15 @@ static int run_delete(const struct invocation *call)
 {
 	int result = find_and_delete(call);
 
-	return result == -EAGAIN ? find_and_delete(call) : result;
+	if (result == -EAGAIN)
+		result = find_and_delete(call);
+	if (result < 0 && result != -ENOENT)
+		return result;
+	const char *message = arena_printf(call->arena, "%s", error_message());
+
+	if (poststop_resume(call->arena, call->options->root, call->args.at[0]) || result == 0)
+		return 0;
+	return error_set(result, "%s", message);
 }
 
 const struct command delete_command = {

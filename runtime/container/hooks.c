@@ -151,11 +151,16 @@ int hooks_run(struct arena *a, const oci_hook_list *hooks, const char *field,
 	return 0;
 }
 
+void hooks_notify_nth(struct arena *a, const oci_hook_list *hooks, size_t n, const char *field,
+		      const struct hook_run *run)
+{
+	if (run_nth(a, hooks, n, field, run) < 0)
+		log_warning("%s", error_message());
+}
+
 void hooks_notify(struct arena *a, const oci_hook_list *hooks, const char *field,
 		  const struct hook_run *run)
 {
-	for (size_t n = 0; n < hooks->count; n++) {
-		if (run_nth(a, hooks, n, field, run) < 0)
-			log_warning("%s", error_message());
-	}
+	for (size_t n = 0; n < hooks->count; n++)
+		hooks_notify_nth(a, hooks, n, field, run);
 }

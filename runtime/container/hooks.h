@@ -20,5 +20,9 @@ MUST_USE int hooks_run(struct arena *a, const oci_hook_list *hooks, const char *
 void hooks_notify(struct arena *a, const oci_hook_list *hooks, const char *field,
 		  const struct hook_run *run);
 
+/* The same, for one of them. */
+void hooks_notify_nth(struct arena *a, const oci_hook_list *hooks, size_t n, const char *field,
+		      const struct hook_run *run);
+
 /* Another program of the host's, in the same way. Its output is quoted if it fails. */
 MUST_USE int hooks_run_program(struct arena *a, const struct oci_hook *program);

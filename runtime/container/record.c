@@ -123,8 +123,8 @@ static int is_ours(const struct dirent *entry)
 	return !strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX));
 }
 
-/* Returns whether there were any. The record goes last, so that a failure can be made good. */
-static bool remove_files(int dir)
+/* Returns whether there were any. */
+static bool remove_all_but_record(int dir)
 {
 	struct dirent **entries = NULL;
 	int count = scandirat(dir, ".", &entries, is_ours, NULL);
@@ -136,6 +136,14 @@ static bool remove_files(int dir)
 		free(entries[i]);
 	}
 	free(entries);
+	return removed;
+}
+
+/* The record goes last, so that a failure can be made good. */
+static bool remove_files(int dir)
+{
+	bool removed = remove_all_but_record(dir);
+
 	return unlinkat(dir, RECORD_NAME, 0) == 0 || removed;
 }
 
@@ -147,7 +155,7 @@ static bool has_record(const struct record_dir *dir)
 /* A `create` that has not yet learnt of its deletion may add a file meanwhile. */
 static int remove_dir(const struct record_dir *dir)
 {
-	for (bool ours = false;; ours = true) {
+	for (bool ours = dir->retired;; ours = true) {
 		bool removed = remove_files(dir->fd);
 		int result = (int)errno_result(rmdir(dir->path));
 
@@ -164,6 +172,27 @@ int record_remove(struct record_dir *dir)
 
 	record_dir_close(dir);
 	return result;
+}
+
+int record_retire(struct record_dir *dir, const char *path)
+{
+	dir->retired = remove_all_but_record(dir->fd);
+	TRY(errno_result(renameat(dir->fd, RECORD_NAME, AT_FDCWD, path)));
+	dir->retired = true;
+	return 0;
+}
+
+bool record_vacate(struct arena *a, const char *root, const char *id)
+{
+	const char *path = arena_printf(a, "%s/%s", root, id);
+	struct record_dir dir;
+
+	if (rmdir(path) == 0 || open_dir(path, &dir) < 0)
+		return true;
+	bool taken = record_is_creating(&dir) || has_record(&dir);
+
+	record_dir_close(&dir);
+	return !taken;
 }
 
 int record_open_journal(const struct record_dir *dir)

@@ -10,6 +10,7 @@
 struct record_dir {
 	const char *path;
 	int fd;
+	bool retired; /* it was ours, though nothing in it says so any more */
 };
 
 /* A container that an earlier command made. */
@@ -50,6 +51,13 @@ bool record_is_creating(const struct record_dir *dir);
 
 /* Takes away our own files only, so another runtime's directory stays, unless it is empty. */
 MUST_USE int record_remove(struct record_dir *dir);
+
+/* Before that: empties it, but moves the record to `path`. A bare errno; -ENOENT if there is none.
+ */
+MUST_USE int record_retire(struct record_dir *dir, const char *path);
+
+/* Removes the empty directory that a killed `delete` may leave. False if a container has the id. */
+bool record_vacate(struct arena *a, const char *root, const char *id);
 
 /*
  * A `create` may be killed before it has saved a record. So it names each cgroup in a journal

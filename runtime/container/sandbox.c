@@ -14,6 +14,7 @@
 #include "runtime/container/janitor.h"
 #include "runtime/container/network.h"
 #include "runtime/container/pod.h"
+#include "runtime/container/poststop.h"
 #include "runtime/container/recipe.h"
 #include "runtime/container/secrets.h"
 #include "runtime/container/showcase.h"
@@ -80,7 +81,9 @@ static int save_record(struct sandbox *s, const struct sandbox_request *request,
 	if (s->recorder.pid)
 		TRY(child_identify(s->arena, s->recorder.pid, &record->recorder));
 	record->audit_paths = s->auditing.paths;
-	return record_save(s->arena, &s->dir, record);
+	TRY(record_save(s->arena, &s->dir, record));
+	s->recorded = true;
+	return 0;
 }
 
 static int spawn_all(struct sandbox *s, struct spawn *spawn)
@@ -278,6 +281,7 @@ int sandbox_adopt(struct sandbox *s, struct found *found)
 {
 	s->dir = found->dir;
 	s->record = found->record;
+	s->recorded = true;
 	s->sentry = found->sentry;
 	*found = (struct found){ 0 };
 	if (s->record.recorder.pid)
@@ -420,32 +424,44 @@ static int remove_cgroups(const struct sandbox *s)
 	return 0;
 }
 
-/* After a failure the record stays for another try. */
-static int remove_from_host(struct sandbox *s)
+/* Returns where the record is now, whoever has moved it; or NULL if it could not be kept. */
+static const char *owe_poststop(struct sandbox *s)
+{
+	if (!s->recorded || !s->record.hooks.poststop.count)
+		return NULL;
+	const char *path = poststop_path(s->arena, &s->dir, &s->record);
+	int result = record_retire(&s->dir, path);
+
+	return result == 0 || result == -ENOENT ? path : NULL;
+}
+
+/* After a failure the record stays for another try. `owed` is set even if the directory stays. */
+static int remove_from_host(struct sandbox *s, const char **owed)
 {
 	SCOPED(record_lock) struct record_lock lock = { 0 };
 
 	TRY(record_lock(&s->dir, &lock));
 	TRY(record_has_successor(&s->dir) ? 0 : remove_cgroups(s));
+	*owed = owe_poststop(s);
 	return record_remove(&s->dir);
 }
 
 int sandbox_destroy(struct sandbox *s)
 {
-	struct hook_run after = { oci_state_of(&s->record, OCI_STOPPED) };
+	const char *owed = NULL;
 
 	TRY(sandbox_stop(s));
 	/* Whoever deleted it has run the hooks, which would now act on the successor. */
 	if (record_has_successor(&s->dir))
 		return record_remove(&s->dir);
 	bool held = frozen_is_held(&s->dir);
-	int result = remove_from_host(s);
+	int result = remove_from_host(s, &owed);
 	const char *message = arena_printf(s->arena, "%s", error_message());
 
 	if (held)
 		frozen_sweep();
 	if (s->record.id)
-		hooks_notify(s->arena, &s->record.hooks.poststop, "poststop", &after);
+		poststop_run(s->arena, &s->record, owed);
 	return result < 0 ? error_set(result, "%s", message) : 0;
 }
 

@@ -17,6 +17,7 @@ struct sandbox {
 	struct arena *arena;
 	struct record_dir dir; /* none for a throwaway sandbox */
 	struct oci_record record;
+	bool recorded; /* in `dir`, where another command may have found it */
 	struct child sentry, gofer, broker, recorder;
 	struct auditing auditing;
 	struct watchdog watchdog;

@@ -386,3 +386,102 @@ def test_a_hook_that_cannot_exit_is_left_behind_after_its_timeout() -> None:
         check_equal((done.status, t.site.states()), (0, []))
         # On a busy host the time may be up before it has opened the file.
         assert "is killed but" in done.stderr or not waits_for_fuse(t.site), done
+
+
+def with_numbered_hooks(t: Trial, second: str, args: list[str] = IDLE, **others: list[oci.Config]) -> None:
+    """Each of three poststop hooks notes its number, once the container is gone. The second then does more."""
+    note = f"test -e {t.site.root}/{ID} || printf $0 >>{t.site.folder}/stopped"
+    scripts = note, f"{note}; cd {t.site.folder}; {second}", note
+    hooks = [{"path": "/bin/sh", "args": ["sh", "-c", text, str(n)]} for n, text in enumerate(scripts, 1)]
+    t.site.bundle(oci.make_config(args) | {"hooks": {"poststop": hooks, **others}})
+
+
+def noted(t: Trial) -> str:
+    return (t.site.folder / "stopped").read_text() if (t.site.folder / "stopped").exists() else ""
+
+
+def check_nothing_is_owed(t: Trial, hooks_run: str) -> None:
+    check_contains(t.site.redoubt("delete", ID).stderr, "does not exist")
+    t.site.check_delete_cleans_up()
+    check_equal((noted(t), list(t.site.root.glob("@poststop*"))), (hooks_run, []))
+
+
+KILL_CALLER_ONCE = "if mkdir killed; then kill -KILL $PPID; fi"
+
+
+def test_a_delete_runs_the_hooks_that_a_killed_command_left() -> None:
+    failing: list[oci.Config] = [{"path": "/bin/false"}]
+    for command, *flags in map(str.split, ("delete", "delete --force", "run", "create --force")):
+        with trial(TRAP, governed=False) as t:
+            with_numbered_hooks(t, KILL_CALLER_ONCE, ["true"], prestart=failing if command == "create" else [])
+            if command == "delete":
+                t.run("create").ok()
+            killed = t.run("delete") if command == "delete" else t.site.redoubt(command, *t.words("create")[1:])
+            assert killed.status in (-signal.SIGKILL, 128 + signal.SIGKILL), killed
+            t.site.redoubt("delete", "--force", "other").ok()
+            check_equal((noted(t), t.site.redoubt("list", "-q").ok()), ("12", ""))
+            done = t.site.redoubt("delete", *flags, ID)
+            check_equal((done.status, done.stderr), (0, ""))
+            check_nothing_is_owed(t, "1223")
+
+
+def test_no_hook_is_lost_wherever_a_delete_is_killed() -> None:
+    for call in "renameat", "rmdir", "clone":
+        with trial(TRAP, governed=False) as t:
+            with_numbered_hooks(t, ":")
+            t.run("create").ok()
+            with held(t.site.launcher, [*t.site.argv, *t.words("delete")], [call]) as delete:
+                assert delete.advance()
+                while call != "renameat" and (t.site.root / ID / "redoubt.json").exists():
+                    assert delete.advance()
+                delete.kill()
+            t.site.redoubt("delete", ID).ok()
+            check_nothing_is_owed(t, "123")
+
+
+def test_hooks_that_are_owed_wait_while_a_successor_lives() -> None:
+    with trial(TRAP, governed=False) as t:
+        with_numbered_hooks(t, KILL_CALLER_ONCE)
+        t.run("create").ok()
+        t.run("delete")
+        t.site.bundle(oci.make_config(IDLE))
+        t.run("create").ok()
+        t.run("start").ok()
+        check_contains(t.site.redoubt("delete", ID).stderr, "not stopped")
+        check_equal(noted(t), "12")
+        t.run("delete").ok()
+        check_nothing_is_owed(t, "1223")
+
+
+def test_deletes_at_once_run_each_hook_once_and_return_after_the_last() -> None:
+    with trial(TRAP, governed=False) as t, ThreadPoolExecutor(1) as thread:
+        with_numbered_hooks(t, "! mkdir waits || until [ -e go ]; do sleep 0.01; done")
+        t.run("create").ok()
+        calls = ["flock", "clock_nanosleep", "exit_group"]
+        with held(t.site.launcher, [*t.site.argv, *t.words("delete")], calls) as late:
+            try:
+                while late.stage != "flock":
+                    assert late.advance()
+                first = thread.submit(t.run, "delete")
+                wait_until(lambda: noted(t) == "12", "the second hook runs")
+                t.run("delete").ok()
+                while late.stage == "flock":
+                    late.advance()
+                check_equal((late.stage, noted(t)), ("clock_nanosleep", "12"))
+            finally:
+                (t.site.folder / "go").touch()
+            late.release()
+            check_equal((late.finish().status, noted(t), first.result().status), (0, "123", 0))
+        check_nothing_is_owed(t, "123")
+
+
+def test_a_hook_can_ask_about_its_container_and_delete_it() -> None:
+    with trial(TRAP, governed=False) as t:
+        ours = " ".join(map(str, t.site.argv))
+        asks = f"{ours} state {ID}; {ours} list -q; {ours} delete {ID}; {ours} delete -f {ID}; echo $?"
+        with_numbered_hooks(t, f"({asks}) >said 2>&1")
+        t.run("create").ok()
+        check_equal(t.run("delete").stderr, "")
+        *refusals, status = (t.site.folder / "said").read_text().splitlines()
+        check_equal((["does not exist" in line for line in refusals], status), ([True, True], "0"))
+        check_nothing_is_owed(t, "123")
