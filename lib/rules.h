@@ -21,6 +21,7 @@ enum rule_verdict {
 	RULE_GATED,  /* held until the Sentry's gate lets it continue */
 	RULE_SIGNAL, /* a message to the gate, which the host never runs */
 	RULE_REFUSE, /* fails with ENOSYS; for calls that the C library can do without */
+	RULE_BYPASS, /* as RULE_GATED, unless it is made at its `bypass` */
 };
 
 struct host_rule {
@@ -28,6 +29,12 @@ struct host_rule {
 	const char *why;
 	struct scmp_arg_cmp only[RULE_CONDITIONS]; /* all must hold */
 	enum rule_verdict verdict;
+	/*
+	 * The address of a `syscall` instruction in the block of code. There the call is allowed,
+	 * if its first two arguments are an address and a length of under 4 GiB that end below
+	 * the 4 GiB in which that block lies.
+	 */
+	uint64_t bypass;
 };
 
 #define ARG_IS(index, value)                                                                       \

@@ -36,11 +36,13 @@ static unsigned condition_count(const struct host_rule *rule)
 
 static void add_rule(scmp_filter_ctx filter, const struct host_rule *rule)
 {
-	static const uint32_t actions[] = {
+	const uint32_t actions[] = {
 		[RULE_ALLOW] = SCMP_ACT_ALLOW,
 		[RULE_GATED] = SCMP_ACT_NOTIFY,
 		[RULE_SIGNAL] = SCMP_ACT_NOTIFY,
 		[RULE_REFUSE] = SCMP_ACT_ERRNO(ENOSYS),
+		/* A mark, which print_source() replaces. */
+		[RULE_BYPASS] = SCMP_ACT_TRACE(rule->bypass - host_rules.code_base),
 	};
 
 	if (!rule->why)
@@ -82,26 +84,74 @@ static void add_sanitizer_rules(scmp_filter_ctx filter)
 							      .verdict = RULE_REFUSE });
 }
 
-static void print_instruction(struct sock_filter insn)
+#define LOAD_LOW(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define LOAD_HIGH(field)                                                                           \
+	BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field) + sizeof(uint32_t))
+
+struct program {
+	struct sock_filter at[BPF_MAXINSNS];
+	size_t count;
+};
+
+static void append(struct program *p, const struct sock_filter *code, size_t count)
 {
-	printf("\t{ %#x, %u, %u, %#x },\n", insn.code, insn.jt, insn.jf, insn.k);
+	if (count > ARRAY_SIZE(p->at) - p->count)
+		fail("the program is too long", E2BIG);
+	memcpy(p->at + p->count, code, count * sizeof(*code));
+	p->count += count;
 }
 
 /* libseccomp cannot test the instruction pointer, so this goes in front of its program. */
-static void print_code_check(void)
+static void append_code_check(struct program *p)
 {
-	const uint32_t ip = offsetof(struct seccomp_data, instruction_pointer);
 	const struct sock_filter check[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, ip + sizeof(uint32_t)),
+		LOAD_HIGH(instruction_pointer),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(host_rules.code_base >> 32), 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, ip),
+		LOAD_LOW(instruction_pointer),
 		BPF_STMT(BPF_ALU | BPF_AND | BPF_K, (uint32_t) ~(host_rules.code_size - 1)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)host_rules.code_base, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(check); i++)
-		print_instruction(check[i]);
+	append(p, check, ARRAY_SIZE(check));
+}
+
+/* Nor can it add. Only a range that starts in the last 4 GiB can end too high, by a carry. */
+static void append_bypass_check(struct program *p, uint64_t bypass)
+{
+	const uint32_t syscall_length = 2, last = (uint32_t)(host_rules.code_base >> 32) - 1;
+	const struct sock_filter check[] = {
+		LOAD_LOW(instruction_pointer),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)bypass + syscall_length, 0, 11),
+		LOAD_HIGH(args[1]),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 9),
+		LOAD_HIGH(args[0]),
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last, 7, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, last, 0, 5),
+		LOAD_LOW(args[0]),
+		BPF_STMT(BPF_MISC | BPF_TAX, 0),
+		LOAD_LOW(args[1]),
+		BPF_STMT(BPF_ALU | BPF_ADD | BPF_X, 0),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_X, 0, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+	};
+
+	append(p, check, ARRAY_SIZE(check));
+}
+
+static void resolve_bypasses(struct program *p)
+{
+	for (size_t i = 0, end = p->count; i < end; i++) {
+		uint32_t result = p->at[i].k;
+
+		if (p->at[i].code != (BPF_RET | BPF_K) ||
+		    (result & SECCOMP_RET_ACTION_FULL) != SECCOMP_RET_TRACE)
+			continue;
+		p->at[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA,
+							(uint32_t)(p->count - i - 1));
+		append_bypass_check(p, host_rules.code_base + (result & SECCOMP_RET_DATA));
+	}
 }
 
 static FILE *compile(void)
@@ -131,22 +181,26 @@ static FILE *compile(void)
 
 static void print_source(const char *name)
 {
-	FILE *program = compile();
+	static struct program program;
+	FILE *compiled = compile();
 	struct sock_filter insn;
 
-	printf("#include <linux/filter.h>\n\nstatic const struct sock_filter program[] = {\n");
 	if (host_rules.code_size)
-		print_code_check();
-	while (fread(&insn, sizeof(insn), 1, program) == 1)
-		print_instruction(insn);
+		append_code_check(&program);
+	while (fread(&insn, sizeof(insn), 1, compiled) == 1)
+		append(&program, &insn, 1);
+	fclose(compiled);
+	resolve_bypasses(&program);
+	printf("#include <linux/filter.h>\n\nstatic const struct sock_filter program[] = {\n");
+	for (const struct sock_filter *i = program.at; i < program.at + program.count; i++)
+		printf("\t{ %#x, %u, %u, %#x },\n", i->code, i->jt, i->jf, i->k);
 	printf("};\n\nconst struct sock_fprog %s_filter = {\n", name);
 	printf("\tsizeof(program) / sizeof(*program), (struct sock_filter *)program\n};\n");
-	fclose(program);
 }
 
 static void print_rows(void)
 {
-	static const char *const verdicts[] = { "allow", "gated", "signal", "refuse" };
+	static const char *const verdicts[] = { "allow", "gated", "signal", "refuse", "bypass" };
 
 	for (size_t i = 0; i < host_rules.count; i++) {
 		const struct host_rule *rule = &host_rules.rows[i];

@@ -7,6 +7,7 @@
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/internal.h"
 #include "sentry/kernel/ipc/sem.h"
+#include "sentry/kernel/memory.h"
 #include "sentry/kernel/pidfd.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/seccomp.h"
@@ -149,6 +150,7 @@ static void child_main(void *argument)
 	pid_t tid = task_sees(t, t->pid);
 
 	task_enter(t);
+	memory_confine_if_ruled(t); /* a hostile child can hold up what follows */
 	if (t == t->process->leader &&
 	    (mm_finish_fork(t->mm, t->context) < 0 || timers_limit_changed(t->process) < 0))
 		process_exit(t->process, SIGKILL);

@@ -216,6 +216,7 @@ static int execute(struct exec *e, const char *name)
 		signal_force_fatal(e->task, SIGKILL);
 	else
 		commit(e, *name ? name : e->program.file->path.dentry->name);
+	memory_confine_if_ruled(e->task);
 	ptrace_executed(e->task, leader);
 	return 0;
 }

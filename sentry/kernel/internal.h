@@ -88,9 +88,6 @@ void process_continue(struct process *p);
 /* restraint.c. Gives the tasks the whole time to stop by themselves. */
 void process_renew_patience(struct process *p);
 
-/* overdraft.c */
-bool process_limits_memory(const struct process *p);
-
 /* sigqueue.c */
 void sigqueue_init(struct sigqueue *q);
 MUST_USE int sigqueue_add(struct sigqueue *q, const struct task *receiver,

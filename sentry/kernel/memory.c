@@ -11,6 +11,12 @@
 #include "sentry/sync/lock.h"
 #include "sentry/vfs/cred.h"
 
+static bool has_memory_limit(const struct task *t)
+{
+	return task_rlimit(t, RLIMIT_AS) != RLIM_INFINITY ||
+	       task_rlimit(t, RLIMIT_DATA) != RLIM_INFINITY;
+}
+
 struct mm_caller memory_caller(const struct task *t)
 {
 	bool locks_freely = cred_capable(t->cred, CAP_IPC_LOCK);
@@ -22,6 +28,7 @@ struct mm_caller memory_caller(const struct task *t)
 		.data_limit = task_rlimit(t, RLIMIT_DATA),
 		.stack_limit = task_rlimit(t, RLIMIT_STACK),
 		.lock_limit = locks_freely ? UINT64_MAX : task_rlimit(t, RLIMIT_MEMLOCK),
+		.is_limited = has_memory_limit(t) && stubs_can_disobey(),
 	};
 }
 
@@ -32,6 +39,37 @@ struct mm_caller memory_last_caller(const struct task *t)
 
 	caller.ends_call = !t->ptrace;
 	return caller;
+}
+
+/* Each execve() of the other's gives it a new address space. */
+static int close_bypasses_of_other(const struct task *other)
+{
+	while (other->mm && space_bypasses(mm_space(other->mm))) {
+		struct space *space = space_get(mm_space(other->mm));
+		int error = space_close_bypasses(space, BYPASSES_ALL);
+
+		space_put(space);
+		if (error == -EPERM)
+			return 0;
+		TRY(error);
+	}
+	return 0;
+}
+
+int memory_confine(struct task *t, const struct task *target)
+{
+	if (target->mm != t->mm)
+		return close_bypasses_of_other(target);
+	return mm_close_bypasses(t->mm, t->context, BYPASSES_ALL) < 0 ? -ENOMEM : 0;
+}
+
+void memory_confine_if_ruled(struct task *t)
+{
+	uint32_t denied = t->shortcuts_denied | t->container->shortcuts_denied;
+
+	if (!t->killed && ((denied & SHORTCUT_MEMORY) || has_memory_limit(t)) &&
+	    memory_confine(t, t) < 0)
+		process_exit(t->process, SIGKILL);
 }
 
 bool memory_fault_grows_stack(struct task *t, uint64_t address)

@@ -16,6 +16,15 @@ struct mm_caller memory_caller(const struct task *t);
 struct mm_caller memory_last_caller(const struct task *t);
 #define MM_LAST_CALLER(t) ((const struct mm_caller[]){ memory_last_caller(t) })
 
+/*
+ * Before a limit, a filter or a tracer comes to judge the calls that `target` makes about memory:
+ * closes its stub's bypasses. `t` is the caller. Yields; -ENOMEM.
+ */
+MUST_USE int memory_confine(struct task *t, const struct task *target);
+
+/* The same for a task with a new address space, if it has such rules. A failure kills it. */
+void memory_confine_if_ruled(struct task *t);
+
 /* After SEGV_MAPERR: whether a stack has grown over the address, so that the guest may go on. */
 bool memory_fault_grows_stack(struct task *t, uint64_t address);
 

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "sentry/kernel/internal.h"
+#include "sentry/kernel/memory.h"
 #include "sentry/kernel/ptrace_private.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
@@ -249,7 +250,10 @@ static int attach(struct task *t, struct task *tracee, bool seized, uint64_t add
 		return -EIO;
 	if (seized)
 		TRY(check_options(data));
-	if (!task_may_inspect(t, tracee, false))
+	if (!task_may_inspect(t, tracee, false) || tracee->process == t->process)
+		return -EPERM;
+	TRY(memory_confine(t, tracee));
+	if (!task_may_inspect(t, tracee, false)) /* it may have gained privileges meanwhile */
 		return -EPERM;
 	TRY(attach_checked(t, tracee, t, seized, seized ? (unsigned)data : 0));
 	if (!seized)
@@ -263,6 +267,8 @@ static int attach(struct task *t, struct task *tracee, bool seized, uint64_t add
 /* The parent's ids do not matter, but it must gain no capability and leave no Landlock domain. */
 static int attach_to_parent(struct task *t)
 {
+	TRY(memory_confine(t, t));
+
 	struct task *parent = t->process->parent_task;
 
 	if (!parent || !landlock_may_trace(parent->cred, t->cred))

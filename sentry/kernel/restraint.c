@@ -1,7 +1,7 @@
 /*
  * A hostile stub can ignore an interrupt, or answer it and run on. So a process that should have
  * been still for a while has its stub suspended: one that is stopped or told to, or whose
- * limits on time or memory are not watched because it sleeps.
+ * limit on time is not watched because it sleeps.
  *
  * An honest stub that is starved or frozen cannot be told from a hostile one, so nothing here harms
  * it. While no task waits for the stub, suspending it changes nothing, and it is resumed as soon as
@@ -160,8 +160,7 @@ static void look_at_awaited(struct process *p)
 static bool is_restrained(const struct process *p)
 {
 	return p->stop_signal || p->sigstop_sent || any_task(p, ptrace_is_stopped) ||
-	       any_task(p, keeps_tracer_waiting) || p->rlimits[RLIMIT_CPU].soft != RLIM_INFINITY ||
-	       process_limits_memory(p);
+	       any_task(p, keeps_tracer_waiting) || p->rlimits[RLIMIT_CPU].soft != RLIM_INFINITY;
 }
 
 static void look(struct timer *timer)
@@ -169,7 +168,6 @@ static void look(struct timer *timer)
 	SCOPED(process)
 	struct process *p = process_get(CONTAINER_OF(timer, struct process, restraint));
 
-	process_watch_memory(p);
 	if (stub_is_awaited(p->stub))
 		return look_at_awaited(p);
 	if (p->stop_complete)

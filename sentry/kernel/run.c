@@ -309,6 +309,7 @@ void task_run(struct task *t)
 {
 	struct event event;
 
+	memory_confine_if_ruled(t);
 	for (attend(t); !t->killed; attend(t)) {
 		run_guest(t, &event);
 		if (!t->killed)

@@ -5,6 +5,7 @@
 
 #include "lib/log.h"
 #include "sentry/kernel/copy.h"
+#include "sentry/kernel/memory.h"
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/run.h"
 #include "sentry/kernel/seccomp_listener.h"
@@ -98,6 +99,8 @@ static const struct {
 	{ SYS_getgid, SHORTCUT_IDS },        { SYS_getegid, SHORTCUT_IDS },
 	{ SYS_sched_yield, SHORTCUT_YIELD }, { SYS_rt_sigprocmask, SHORTCUT_SIGMASK },
 	{ SYS_futex, SHORTCUT_FUTEX },       { SYS_clock_gettime, SHORTCUT_CLOCKS },
+	{ SYS_mmap, SHORTCUT_MEMORY },       { SYS_munmap, SHORTCUT_MEMORY },
+	{ SYS_mprotect, SHORTCUT_MEMORY },   { SYS_madvise, SHORTCUT_MEMORY },
 };
 
 uint32_t shortcut_of_call(int nr)
@@ -133,6 +136,15 @@ void seccomp_attach(struct task *t, struct seccomp *s)
 	give(t, s, shortcuts_to_deny(s));
 }
 
+/* Before a filter is linked to the older ones, which may change meanwhile. Yields. */
+static int prepare_for(struct task *t, struct seccomp *s)
+{
+	bool judges_memory = shortcuts_to_deny(s) & SHORTCUT_MEMORY;
+
+	memset(s->always_allowed, 0, sizeof(s->always_allowed));
+	return judges_memory ? memory_confine(t, t) : 0;
+}
+
 int seccomp_create(const struct sock_filter *program, size_t count, struct seccomp **ret)
 {
 	TRY(count && count <= BPF_MAXINSNS ? bpf_check(program, count) : -EINVAL);
@@ -162,6 +174,9 @@ int seccomp_set_strict(struct task *t)
 	SCOPED(seccomp) struct seccomp *s = NULL;
 
 	TRY(t->seccomp ? -EINVAL : seccomp_create(program, ARRAY_SIZE(program), &s));
+	TRY(prepare_for(t, s));
+	if (t->seccomp) /* another thread has given it one meanwhile */
+		return -EINVAL;
 	s->strict = true;
 	seccomp_attach(t, s);
 	return 0;
@@ -265,6 +280,7 @@ long seccomp_set_filter(struct task *t, unsigned flags, gptr program)
 	if (!listens && (flags & SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV))
 		return -EINVAL;
 	TRY(filter_in(t, program, &s));
+	TRY(prepare_for(t, s));
 	return listens ? install_with_listener(t, s, flags) : install(t, s, flags);
 }
 

@@ -86,14 +86,12 @@ static void process_attach_stub(struct process *p, struct stub *stub)
 {
 	p->stub = stub_get(stub);
 	waiter_watch(&p->stub_watch, stub_casualty(stub), ALL_EVENTS, stub_was_killed);
-	process_watch_memory(p);
 }
 
 void process_detach_stub(struct process *p)
 {
 	waiter_drop(&p->stub_watch);
 	timer_cancel(&p->restraint);
-	timer_cancel(&p->overdraft.timer);
 	if (!p->stub)
 		return;
 	stub_resume(p->stub);

@@ -113,14 +113,6 @@ struct task {
 	int parent_death_signal;
 };
 
-/* See overdraft.c. */
-struct overdraft_watch {
-	struct timer timer;
-	TAILQ_ENTRY(process) in_due;
-	bool is_due;
-	int64_t cpu_time; /* its stub's, at the last look */
-};
-
 struct process {
 	struct ref ref;
 	struct container *container;
@@ -146,7 +138,6 @@ struct process {
 	uint32_t membarriers; /* the commands that it has registered for */
 	struct abi_rlimit rlimits[RLIM_NLIMITS];
 	struct process_timers *timers;
-	struct overdraft_watch overdraft;
 
 	struct sighand *sighand;
 	struct sigqueue signals;
@@ -240,9 +231,6 @@ void task_interrupt(struct task *t);
 
 /* No guest code of the process should run for now: a stub that runs some will be suspended. */
 void process_restrain(struct process *p);
-
-/* Its RLIMIT_AS or RLIMIT_DATA may have been set, or its stub may be about to run unwatched. */
-void process_watch_memory(struct process *p);
 
 /* Makes these calls come to the Sentry, for this task and all that it forks or executes. */
 void task_deny_shortcuts(struct task *t, uint32_t shortcuts);

@@ -19,26 +19,14 @@ static int take_as_hint(const struct mm_caller *caller, const struct mapping *m,
 	return 0;
 }
 
-static struct map_order order_to_advise(struct grange part, int advice)
-{
-	struct map_order order = order_for(MEMORY_ADVISE, part);
-
-	order.flags = advice;
-	return order;
-}
-
 static int discard(const struct mm_caller *caller, const struct mapping *m, struct grange part,
 		   int advice)
 {
-	space_unpatch(caller->mm->space, part);
-	if (restored_touches(&caller->mm->restored, part) && !(m->flags & MAPPING_SHARED)) {
-		struct mapping piece = mapping_from(m, part.start);
+	struct mapping rest = mapping_from(m, part.start);
 
-		piece.range.end = part.end;
-		TRY(restored_discard(caller, &piece));
-	}
-	return order_advice(caller,
-			    order_to_advise(part, advice == MADV_FREE ? advice : MADV_DONTNEED));
+	rest.range.end = part.end;
+	space_unpatch(caller->mm->space, part);
+	return restored_discard(caller, rest, advice == MADV_FREE ? advice : MADV_DONTNEED);
 }
 
 static int set_flags(const struct mm_caller *caller, const struct mapping *m, struct grange part,

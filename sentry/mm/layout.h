@@ -26,6 +26,7 @@ struct mm_caller {
 	 * mm_advise().
 	 */
 	bool ends_call;
+	bool is_limited; /* `address_limit` or `data_limit` is set, and a stub could get round it */
 };
 
 struct mmap_call {

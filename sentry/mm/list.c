@@ -52,16 +52,11 @@ bool mapping_is_data(const struct mapping *m)
 	return (m->prot & PROT_WRITE) && !(m->flags & (MAPPING_SHARED | MAPPING_GROWSDOWN));
 }
 
-void list_expect_growth(struct mm *mm, uint64_t total, uint64_t writable)
-{
-	mm->most.total = MAX(mm->most.total, mm->sizes.total + total);
-	mm->most.writable = MAX(mm->most.writable, mm->sizes.data + mm->sizes.stack + writable);
-}
-
 static void account(struct mm *mm, const struct mapping *m, int sign)
 {
 	uint64_t bytes = grange_length(m->range) * (uint64_t)sign;
 
+	reckoning_count(&mm->reckoning, m, sign);
 	if (m->flags & MAPPING_PATCH_AREA)
 		return;
 	mm->sizes.total += bytes;
@@ -78,7 +73,6 @@ static void account(struct mm *mm, const struct mapping *m, int sign)
 		mm->sizes.locked += bytes;
 	if ((m->flags & MAPPING_SHARED) && (m->prot & PROT_WRITE))
 		mm->shared_writable += bytes;
-	list_expect_growth(mm, 0, 0);
 }
 
 static void link_vma(struct mm *mm, struct vma *v)
@@ -234,7 +228,7 @@ int list_copy_for_fork(struct mm *child, const struct mm *parent)
 	child->sizes = parent->sizes;
 	child->sizes.peak = parent->sizes.total;
 	child->sizes.locked = 0;
-	list_expect_growth(child, 0, 0);
+	child->reckoning = parent->reckoning;
 	return copy_subtree(parent->root, &child->root);
 }
 

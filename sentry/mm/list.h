@@ -10,6 +10,7 @@
 #include "lib/ref.h"
 #include "sentry/mm/layout.h"
 #include "sentry/mm/loans.h"
+#include "sentry/mm/reckoning.h"
 #include "sentry/mm/restored.h"
 #include "sentry/mm/tree.h"
 #include "sentry/sync/mutex.h"
@@ -29,7 +30,7 @@ struct mm {
 	struct vma *root;
 	size_t count;
 	struct mm_sizes sizes;
-	struct mm_extent most;    /* that the list has had, or an order was to give it */
+	struct reckoning reckoning;
 	uint64_t shared_writable; /* bytes */
 	uint64_t mmap_base;       /* addresses are picked downwards from here */
 	uint32_t future_flags;    /* what mlockall(MCL_FUTURE) adds to new mappings */
@@ -39,7 +40,7 @@ struct mm {
 	bool unpatched; /* for good */
 	struct mm_program program;
 	struct mm_executable executable;
-	struct restored restored;
+	struct restored restored, once_restored;
 	struct loans loans;
 	struct undo undo;
 	struct {
@@ -80,9 +81,6 @@ bool mapping_may_write_file(const struct mapping *m);
 
 /* Whether RLIMIT_DATA counts it. */
 bool mapping_is_data(const struct mapping *m);
-
-/* Before an order that adds so much to what the list has now. */
-void list_expect_growth(struct mm *mm, uint64_t total, uint64_t writable);
 
 /* The first mapping that the guest can see in [from, end), or NULL. */
 struct vma *list_next(const struct mm *mm, uint64_t from, uint64_t end);
@@ -131,9 +129,13 @@ MUST_USE int change_range(const struct mm_caller *caller, struct grange range, s
 /* Orders. Each yields. */
 MUST_USE int order_one(const struct mm_caller *caller, struct map_order order);
 struct map_order order_for(enum memory_op op, struct grange range);
+struct map_order order_to_advise(struct grange range, int advice);
 struct map_order order_to_map(const struct mapping *m, int fd);
 
-/* parting.c. The same, for orders about one range that may be the last of the caller's call. */
+/*
+ * parting.c. The same, for orders about one range that may be the last of the caller's call. All
+ * but the last of them are advice.
+ */
 MUST_USE int order_change(const struct mm_caller *caller, const struct map_order *orders,
 			  size_t count);
 MUST_USE int order_advice(const struct mm_caller *caller, struct map_order order);

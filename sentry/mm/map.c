@@ -23,17 +23,15 @@ static bool is_mapped_already(const struct mm *mm, const struct mapping *m, int 
 	return m->file && m->file == mm->last_mapped.file && fd == mm->last_mapped.fd &&
 	       m->range.start >= last.start && m->range.end <= last.end && old &&
 	       old->file == m->file && old->range.end >= m->range.end && !old->flags && !m->flags &&
-	       mapping_from(old, m->range.start).offset == m->offset &&
-	       !restored_touches(&mm->restored, m->range);
+	       mapping_from(old, m->range.start).offset == m->offset;
 }
 
-/* These orders need not pass the gate. */
+/* These orders bypass the gate. A stub that left out the first could make its own bytes code. */
 static int refresh(const struct mm_caller *caller, const struct mapping *m)
 {
-	struct map_order orders[] = { order_for(MEMORY_ADVISE, m->range),
+	struct map_order orders[] = { order_to_advise(m->range, MADV_DONTNEED),
 				      order_for(MEMORY_PROTECT, m->range) };
 
-	orders[0].flags = MADV_DONTNEED;
 	orders[1].prot = host_prot(m->prot);
 	return order_change(caller, orders, ARRAY_SIZE(orders));
 }
@@ -46,7 +44,7 @@ static int order_mapping(const struct mm_caller *caller, const struct mapping *m
 
 	if (resident || (m->flags & MAPPING_ANY_LOCK) == MAPPING_LOCKED)
 		order.flags |= MAP_POPULATE;
-	else if (is_mapped_already(mm, m, fd))
+	else if (space_bypasses(mm->space) == BYPASSES_ALL && is_mapped_already(mm, m, fd))
 		return refresh(caller, m);
 	TRY(order_change(caller, &order, 1));
 	if (m->file)

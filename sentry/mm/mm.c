@@ -1,9 +1,6 @@
 #include "sentry/mm/list.h"
 #include "sentry/sync/heap.h"
 
-/* For patch areas, a stride of the stack, the stub's own pages and the host's loose counting. */
-#define EXTENT_MARGIN MIB(32)
-
 int mm_allocate(struct mm **ret)
 {
 	struct mm *mm = NEW(struct mm);
@@ -40,6 +37,7 @@ void mm_put(struct mm *mm)
 	if (mm->space)
 		space_put(mm->space);
 	heap_free(mm->restored.ranges);
+	heap_free(mm->once_restored.ranges);
 	heap_free(mm->plan);
 	mm_unwatch(mm);
 }
@@ -81,6 +79,7 @@ static int mm_fork(struct mm *mm, struct context *parent, struct context **ret_c
 	TRY(list_copy_for_fork(child, mm));
 	TRY(loans_copy(child, mm));
 	TRY(restored_copy(&child->restored, &mm->restored));
+	TRY(restored_copy(&child->once_restored, &mm->once_restored));
 	TRY(context_clone(parent, CLONE_KIND_FORK, ret_context));
 	child->space = space_get(context_space(*ret_context));
 	child->mmap_base = mm->mmap_base;
@@ -139,6 +138,15 @@ int mm_finish_fork(struct mm *mm, struct context *child)
 	return mm->has_fork_advice ? follow_all_fork_advice(mm, child) : 0;
 }
 
+/* The layout's mutex may be held by a thread that waits for a hostile stub, so it comes second. */
+int mm_close_bypasses(struct mm *mm, struct context *c, unsigned which)
+{
+	if (space_close_bypasses(mm->space, which) == 0)
+		return 0;
+	HOLD(&mm->layout);
+	return context_close_bypasses(c, which);
+}
+
 struct space *mm_space(struct mm *mm)
 {
 	return mm->space;
@@ -152,13 +160,6 @@ struct mm_program *mm_program(struct mm *mm)
 void mm_sizes(const struct mm *mm, struct mm_sizes *ret)
 {
 	*ret = mm->sizes;
-}
-
-/* Twice, because a mapping that is being moved can count at both of its addresses. */
-struct mm_extent mm_honest_extent(const struct mm *mm)
-{
-	return (struct mm_extent){ 2 * mm->most.total + EXTENT_MARGIN,
-				   2 * mm->most.writable + EXTENT_MARGIN };
 }
 
 const struct mapping *mm_next(const struct mm *mm, uint64_t address)

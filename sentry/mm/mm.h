@@ -61,11 +61,6 @@ struct mm_sizes {
 	uint64_t first_stack; /* the part of `stack` that is the first thread's */
 };
 
-/* In bytes: all mappings, and those that are private and writable, stacks included. */
-struct mm_extent {
-	uint64_t total, writable;
-};
-
 /* The executable's open file, which also keeps writers out. Whoever sets it knows its type. */
 struct mm_executable {
 	void *file;
@@ -110,12 +105,12 @@ void mm_patch(struct mm *mm, struct context *c, uint64_t site);
  */
 void mm_end_patching(struct mm *mm);
 
+/* context_close_bypasses(), for a task of that address space. Yields. */
+MUST_USE int mm_close_bypasses(struct mm *mm, struct context *c, unsigned which);
+
 struct space *mm_space(struct mm *mm);
 struct mm_program *mm_program(struct mm *mm);
 void mm_sizes(const struct mm *mm, struct mm_sizes *ret);
-
-/* More than the host can ever have counted for a stub that obeys, whatever order is in flight. */
-struct mm_extent mm_honest_extent(const struct mm *mm);
 
 /*
  * The mapping that holds `address`, and the first that ends above it; or NULL. Neither shows patch

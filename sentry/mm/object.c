@@ -219,6 +219,13 @@ static void order_extents(const struct mm *mm, const struct mm_plan *plan, struc
 	}
 }
 
+static unsigned bypasses_to_close(const struct mm *mm)
+{
+	if (list_survey(mm, WHOLE_SPACE).flags & MAPPING_SEALED)
+		return BYPASSES_ALL;
+	return mm->restored.count ? BYPASS_DISCARD : 0;
+}
+
 int mm_revive(struct mm *mm, struct context *c)
 {
 	SCOPED(heap) struct mm_plan *plan = MOVE(mm->plan);
@@ -240,5 +247,8 @@ int mm_revive(struct mm *mm, struct context *c)
 	for (size_t i = 0; i < plan->count; i++)
 		if (order_for_page_size(&plan->mappings[i], room))
 			IGNORE(context_order(c, room, 1, NULL));
+	TRY_AS(restored_copy(&mm->once_restored, &mm->restored)
+		       ?: context_close_bypasses(c, bypasses_to_close(mm)),
+	       "confine a process's memory");
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 int order_one(const struct mm_caller *caller, struct map_order order)
 {
+	TRY(reckon(caller, &order));
 	return context_order(caller->context, &order, 1, NULL);
 }
 
@@ -13,6 +14,14 @@ struct map_order order_for(enum memory_op op, struct grange range)
 		.start = range.start,
 		.length = grange_length(range),
 	};
+}
+
+struct map_order order_to_advise(struct grange range, int advice)
+{
+	struct map_order order = order_for(MEMORY_ADVISE, range);
+
+	order.flags = advice;
+	return order;
 }
 
 int host_prot(int prot)

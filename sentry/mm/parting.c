@@ -31,6 +31,7 @@ int order_change(const struct mm_caller *caller, const struct map_order *orders,
 {
 	struct grange range = { orders->start, orders->start + orders->length };
 
+	TRY(reckon(caller, &orders[count - 1]));
 	if (may_part(caller, range) && !mm_is_shared(caller->mm) && note_layout(caller->mm, range))
 		return context_order_on_parting(caller->context, orders, count);
 	return context_order(caller->context, orders, count, NULL);

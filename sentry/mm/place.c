@@ -73,8 +73,5 @@ int check_growth(const struct mm_caller *caller, const struct mapping *m, struct
 		return -ENOMEM;
 	if (caller->mm->count > MAX_MAP_COUNT)
 		return -ENOMEM;
-	list_expect_growth(
-		caller->mm, len - replaced.mapped,
-		(m->prot & PROT_WRITE) && !(m->flags & MAPPING_SHARED) ? len - replaced.data : 0);
 	return 0;
 }

@@ -20,10 +20,7 @@ static int check_mapping(const struct mm_caller *caller, const struct mapping *m
 	if (!mapping_is_data(&after) || mapping_is_data(m))
 		return 0;
 	*data += len;
-	if (*data > caller->data_limit)
-		return -ENOMEM;
-	list_expect_growth(caller->mm, 0, *data - caller->mm->sizes.data);
-	return 0;
+	return *data > caller->data_limit ? -ENOMEM : 0;
 }
 
 /* Cuts the range at the first hole or refusal, and says which it was. */

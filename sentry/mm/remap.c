@@ -39,10 +39,9 @@ static int order_remap(const struct mm_caller *caller, const struct remap *r, ui
 	return order_one(caller, order);
 }
 
-static bool is_restored(const struct mm_caller *caller, const struct remap *r,
-			const struct mapping *m)
+static bool was_restored(const struct mm_caller *caller, const struct remap *r)
 {
-	return restored_touches(&caller->mm->restored, r->from) && !(m->flags & MAPPING_SHARED);
+	return restored_touches(&caller->mm->once_restored, r->from);
 }
 
 static int move_pages(const struct mm_caller *caller, const struct remap *r,
@@ -51,7 +50,7 @@ static int move_pages(const struct mm_caller *caller, const struct remap *r,
 	struct mapping from = *to;
 
 	from.range = r->from;
-	return is_restored(caller, r, to)
+	return was_restored(caller, r)
 		       ? restored_move(caller, &from, to, r->flags & MREMAP_DONTUNMAP)
 		       : order_remap(caller, r, to->range.start);
 }
@@ -64,8 +63,8 @@ static long grow_in_place(const struct mm_caller *caller, const struct remap *r,
 
 	TRY(vma_create(&added, &v));
 	TRY(patches_evict(caller, added.range));
-	TRY(is_restored(caller, r, m) ? map_afresh(caller, &added)
-				      : order_remap(caller, r, r->from.start));
+	TRY(was_restored(caller, r) ? map_afresh(caller, &added)
+				    : order_remap(caller, r, r->from.start));
 	list_insert(caller->mm, MOVE(v));
 	return (long)r->from.start;
 }

@@ -125,6 +125,8 @@ int mm_seal(const struct mm_caller *caller, uint64_t address, uint64_t length)
 	HOLD(&caller->mm->layout);
 	if (list_survey(caller->mm, range).first_hole < range.end)
 		return -ENOMEM;
+	if (context_close_bypasses(caller->context, BYPASSES_ALL) < 0)
+		return -ENOMEM;
 	return change_range(caller, range, (struct change){ .set = MAPPING_SEALED }, NULL);
 }
 

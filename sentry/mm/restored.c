@@ -67,8 +67,8 @@ void restored_forget(struct restored *r, struct grange range)
 
 bool order_for_page_size(const struct mapping *m, struct map_order *ret)
 {
-	*ret = order_for(MEMORY_ADVISE, m->range);
-	ret->flags = m->flags & MAPPING_HUGEPAGE ? MADV_HUGEPAGE : MADV_NOHUGEPAGE;
+	*ret = order_to_advise(m->range,
+			       m->flags & MAPPING_HUGEPAGE ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 	return m->flags & (MAPPING_HUGEPAGE | MAPPING_NOHUGEPAGE);
 }
 
@@ -85,18 +85,22 @@ int map_afresh(const struct mm_caller *caller, const struct mapping *m)
 	return 0;
 }
 
-/* The parts stay listed: the host may keep them as mappings of their own. */
-int restored_discard(const struct mm_caller *caller, const struct mapping *m)
+int restored_discard(const struct mm_caller *caller, struct mapping m, int advice)
 {
-	struct grange rest = m->range;
+	for (struct grange part;
+	     (part = restored_within(&caller->mm->once_restored, m.range)).end;) {
+		struct mapping piece = mapping_from(&m, part.start);
 
-	for (struct grange part; (part = restored_within(&caller->mm->restored, rest)).end;) {
-		struct mapping piece = mapping_from(m, part.start);
-
-		rest.start = piece.range.end = part.end;
+		piece.range.end = part.end;
+		if (part.start > m.range.start)
+			TRY(order_one(caller,
+				      order_to_advise((struct grange){ m.range.start, part.start },
+						      advice)));
 		TRY(map_afresh(caller, &piece));
+		restored_forget(&caller->mm->restored, part);
+		m = mapping_from(&m, part.end);
 	}
-	return 0;
+	return grange_length(m.range) ? order_advice(caller, order_to_advise(m.range, advice)) : 0;
 }
 
 bool page_is_zero(const void *page)
@@ -110,48 +114,41 @@ bool page_is_zero(const void *page)
 static int copy_pages(struct space *space, struct grange from, const struct mapping *to)
 {
 	SCOPED(heap) uint8_t *bytes = heap_buffer(COPY_SIZE);
+	__auto_type read = to->prot & PROT_WRITE ? space_read : space_read_forced;
+	__auto_type write = to->prot & PROT_WRITE ? space_write : space_write_forced;
 
 	if (!bytes)
 		return -ENOMEM;
 	for (uint64_t done = 0; done < grange_length(from); done += COPY_SIZE) {
-		size_t len = space_read_forced(space, bytes, GPTR(from.start + done),
-					       MIN(COPY_SIZE, grange_length(from) - done));
+		size_t wanted = MIN(COPY_SIZE, grange_length(from) - done);
+		size_t len = read(space, bytes, GPTR(from.start + done), wanted);
 
+		if (len < wanted && !to->file)
+			return -ENOMEM;
 		for (size_t start = 0, end = 0; start < len; start = end + PAGE_SIZE) {
 			for (end = start; end < len && (to->file || !page_is_zero(bytes + end));)
 				end += PAGE_SIZE;
-			if (space_write(space, GPTR(to->range.start + done + start), bytes + start,
-					end - start) < end - start)
+			if (end > start && write(space, GPTR(to->range.start + done + start),
+						 bytes + start, end - start) < end - start)
 				return -ENOMEM;
 		}
 	}
 	return 0;
 }
 
-static int map_and_copy(const struct mm_caller *caller, struct grange from,
-			const struct mapping *to)
-{
-	struct map_order protect = order_for(MEMORY_PROTECT, to->range);
-	struct mapping writable = *to;
-
-	writable.prot = PROT_READ | PROT_WRITE;
-	protect.prot = host_prot(to->prot);
-	if (!(to->prot & PROT_WRITE))
-		list_expect_growth(caller->mm, 0, grange_length(to->range));
-	TRY(map_afresh(caller, &writable));
-	TRY(copy_pages(caller->mm->space, from, to));
-	return order_one(caller, protect);
-}
-
 int restored_move(const struct mm_caller *caller, const struct mapping *from,
 		  const struct mapping *to, bool keep)
 {
-	int error = map_and_copy(caller, from->range, to);
+	TRY(map_afresh(caller, to));
+	reckoning_count(&caller->mm->reckoning, to, 1);
 
-	if (error) {
+	int error = to->flags & MAPPING_SHARED ? 0 : copy_pages(caller->mm->space, from->range, to);
+
+	if (!error)
+		error = keep ? map_afresh(caller, from)
+			     : order_one(caller, order_for(MEMORY_UNMAP, from->range));
+	if (error)
 		IGNORE(order_one(caller, order_for(MEMORY_UNMAP, to->range)));
-		return error;
-	}
-	return keep ? map_afresh(caller, from)
-		    : order_one(caller, order_for(MEMORY_UNMAP, from->range));
+	reckoning_count(&caller->mm->reckoning, to, -1);
+	return error;
 }

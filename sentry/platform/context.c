@@ -26,12 +26,16 @@ static int give_birth(struct context *parent, enum clone_kind kind, struct conte
 int context_clone(struct context *parent, enum clone_kind kind, struct context **ret)
 {
 	int64_t origin = parent->stub->space->clock_origin;
+	unsigned bypasses = parent->stub->space->bypasses;
 	struct context *child;
 
 	TRY(give_birth(parent, kind, &child));
-	if (kind == CLONE_KIND_FORK)
+	if (kind == CLONE_KIND_FORK) {
 		child->stub->space->clock_origin = origin;
-	if (kind == CLONE_KIND_FORK && stub_tell_origin(child->stub) < 0) {
+		child->stub->space->has_run = parent->stub->space->has_run;
+	}
+	if (kind == CLONE_KIND_FORK && (stub_tell_origin(child->stub) < 0 ||
+					space_inherit_bypasses(child->stub->space, bypasses) < 0)) {
 		context_destroy(child);
 		return -EAGAIN;
 	}
@@ -61,6 +65,7 @@ void context_run(struct context *c, struct event *ret)
 {
 	c->driver = sleeper_current();
 	c->hot_site = 0;
+	c->stub->space->has_run = true;
 	if ((c->interrupt_wanted && !c->parting_count) || context_lost(c))
 		*ret = (struct event){ .kind = c->stub->dead ? EVENT_GONE : EVENT_INTERRUPT };
 	else

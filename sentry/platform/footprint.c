@@ -1,4 +1,5 @@
 /* What the host says of a stub's memory, which does not depend on the stub having obeyed. */
+#include "lib/fd.h"
 #include "sentry/host/fd.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/layout.h"
@@ -23,21 +24,39 @@ static struct footprint parse_statm(char *text)
 	uint64_t file = MIN(bytes[STATM_SHARED], bytes[STATM_RESIDENT]);
 
 	return (struct footprint){
-		.mapped = bytes[STATM_SIZE] - MIN(bytes[STATM_SIZE], STUB_END - STUB_BASE),
+		.mapped = bytes[STATM_SIZE] - MIN(bytes[STATM_SIZE], STUB_END - SLOTS_BASE),
 		.writable = bytes[STATM_DATA],
 		.anonymous = bytes[STATM_RESIDENT] - file,
 		.file = file,
 	};
 }
 
-int stub_footprint(struct stub *s, struct footprint *ret)
+static int read_statm(const struct stub *s, int fd, struct footprint *ret)
 {
-	SCOPED(host_fd) int fd = TRY(stub_open(s, STUB_FILE_STATM));
 	char text[160] = "";
 
 	TRY(host_read(fd, text, sizeof(text) - 1, 0, 0));
 	if (text[0] == '0')
 		return s->killed || s->dead ? -ESRCH : -ENODATA;
 	*ret = parse_statm(text);
+	return 0;
+}
+
+int stub_footprint(struct stub *s, struct footprint *ret)
+{
+	SCOPED(host_fd) int fd = TRY(stub_open(s, STUB_FILE_STATM));
+
+	return read_statm(s, fd, ret);
+}
+
+int stub_footprint_again(struct stub *s, struct footprint *ret)
+{
+	if (s->statm_fd >= 0)
+		return read_statm(s, s->statm_fd, ret);
+	SCOPED(host_fd) int fd = TRY(stub_open(s, STUB_FILE_STATM));
+
+	TRY(read_statm(s, fd, ret));
+	if (s->statm_fd < 0 && !s->reaped)
+		s->statm_fd = fd_move(&fd);
 	return 0;
 }

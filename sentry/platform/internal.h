@@ -17,6 +17,8 @@ struct space {
 	struct ref ref;
 	LIST_HEAD(, stub) stubs;
 	bool has_cushion;
+	bool has_run;         /* guest code, or its parent had */
+	unsigned bypasses;    /* that are open, or may be */
 	int memory_fd;        /* the host's `mem` file, once it has been needed */
 	int64_t clock_origin; /* as far as its vDSO is known to have it */
 };
@@ -42,6 +44,7 @@ struct stub {
 	 * reaped.
 	 */
 	int reserved_fd;
+	int statm_fd; /* see stub_footprint_again() */
 	unsigned
 		pins; /* host calls in flight that name its pid; it is not reaped before they end */
 	bool killed, halted, dead, reaped;
@@ -161,7 +164,10 @@ static inline bool stub_was_threaded(const struct stub *s)
 /* space.c */
 void space_init(struct space *s);
 
-/* The host's `mem` file, with no regard for patches. Each yields. */
+/* The host's `mem` file; borrowed. Yields. */
+MUST_USE int space_memory_file(struct space *s);
+
+/* Through that, with no regard for patches. Each yields. */
 size_t space_peek(struct space *s, void *dst, uint64_t src, size_t len);
 size_t space_poke(struct space *s, uint64_t dst, const void *src, size_t len);
 
@@ -188,6 +194,9 @@ void stub_unpin(struct stub *s);
 
 DEFINE_DROP(space, space_put)
 DEFINE_DROP(stub, stub_put)
+
+/* bypass.c. For a new fork, whose parent had only these open. Yields, unless that is all. */
+MUST_USE int space_inherit_bypasses(struct space *child, unsigned open);
 
 /* census.c */
 void census_note_thread(struct stub *s); /* a clone has passed the gate, whatever came of it */

@@ -35,7 +35,8 @@ enum shortcut {
 	SHORTCUT_FUTEX =
 		1 << 3, /* private wait, wake, requeue and wake-op, on the host's futexes */
 	SHORTCUT_CLOCKS = 1 << 4, /* clock_gettime, for the clocks of the vDSO */
-	SHORTCUTS_ALL = (1 << 5) - 1,
+	SHORTCUT_MEMORY = 1 << 5, /* what a hostile one can do through a bypass; see below */
+	SHORTCUTS_ALL = (1 << 6) - 1,
 };
 
 /*
@@ -114,7 +115,7 @@ struct usage {
 
 /* In bytes. */
 struct footprint {
-	uint64_t mapped;          /* beyond the room that the platform keeps */
+	uint64_t mapped;          /* a few pages of the platform's among it */
 	uint64_t writable;        /* of that, what is private too */
 	uint64_t anonymous, file; /* resident */
 };
@@ -279,6 +280,27 @@ void context_add_cushion(struct context *c, uint64_t size);
 void context_drop_cushion(struct context *c);
 bool space_has_cushion(const struct space *s);
 
+/*
+ * Most orders about memory pass the gate by a bypass, through which a hostile stub can make such
+ * calls unasked. Once that is closed, for good and in later forks too, it can only leave out what
+ * it is ordered, and each order takes longer. Where stubs cannot disobey there is none.
+ */
+enum bypass {
+	BYPASS_LAYOUT = 1 << 0,  /* all but the next */
+	BYPASS_DISCARD = 1 << 1, /* MADV_DONTNEED */
+	BYPASSES_ALL = (1 << 2) - 1,
+};
+
+unsigned space_bypasses(const struct space *s); /* those that are open */
+
+/*
+ * Each yields. The first does not depend on the stub obeying, but fails with -EPERM on a host that
+ * does not let us write to its code. The second then has the stub help, and close them all: no
+ * other order may be in flight.
+ */
+MUST_USE int space_close_bypasses(struct space *s, unsigned which);
+MUST_USE int context_close_bypasses(struct context *c, unsigned which);
+
 /* An atomic compare-and-exchange on an aligned word. `*expected` gets the old value. Yields. */
 MUST_USE int context_exchange(struct context *c, gptr word, uint32_t *expected, uint32_t desired);
 
@@ -371,6 +393,15 @@ MUST_USE int stub_open(struct stub *s, enum stub_file which);
  * our doing, so either the host is killing it or it disobeys.
  */
 MUST_USE int stub_footprint(struct stub *s, struct footprint *ret);
+
+/* The same, for one that will be asked often, and may hold a descriptor for it. */
+MUST_USE int stub_footprint_again(struct stub *s, struct footprint *ret);
+
+/* Whether an error from a stub's files means that this host shows us none. */
+static inline bool is_hosts_refusal(int error)
+{
+	return error == -ENOENT || error == -EACCES || error == -EPERM;
+}
 
 /* Under two processors' worth, spinning would eat into it. A quota of 0 is none. */
 void platform_set_cpu_quota(uint64_t quota, uint64_t period);

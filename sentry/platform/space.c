@@ -10,6 +10,7 @@ void space_init(struct space *s)
 {
 	ref_init(&s->ref);
 	s->memory_fd = -1;
+	s->bypasses = platform->can_disobey ? BYPASSES_ALL : 0;
 	s->clock_origin = clock_origin();
 }
 
@@ -77,7 +78,7 @@ void space_set_title(struct space *s, const char *strings, size_t len)
 	space_write(s, (gptr){ STUB_TITLE }, title, len);
 }
 
-static int memory_file(struct space *s)
+int space_memory_file(struct space *s)
 {
 	if (s->memory_fd >= 0)
 		return s->memory_fd;
@@ -93,14 +94,14 @@ static int memory_file(struct space *s)
 
 size_t space_peek(struct space *s, void *dst, uint64_t src, size_t len)
 {
-	int fd = memory_file(s);
+	int fd = space_memory_file(s);
 
 	return fd < 0 ? 0 : (size_t)MAX(UNLOCKED(host_read(fd, dst, len, (off_t)src, 0)), 0);
 }
 
 size_t space_poke(struct space *s, uint64_t dst, const void *src, size_t len)
 {
-	int fd = memory_file(s);
+	int fd = space_memory_file(s);
 
 	return fd < 0 ? 0 : (size_t)MAX(UNLOCKED(host_write(fd, src, len, (off_t)dst, 0)), 0);
 }

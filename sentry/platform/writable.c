@@ -41,17 +41,12 @@ static struct stub *living_stub(struct space *s)
 	return NULL;
 }
 
-static bool is_refusal(int error)
-{
-	return error == -ENOENT || error == -EACCES || error == -EPERM;
-}
-
 /* If the host will not tell at all, the stub is believed; but not if that is its own doing. */
 static int explain_refusal(struct stub *stub)
 {
 	int error = stub_footprint(stub, &(struct footprint){ 0 });
 
-	return is_refusal(error) ? 0 : error;
+	return is_hosts_refusal(error) ? 0 : error;
 }
 
 int space_writable_files(struct space *s, void (*visit)(void *argument, struct host_file file),
@@ -64,6 +59,6 @@ int space_writable_files(struct space *s, void (*visit)(void *argument, struct h
 	SCOPED(host_fd) int fd = stub_open(stub, STUB_FILE_SMAPS);
 
 	if (fd < 0)
-		return is_refusal(fd) ? explain_refusal(stub) : fd;
+		return is_hosts_refusal(fd) ? explain_refusal(stub) : fd;
 	return scan_file(&(struct smaps_scan){ visit, argument }, fd);
 }

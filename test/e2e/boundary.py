@@ -206,12 +206,12 @@ def calls_of(name: str, *verdicts: str) -> set[str]:
 
 
 def test_a_guest_reaches_at_most_ten_host_calls() -> None:
-    calls = calls_of("stub", "allow")
+    calls = calls_of("stub", "allow", "bypass")
     assert 0 < len(calls) <= STUB_CALLS_MAX, sorted(calls)
 
 
 def test_the_host_surface_is_at_most_55_calls(redoubt: Runtime) -> None:
-    calls = {call for name in RULES[redoubt.name] for call in calls_of(name, "allow", "gated")}
+    calls = {call for name in RULES[redoubt.name] for call in calls_of(name, "allow", "bypass", "gated")}
     assert len(calls) <= HOST_CALLS_MAX, f"{len(calls)}: {sorted(calls)}"
     check_equal(calls & FORBIDDEN, set())
 

@@ -8,7 +8,7 @@ from harness import cgroup, host, oci, pod, proc
 from harness.checks import Skip, check_contains, check_equal, wait_until
 from harness.oci import Config, Container, Runtime
 from harness.results import FAIL, read_results
-from harness.snapshot import checkpoint, interpreter
+from harness.snapshot import checkpoint, interpreter, interpreter_config, saved
 from harness.suites import PROGRAM_TIME_LIMIT
 
 PROGRAMS = "/opt/tests"
@@ -103,6 +103,16 @@ def test_honest_programs_do_not_notice_that_their_stubs_were_suspended() -> None
             for python in original, copy:
                 python.do("os.kill(stopped, signal.SIGCONT)", "os.write(sink, b'ab')")
                 check_equal(python("[os.wait()[1] >> 8 for _ in 'ab']"), "[1, 1]")
+
+
+def test_what_was_wiped_after_a_restore_cannot_be_brought_back() -> None:
+    redoubt = oci.redoubt_on("trap")
+    helper = [f"{PROGRAMS}/hostile_bypass", "--helper", "wipe_a_key"]
+    config = interpreter_config([programs()])
+    start = f"helper = subprocess.Popen({helper}, stdin=-1, stdout=-1, stderr=-2, text=True)"
+    with saved(redoubt, "import subprocess", start, "helper.stdout.readline()", config=config) as image:
+        with interpreter(redoubt, config, image) as python:
+            check_equal(python("helper.communicate('go')[0]"), repr("wiped\n"))
 
 
 def test_the_log_tells_once_of_stubs_that_are_killed_for_not_stopping() -> None:

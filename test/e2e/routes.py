@@ -1,5 +1,6 @@
 """The common routes into the host's kernel are closed to the guest and to the Sentry."""
 
+import itertools
 import os
 import re
 import socket
@@ -117,6 +118,18 @@ def test_no_call_from_the_guests_own_code_passes() -> None:
     for program in map(filters.compiled, STUBS):
         for place in places:
             check_equal(program.verdicts(Bits(), ip=place), {TRAP})
+
+
+def test_no_change_of_memory_bypasses_the_gate_at_the_stubs_addresses() -> None:
+    """The sum of an address and a length has a carry, and the filter only 32 bits."""
+    program, gib = filters.compiled("stub"), 1 << 30
+    others = {"mmap": {2: exactly(3), 3: exactly(0x32)}, "munmap": {}, "mprotect": {2: exactly(3)}, "madvise": {2: exactly(4)}}
+    starts = [0, *(GUEST_TOP + gib * n + page for n in range(-9, 6) for page in (-4096, 0, 4096)), 2**63, 2**64 - 4096]
+    lengths = [1, 4096, 4097, gib, 4 * gib - 4096, 4 * gib - 1, 4 * gib, 9 * gib, 2**64 - 4096]
+    for call, args in others.items():
+        for start, length in itertools.product(starts, lengths):
+            found = program.verdicts(exactly(NUMBERS[call]), {0: exactly(start), 1: exactly(length), **args})
+            check_equal(ALLOW in found, start + length < GUEST_TOP and length < 4 * gib)
 
 
 def host_objects(pid: int) -> set[str]:

@@ -13,6 +13,9 @@
 
 #define STUB_CALL(nr, ...) call_in_stub(&(struct sys_args){ nr, { __VA_ARGS__ } })
 #define FORK_FLAGS (CLONE_PARENT | CLONE_FILES | SIGCHLD)
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+#define FREE_ADDRESS UINT64_C(0x100000000000)
 
 /* What the processes of a test tell each other without a system call. */
 struct board {
@@ -40,9 +43,7 @@ static inline void find_stub(void)
 	OK(uname(&names));
 	if (!strstr(names.release, "redoubt"))
 		SKIP("Linux has no stub");
-	instruction =
-		memmem((void *)STUB_CODE, STUB_TEXT_SIZE, "\x0f\x05\xc3", 3); /* syscall; ret */
-	CHECK(instruction);
+	instruction = (const void *)STUB_BYPASS_LAYOUT;
 	board = map_shared(sizeof(*board));
 }
 
@@ -106,6 +107,46 @@ static inline const void *post(struct report report)
 	while (!(box->turn & TURN_STUB))
 		nap();
 	return box->window + box->command.results_end;
+}
+
+/* Makes a call, and says that it has carried out the orders that come of it. */
+static inline void call_and_disobey(struct report call)
+{
+	const struct command *command = &own_mailbox()->command;
+
+	post(call);
+	while (command->kind == COMMAND_ORDERS)
+		post((struct report){ REPORT_DONE, .arg = { 0, command->order_count } });
+}
+
+static inline void pretend_to_unmap(void *start, size_t size)
+{
+	call_and_disobey(
+		(struct report){ REPORT_CALL, .nr = SYS_munmap, .arg = { (uint64_t)start, size } });
+	FAILS(msync(start, PAGE, MS_ASYNC), ENOMEM);
+}
+
+static inline void pretend_to_map(void *start, size_t size)
+{
+	call_and_disobey((struct report){
+		REPORT_CALL, .nr = SYS_mmap,
+		.arg = { (uint64_t)start, size, READ_WRITE, ANONYMOUS | MAP_FIXED } });
+	OK(msync(start, PAGE, MS_ASYNC));
+}
+
+static inline long map_unasked(uint64_t address, uint64_t size, uint64_t prot)
+{
+	return STUB_CALL(SYS_mmap, address, size, prot, ANONYMOUS | MAP_FIXED);
+}
+
+static inline long discard_unasked(void *page)
+{
+	instruction = (const void *)STUB_BYPASS_DISCARD;
+
+	long result = STUB_CALL(SYS_madvise, (uint64_t)page, PAGE, MADV_DONTNEED);
+
+	instruction = (const void *)STUB_BYPASS_LAYOUT;
+	return result;
 }
 
 static inline NORETURN void run_flat_out(void)

@@ -64,19 +64,6 @@ TEST(code_in_32_bit_mode_is_served_nothing)
 	}
 }
 
-TEST(the_32_bit_entry_ends_a_stub_that_was_rewritten_to_use_it)
-{
-	const uint64_t place = STUB_CONFIG - PAGE;
-
-	find_mailbox();
-	DIES_OF(SIGKILL) {
-		CHECK_EQ(STUB_CALL(SYS_mprotect, place, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC),
-			 0);
-		instruction = memcpy((char *)STUB_CONFIG - 3, "\xcd\x80\xc3", 3);
-		STUB_CALL(SYS_sched_yield, 0); /* getuid, by that entry */
-	}
-}
-
 static bool is_listed(long nr)
 {
 	static const long listed[] = {

@@ -5,25 +5,6 @@
 #include "test/syscalls/files.h"
 #include "test/syscalls/hostile.h"
 
-#define READ_WRITE (PROT_READ | PROT_WRITE)
-
-/* Makes a call, and says that it has carried out the orders that come of it. */
-static void call_and_disobey(struct report call)
-{
-	const struct command *command = &own_mailbox()->command;
-
-	post(call);
-	while (command->kind == COMMAND_ORDERS)
-		post((struct report){ REPORT_DONE, .arg = { 0, command->order_count } });
-}
-
-static void pretend_to_unmap(void *page)
-{
-	call_and_disobey(
-		(struct report){ REPORT_CALL, .nr = SYS_munmap, .arg = { (uint64_t)page, PAGE } });
-	FAILS(msync(page, PAGE, MS_ASYNC), ENOMEM);
-}
-
 static char *map_file(const char *path, const char *text)
 {
 	int fd = create_file(path, text);
@@ -57,7 +38,7 @@ static void keep_and_watch(void)
 	become_user(NOBODY);
 	map_each_kind("mine", kept);
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
-		pretend_to_unmap(kept[i]);
+		pretend_to_unmap(kept[i], PAGE);
 	board->step = 1;
 	await_step(2);
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
@@ -90,7 +71,7 @@ TEST(a_kept_mapping_stands_in_the_way_of_a_seal)
 	write_text(fd, "text");
 	char *page = OK(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED, fd, 0));
 
-	pretend_to_unmap(page);
+	pretend_to_unmap(page, PAGE);
 	FAILS(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE), EBUSY);
 	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
 	OK(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE));
@@ -158,7 +139,7 @@ FS_TEST(a_kept_mapping_is_a_writer)
 	char *page = map_script("script");
 
 	OK(mprotect(page, PAGE, PROT_NONE));
-	pretend_to_unmap(page);
+	pretend_to_unmap(page, PAGE);
 	check_has_writer("script");
 	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
 	check_has_no_writer("script");
@@ -171,7 +152,7 @@ FS_TEST(a_kept_mapping_is_a_writer_in_a_child_too)
 	find_mailbox();
 	char *page = map_script("script");
 
-	pretend_to_unmap(page);
+	pretend_to_unmap(page, PAGE);
 	SPAWN(pid)
 		pause();
 	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
@@ -185,7 +166,7 @@ TEST(a_kept_mapping_is_not_lost_among_many_that_have_gone)
 	find_mailbox();
 	void *place = map_pages(1);
 
-	pretend_to_unmap(map_script("script"));
+	pretend_to_unmap(map_script("script"), PAGE);
 	for (int i = 0; i < 1100; i++) {
 		int fd = OK(open(".", O_TMPFILE | O_RDWR, 0600));
 
@@ -220,7 +201,7 @@ TEST(a_kept_mapping_keeps_its_mount_busy)
 	find_mailbox();
 	char *page = map_in_new_mount();
 
-	pretend_to_unmap(page);
+	pretend_to_unmap(page, PAGE);
 	FAILS(make_read_only(MS_BIND), EBUSY);
 	FAILS(umount("m"), EBUSY);
 	OK(mount("m", "m", NULL, MS_BIND, NULL));
@@ -277,9 +258,7 @@ FS_TEST(the_sentry_cannot_be_made_to_write_through_a_kept_mapping)
 	int memory = OK(open("/proc/self/mem", O_RDWR));
 	char *page = map_roots_file();
 
-	call_and_disobey((struct report){ REPORT_CALL, .nr = SYS_mmap,
-					  .arg = { (uint64_t)page, PAGE, READ_WRITE,
-						   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED } });
+	pretend_to_map(page, PAGE);
 	FAILS(pwrite(memory, "!", 1, (off_t)page), EIO);
 	syscall(SYS_read, OK(open("/dev/zero", O_RDONLY)), page, 1); /* whatever that answers */
 	CHECK_STR(read_file("file"), "text");

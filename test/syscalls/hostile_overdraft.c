@@ -3,136 +3,94 @@
 
 #include "test/syscalls/hostile.h"
 
-#define READ_WRITE (PROT_READ | PROT_WRITE)
-#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-#define FREE_ADDRESS UINT64_C(0x100000000000)
 #define LIMIT MIB(64)
-
-enum {
-	SEVERAL_LOOKS_MS = 700,
-	THREADS = 300
-};
+#define MOST MIB(40)
+#define HALF MIB(24) /* of what the program leaves of the limit, nearly */
 
 static void set_limit(pid_t pid, int resource, rlim_t bytes)
 {
 	OK(prlimit(pid, resource, &(struct rlimit){ bytes, RLIM_INFINITY }, NULL));
 }
 
-static void map_unasked(uint64_t address, uint64_t size, uint64_t prot)
+static void *try_to_map(size_t size, int prot)
 {
-	CHECK_EQ(STUB_CALL(SYS_mmap, address, size, prot, ANONYMOUS | MAP_FIXED), address);
+	return mmap(NULL, size, prot, ANONYMOUS, -1, 0);
 }
 
-static NORETURN void take_too_much(uint64_t prot)
+static void check_unmapping_must_be_real(int resource)
 {
-	map_unasked(FREE_ADDRESS, GIB(1), prot);
-	fall_silent(1);
+	find_mailbox();
+	set_limit(0, resource, LIMIT);
+	pretend_to_unmap(OK(try_to_map(MOST, READ_WRITE)), MOST);
+	FAILS(mmap((void *)FREE_ADDRESS, MOST, READ_WRITE, ANONYMOUS, -1, 0), ENOMEM);
+	EXITS_WITH(0)
+		FAILS(mmap((void *)FREE_ADDRESS, MOST, READ_WRITE, ANONYMOUS, -1, 0), ENOMEM);
+	OK(try_to_map(MIB(1), READ_WRITE));
 }
 
-TEST(mapping_beyond_the_address_limit_kills)
+TEST(a_kept_mapping_counts_for_the_address_limit)
+{
+	check_unmapping_must_be_real(RLIMIT_AS);
+}
+
+TEST(a_kept_mapping_counts_for_the_data_limit)
+{
+	check_unmapping_must_be_real(RLIMIT_DATA);
+}
+
+TEST(memory_that_is_kept_writable_counts_for_the_data_limit)
+{
+	find_mailbox();
+	set_limit(0, RLIMIT_DATA, LIMIT);
+	void *kept = OK(try_to_map(MOST, READ_WRITE)), *more = OK(try_to_map(MOST, PROT_READ));
+
+	call_and_disobey((struct report){ REPORT_CALL, .nr = SYS_mprotect,
+					  .arg = { (uint64_t)kept, MOST, PROT_READ } });
+	FAILS(mprotect(more, MOST, READ_WRITE), ENOMEM);
+}
+
+TEST(a_kept_mapping_leaves_no_room_to_grow_another)
 {
 	find_mailbox();
 	set_limit(0, RLIMIT_AS, LIMIT);
-	DIES_OF(SIGKILL)
-		take_too_much(PROT_NONE);
+	void *small = map_pages(1);
+
+	pretend_to_unmap(OK(try_to_map(MOST, READ_WRITE)), MOST);
+	FAILS(mremap(small, PAGE, MOST, MREMAP_MAYMOVE), ENOMEM);
+	FAILS(sbrk(MOST), ENOMEM);
 }
 
-TEST(mapping_beyond_the_data_limit_kills)
+/* The host's total is then the list's, and mapping over a listed range adds nothing to that. */
+TEST(a_mapping_that_was_left_out_hides_none_that_was_kept)
 {
 	find_mailbox();
-	DIES_OF(SIGKILL) {
-		set_limit(0, RLIMIT_DATA, LIMIT);
-		take_too_much(READ_WRITE);
-	}
+	set_limit(0, RLIMIT_AS, LIMIT);
+	pretend_to_unmap(OK(try_to_map(HALF, READ_WRITE)), HALF);
+	pretend_to_map((void *)FREE_ADDRESS, HALF);
+	OK(mmap((void *)(2 * FREE_ADDRESS), HALF, READ_WRITE, ANONYMOUS, -1, 0));
+	FAILS(mmap((void *)FREE_ADDRESS, HALF, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0), ENOMEM);
 }
 
-HELPER(take_too_much)
+TEST(a_mapping_that_is_said_to_have_failed_counts)
 {
 	find_mailbox();
-	take_too_much(READ_WRITE);
+	set_limit(0, RLIMIT_AS, LIMIT);
+	const struct sys_args *order =
+		post((struct report){ REPORT_CALL, .nr = SYS_mmap,
+				      .arg = { FREE_ADDRESS, MOST, READ_WRITE, ANONYMOUS } });
+
+	CHECK_EQ(call_in_stub(order), FREE_ADDRESS);
+	post((struct report){ REPORT_DONE, .arg = { (uint64_t)-ENOMEM } });
+	FAILS(msync((void *)FREE_ADDRESS, PAGE, MS_ASYNC), ENOMEM);
+	FAILS(try_to_map(MOST, READ_WRITE), ENOMEM);
 }
 
-TEST(the_limits_hold_in_a_new_program)
+TEST(what_was_mapped_unasked_before_the_limit_counts)
 {
 	find_mailbox();
-	DIES_OF(SIGKILL) {
-		set_limit(0, RLIMIT_AS, LIMIT);
-		exec_helper("take_too_much", NULL);
-	}
-}
-
-TEST(a_limit_holds_that_another_process_sets_later)
-{
-	pid_t pid;
-
-	find_mailbox();
-	SPAWN(pid)
-		take_too_much(READ_WRITE);
-	await_step(1);
-	set_limit(pid, RLIMIT_AS, LIMIT);
-	WAIT_SIGNAL(pid, SIGKILL);
-}
-
-TEST(the_limits_hold_after_a_long_sleep)
-{
-	find_mailbox();
-	DIES_OF(SIGKILL) {
-		set_limit(0, RLIMIT_AS, LIMIT);
-		sleep_ms(2 * SEVERAL_LOOKS_MS);
-		take_too_much(READ_WRITE);
-	}
-}
-
-TEST(the_limits_hold_for_one_that_should_be_asleep)
-{
-	find_mailbox();
-	DIES_OF(SIGKILL) {
-		set_limit(0, RLIMIT_AS, LIMIT);
-		map_unasked(FREE_ADDRESS, GIB(1), READ_WRITE);
-		post((struct report){ REPORT_CALL, .nr = SYS_pause });
-	}
-}
-
-TEST(the_limits_hold_for_one_that_puts_off_its_exit)
-{
-	find_mailbox();
-	EXITS_WITH(3) {
-		set_limit(0, RLIMIT_AS, LIMIT);
-		hold_robust_lock();
-		post((struct report){ REPORT_CALL, .nr = SYS_exit_group, .arg = { 3 } });
-		take_too_much(READ_WRITE);
-	}
-}
-
-TEST(trading_mailboxes_for_memory_kills)
-{
-	const uint64_t size = 2 * LIMIT, address = STUB_END - size;
-
-	find_mailbox();
-	DIES_OF(SIGKILL) {
-		set_limit(0, RLIMIT_AS, LIMIT);
-		map_unasked(address, size, READ_WRITE);
-		memset((void *)address, 1, size);
-		CHECK_EQ(STUB_CALL(SYS_mprotect, address, size, PROT_READ), 0);
-		fall_silent(1);
-	}
-}
-
-static void *outlive_first_thread(void *unused)
-{
-	fall_silent(1);
-}
-
-/* The host then shows nothing of its memory. */
-TEST(ending_the_first_host_thread_under_a_limit_kills)
-{
-	find_mailbox();
-	DIES_OF(SIGKILL) {
-		set_limit(0, RLIMIT_AS, LIMIT);
-		start_thread(outlive_first_thread, NULL);
-		await_step(1);
-		STUB_CALL(SYS_exit, 0);
-	}
+	CHECK_EQ(map_unasked(FREE_ADDRESS, MOST, READ_WRITE), FREE_ADDRESS);
+	set_limit(0, RLIMIT_AS, LIMIT);
+	FAILS(try_to_map(MOST, READ_WRITE), ENOMEM);
 }
 
 TEST(mailboxes_that_no_thread_has_hold_nothing)
@@ -142,73 +100,38 @@ TEST(mailboxes_that_no_thread_has_hold_nothing)
 		*(volatile char *)slot_address(64) = 1;
 }
 
-/* So that the watch does not rest. */
-static void keep_busy(void (*work)(void))
+static void *map_and_unmap(void *unused)
 {
-	for (int64_t end = now_ns(CLOCK_MONOTONIC) + SEVERAL_LOOKS_MS * INT64_C(1000000);
-	     now_ns(CLOCK_MONOTONIC) < end; sleep_ms(5))
-		work();
-}
-
-static void ask_for_too_much(void)
-{
-	FAILS(mmap(NULL, GIB(1), READ_WRITE, ANONYMOUS, -1, 0), ENOMEM);
-}
-
-static void *wait_for_ever(void *unused)
-{
-	pause();
+	for (int i = 0; i < 50; i++)
+		OK(munmap(map_pages(2), 2 * PAGE));
 	return NULL;
 }
 
-TEST(limits_below_what_is_mapped_kill_nobody)
+/* So close to the limits, mapping over a mapping would fail once the stub was in doubt. */
+static void check_can_replace(void *large)
 {
-	OK(mmap(NULL, GIB(2), READ_WRITE, ANONYMOUS, -1, 0));
-	for (int i = 0; i < THREADS; i++)
-		start_thread(wait_for_ever, NULL);
-	set_limit(0, RLIMIT_AS, PAGE);
-	set_limit(0, RLIMIT_DATA, PAGE);
+	OK(mmap(large, GIB(1), READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0));
+}
+
+TEST(an_honest_program_can_use_all_that_the_limits_allow)
+{
+	int fd = create_file("file", "text");
+
+	set_limit(0, RLIMIT_AS, GIB(1) + MIB(256));
+	set_limit(0, RLIMIT_DATA, GIB(1) + MIB(256));
+	void *large = OK(try_to_map(GIB(1), PROT_NONE));
+	pthread_t thread = start_thread(map_and_unmap, NULL);
+
+	OK(mprotect(large, GIB(1), READ_WRITE));
+	large = OK(mremap(large, GIB(1), GIB(1), MREMAP_MAYMOVE | MREMAP_FIXED, FREE_ADDRESS));
+	OK(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED, fd, 0));
+	OK(madvise(OK(mmap(NULL, PAGE, READ_WRITE, MAP_PRIVATE, fd, 0)), PAGE, MADV_DONTFORK));
+	for (int i = 0; i < 200; i++) /* until the call is patched */
+		getppid();
+	join_thread(thread);
+	check_can_replace(large);
 	EXITS_WITH(0)
-		keep_busy(ask_for_too_much);
-}
-
-static void map_move_and_unmap(void)
-{
-	void *first = OK(mmap(NULL, GIB(1), PROT_NONE, ANONYMOUS, -1, 0));
-
-	OK(mprotect(first, GIB(1), READ_WRITE));
-	OK(munmap(OK(mremap(first, GIB(1), GIB(1), MREMAP_MAYMOVE | MREMAP_FIXED, FREE_ADDRESS)),
-		  GIB(1)));
-}
-
-TEST(changes_close_to_the_limits_kill_nobody)
-{
-	set_limit(0, RLIMIT_AS, GIB(1) + MIB(16));
-	set_limit(0, RLIMIT_DATA, GIB(1) + MIB(16));
-	keep_busy(map_move_and_unmap);
-}
-
-static int await_parents_memory(void *unused)
-{
-	set_limit(0, RLIMIT_AS, LIMIT);
-	board->step = 1;
-	while (board->step < 2)
-		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 5000000 }, NULL);
-	return 0;
-}
-
-TEST(the_memory_of_a_sharer_with_no_limit_kills_nobody)
-{
-	board = map_shared(sizeof(*board));
-	pid_t pid = OK(clone(await_parents_memory, (char *)map_pages(16) + KIB(64),
-			     CLONE_VM | SIGCHLD, NULL));
-
-	while (board->step < 1)
-		sleep_ms(1);
-	OK(mmap(NULL, GIB(1), READ_WRITE, ANONYMOUS, -1, 0));
-	sleep_ms(SEVERAL_LOOKS_MS);
-	board->step = 2;
-	WAIT_EXIT(pid, 0);
+		check_can_replace(large);
 }
 
 /* What follows needs no stub, so a hostile one gains nothing by the like. */

@@ -1,4 +1,5 @@
 /* The Sentry's commands. */
+#include <sys/mman.h>
 #include <time.h>
 
 #include "sentry/platform/stub/stub.h"
@@ -63,8 +64,11 @@ static long carry_out(const struct mailbox *box, const struct sys_args *order)
 		return guest_exchange((void *)arg[0], (uint32_t)arg[1], (uint32_t)arg[2]);
 	case ORDER_THREAD_TIME:
 		return thread_time();
+	case SYS_madvise:
+		return call_at(arg[2] == MADV_DONTNEED ? STUB_BYPASS_DISCARD : STUB_BYPASS_LAYOUT,
+			       order);
 	default:
-		return host_call(order->nr, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
+		return call_at(STUB_BYPASS_LAYOUT, order);
 	}
 }
 

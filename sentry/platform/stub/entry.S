@@ -68,7 +68,27 @@
 	.quad traced_end, traced_call, traced_clone, traced_park
 	.quad guest_zero, guest_touch, guest_exchange
 
+/* Once its first byte is STUB_BYPASS_CLOSED, the second is the length of a jump. */
+.macro bypass address
+	.org \address - STUB_CODE
+	syscall
+	ret
+	.org \address - STUB_CODE + 2 + 5, 0xcc
+	syscall
+	ret
+.endm
+
+	bypass STUB_BYPASS_LAYOUT
+	bypass STUB_BYPASS_DISCARD
+
 	.text
+
+LABEL(call_at)
+	mov %rdi, %rcx
+	mov %rsi, %r11
+	load_arguments %r11
+	mov (%r11), %rax
+	jmp *%rcx
 
 /* What the ptrace platform runs. None of it writes to a stack, and each ends in a breakpoint. */
 traced_clone:

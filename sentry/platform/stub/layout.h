@@ -44,5 +44,13 @@
 #define STUB_ENTRY_START (STUB_CODE + 0x60)  /* the template's first instruction */
 #define STUB_TRACED_TABLE (STUB_CODE + 0x80) /* struct traced_table, for the ptrace platform */
 
+/*
+ * Each of these is a function that makes a call about memory, and that the filter does not hold at
+ * the gate. One byte closes it: it turns `syscall` into a jump to another such instruction.
+ */
+#define STUB_BYPASS_LAYOUT (STUB_CODE + 0xc0)
+#define STUB_BYPASS_DISCARD (STUB_CODE + 0xd0)
+#define STUB_BYPASS_CLOSED 0xeb
+
 /* Linux never gave this number a meaning. By it a new process shows the gate its token. */
 #define SYS_HELLO 184

@@ -1,6 +1,7 @@
 /* What the stub does on each way in: a call, a fault, an interrupt or its own birth. */
 #include <linux/audit.h>
 #include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <sys/mman.h>
 
 #include "sentry/platform/stub/stub.h"
@@ -208,7 +209,10 @@ void on_birth(struct mailbox *box, bool forked)
 	obey(box, false);
 }
 
-/* The template is a fork of the Sentry, and gives up all of its memory here. */
+/*
+ * The template is a fork of the Sentry, and gives up all of its memory here. It then installs the
+ * filter that lies in its window, and reports the listener.
+ */
 void on_start(struct mailbox *box)
 {
 	long result = host_call(SYS_munmap, 0, STUB_BASE, 0, 0, 0, 0);
@@ -220,6 +224,10 @@ void on_start(struct mailbox *box)
 	long unsettled = settle_in(box);
 
 	result = result ?: unsettled ?: hide_mailboxes_from_children();
+	if (!result)
+		result =
+			host_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+				  SECCOMP_FILTER_FLAG_NEW_LISTENER, (uint64_t)box->window, 0, 0, 0);
 	report_and_obey(box, &(struct report){ .kind = REPORT_DONE, .arg = { (uint64_t)result } },
 			false);
 }

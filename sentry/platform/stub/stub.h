@@ -46,6 +46,9 @@ long guest_zero(void *dst, size_t len);
 long guest_touch(void *page, size_t len, bool write);
 long guest_exchange(void *word, uint32_t expected, uint32_t desired); /* the old value */
 
+/* Makes a host call at one of the bypasses. */
+long call_at(uint64_t bypass, const struct sys_args *call);
+
 /* A futex wait that is -EINTR if the mailbox's `interrupt` is set before it sleeps. */
 long futex_unless_interrupted(struct mailbox *box, const struct sys_args *call);
 extern const char futex_begin[], futex_end[], futex_interrupted[];

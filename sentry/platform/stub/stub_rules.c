@@ -2,6 +2,8 @@
  * What a guest can make the host run, by jumping into the stub. A call from anywhere else raises
  * SIGSYS. No allowed row takes a descriptor or a path; a gated call runs only if it equals what the
  * Sentry ordered for that thread. The gate is the Sentry's, so those rows are pinned against it.
+ * No call that passes without the gate can change the stub's own code, so a bypass that the Sentry
+ * has closed stays closed.
  */
 #include <linux/futex.h>
 #include <sched.h>
@@ -27,12 +29,9 @@
 			ARG_IS(1, op)                                                              \
 		}                                                                                  \
 	}
-#define ADVICE(advice, why)                                                                        \
+#define ADVICE(advice, why, bypass)                                                                \
 	{                                                                                          \
-		SYS_madvise, why,                                                                  \
-		{                                                                                  \
-			ARG_IS(2, advice)                                                          \
-		}                                                                                  \
+		SYS_madvise, why, { ARG_IS(2, advice) }, RULE_BYPASS, bypass                       \
 	}
 #define CLOCK(id)                                                                                  \
 	{                                                                                          \
@@ -56,15 +55,22 @@ static const struct host_rule rows[] = {
 	{ SYS_sched_yield, "hand the processor over" },
 	{ SYS_mmap,
 	  "map private anonymous memory",
-	  { PLAIN_PROTECTION,
-	    ARG_MASKED(3, ~(uint64_t)(MAP_NORESERVE | MAP_POPULATE), ANONYMOUS) } },
-	{ SYS_munmap, "unmap its own memory" },
-	{ SYS_mprotect, "protect its own memory", { PLAIN_PROTECTION } },
-	ADVICE(MADV_DONTNEED, "discard its own pages"),
-	ADVICE(MADV_FREE, "discard its own pages"),
-	ADVICE(MADV_HUGEPAGE, "choose the size of its own pages"),
-	ADVICE(MADV_NOHUGEPAGE, "choose the size of its own pages"),
-	ADVICE(MADV_DONTFORK, "keep mailboxes from a child"),
+	  { PLAIN_PROTECTION, ARG_MASKED(3, ~(uint64_t)(MAP_NORESERVE | MAP_POPULATE), ANONYMOUS) },
+	  RULE_BYPASS,
+	  STUB_BYPASS_LAYOUT },
+	{ SYS_munmap, "unmap its own memory", .verdict = RULE_BYPASS, STUB_BYPASS_LAYOUT },
+	{ SYS_mprotect,
+	  "protect its own memory",
+	  { PLAIN_PROTECTION },
+	  RULE_BYPASS,
+	  STUB_BYPASS_LAYOUT },
+	ADVICE(MADV_DONTNEED, "discard its own pages", STUB_BYPASS_DISCARD),
+	ADVICE(MADV_FREE, "discard its own pages", STUB_BYPASS_LAYOUT),
+	ADVICE(MADV_HUGEPAGE, "choose the size of its own pages", STUB_BYPASS_LAYOUT),
+	ADVICE(MADV_NOHUGEPAGE, "choose the size of its own pages", STUB_BYPASS_LAYOUT),
+	{ SYS_madvise,
+	  "keep mailboxes from a child",
+	  { ARG_IS(0, SLOTS_BASE), ARG_IS(1, STUB_END - SLOTS_BASE), ARG_IS(2, MADV_DONTFORK) } },
 	CLOCK(CLOCK_REALTIME),
 	CLOCK(CLOCK_MONOTONIC),
 	CLOCK(CLOCK_THREAD_CPUTIME_ID),

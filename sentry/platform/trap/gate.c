@@ -81,14 +81,15 @@ void gate_note_death(pid_t pid)
 	}
 }
 
-static bool permits_call(const struct permit *permit, const struct seccomp_data *call)
+/* The bit of the order that it equals, or 0. */
+static uint64_t order_of(const struct permit *permit, const struct seccomp_data *call)
 {
 	for (size_t i = 0; i < permit->count; i++) {
 		if (permit->calls[i].nr == (uint64_t)call->nr &&
 		    !memcmp(permit->calls[i].arg, call->args, sizeof(call->args)))
-			return true;
+			return BIT(i);
 	}
-	return false;
+	return 0;
 }
 
 /* A thread can exit unasked, and its id then pass to another process. */
@@ -104,14 +105,17 @@ static int judge(const struct seccomp_notif *held)
 
 	LOCKED();
 	LIST_FOREACH(permit, &permits, link) {
-		if (!is_holder(permit, (pid_t)held->pid) || !permits_call(permit, &held->data))
+		uint64_t order =
+			is_holder(permit, (pid_t)held->pid) ? order_of(permit, &held->data) : 0;
+
+		if (!order)
 			continue;
 		if (permit->cloned)
 			return -EINTR;
-		permit->repeated = permit->spent;
-		if (permit->spent)
+		permit->repeated = permit->spent & order;
+		if (permit->repeated)
 			break;
-		permit->spent = permit->parting;
+		permit->spent |= permit->parting ? order : 0;
 		permit->cloned = held->data.nr == SYS_clone;
 		return 0;
 	}

@@ -1,5 +1,5 @@
 /*
- * The gate: one thread that lets a stub's held call (mapping a file, mremap, clone) continue only
+ * The gate: one thread that lets a stub's held call (about memory, or clone) continue only
  * if it equals, in its number and all six arguments, what the Sentry ordered for that host thread.
  * Only registers are compared and none of them points to anything, so the stub cannot change a
  * call after it is approved. The gate has a lock of its own and never takes the kernel's.
@@ -20,7 +20,8 @@ struct permit {
 	size_t count;
 	bool cloned; /* a clone passes once */
 	/* So does a parting order, since its permit lasts while guest code runs. */
-	bool parting, spent, repeated;
+	bool parting, repeated;
+	uint64_t spent; /* a bit for each of `calls` */
 };
 
 /* A new process that has yet to show its token. It then gets `permit`, if that is not NULL. */

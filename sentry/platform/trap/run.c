@@ -62,22 +62,14 @@ int trap_command(struct trap_context *t, enum command_kind kind, struct report *
 	return ret->kind == REPORT_DONE ? 0 : -EIO;
 }
 
-static bool needs_gate(const struct sys_args *calls, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (calls[i].nr == SYS_mremap ||
-		    (calls[i].nr == SYS_mmap && !(calls[i].arg[3] & MAP_ANONYMOUS)))
-			return true;
-	}
-	return false;
-}
-
-/* A parting order that a signal restarted at the gate has spent its permit, and is given again. */
+/*
+ * Every order has a permit, since its bypass may be closed while it is under way. A parting order
+ * that a signal restarted at the gate has spent its permit, and is given again.
+ */
 static int exchange_with_orders(struct trap_context *t, struct command command,
 				const struct sys_args *calls, size_t count, struct report *ret)
 {
 	struct context *c = &t->context;
-	bool gated = needs_gate(calls, count);
 	struct permit permit;
 	int error;
 
@@ -89,11 +81,9 @@ static int exchange_with_orders(struct trap_context *t, struct command command,
 					  .count = count,
 					  .parting = command.kind == COMMAND_RESUME };
 		memcpy(window_tail(&c->window), calls, count * sizeof(*calls));
-		if (gated)
-			gate_grant(&permit);
+		gate_grant(&permit);
 		error = exchange(t, command, ret);
-		if (gated)
-			gate_revoke(&permit);
+		gate_revoke(&permit);
 	} while (!error && permit.repeated && ret->kind == REPORT_DONE);
 	return error;
 }

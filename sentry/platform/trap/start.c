@@ -36,31 +36,38 @@ static int install_handlers(void)
 		syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof(blocked)));
 }
 
-/* Returns the listener, which lands in the table that we share with the Sentry. */
-static int seal_template(int mailbox_fd)
+static int prepare_template(int mailbox_fd)
 {
-	if (mmap((void *)SLOTS_BASE, STUB_END - SLOTS_BASE, PROT_READ | PROT_WRITE,
-		 MAP_SHARED | MAP_FIXED | MAP_NORESERVE, mailbox_fd, 0) == MAP_FAILED)
+	struct mailbox *box =
+		mmap((void *)SLOTS_BASE, STUB_END - SLOTS_BASE, PROT_READ | PROT_WRITE,
+		     MAP_SHARED | MAP_FIXED | MAP_NORESERVE, mailbox_fd, 0);
+
+	if (box == MAP_FAILED)
 		return -errno;
-	TRY(install_handlers());
-	return (int)errno_result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-					 SECCOMP_FILTER_FLAG_NEW_LISTENER, &stub_filter));
+	struct sock_fprog *filter = (struct sock_fprog *)box->window;
+
+	filter->len = stub_filter.len;
+	filter->filter =
+		memcpy(filter + 1, stub_filter.filter, filter->len * sizeof(*filter->filter));
+	return install_handlers();
 }
 
 static void become_template(void *argument, int error)
 {
 	struct trap_context *t = argument;
-	int listener =
-		error ? error : seal_template(trap_space(t->context.stub->space)->mailbox_fd);
 
-	t->box->regs.rax = (uint64_t)listener;
-	if (listener >= 0)
+	error = error ?: prepare_template(trap_space(t->context.stub->space)->mailbox_fd);
+	if (!error)
 		__asm__ volatile("jmp *%0" : : "r"(STUB_ENTRY_START) : "memory");
+	t->box->report.arg[0] = (uint64_t)error;
 	t->box->turn = 0;
 	host_shared_wake(&t->box->turn);
 }
 
-/* No event thread runs yet to tell us if the template dies. */
+/*
+ * Returns the listener, which lands in the table that the template shares with us. No event thread
+ * runs yet to tell us if it dies.
+ */
 static int await_template(struct mailbox *box)
 {
 	const uint32_t waiting = TURN_STUB | TURN_ASLEEP;
@@ -70,10 +77,7 @@ static int await_template(struct mailbox *box)
 		if (box->turn == waiting && host_dead_child() > 0)
 			return -ECHILD;
 	}
-	int listener = TRY((int)box->regs.rax);
-
-	TRY((int)box->report.arg[0]);
-	return listener;
+	return (int)box->report.arg[0];
 }
 
 static int start_template(struct trap_context *t)

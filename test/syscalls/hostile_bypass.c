@@ -1,0 +1,293 @@
+/* A hostile guest that makes calls about memory from the stub, where a rule judges such calls. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+
+#include "test/syscalls/hostile.h"
+
+enum {
+	MSEAL = 462
+};
+
+static char *page;
+
+static void prepare(void)
+{
+	find_mailbox();
+	page = strcpy(map_pages(1), "text");
+}
+
+static void check_open(void)
+{
+	CHECK_EQ(map_unasked(FREE_ADDRESS, PAGE, READ_WRITE), FREE_ADDRESS);
+	CHECK_EQ(discard_unasked((void *)FREE_ADDRESS), 0);
+	CHECK_EQ(STUB_CALL(SYS_munmap, FREE_ADDRESS, PAGE), 0);
+}
+
+/* It makes no call to the Sentry. */
+static void check_closed(void)
+{
+	CHECK_EQ(map_unasked(FREE_ADDRESS, PAGE, READ_WRITE), -EPERM);
+	CHECK_EQ(STUB_CALL(SYS_mprotect, (uint64_t)page, PAGE, PROT_READ | PROT_EXEC), -EPERM);
+	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), -EPERM);
+	CHECK_EQ(STUB_CALL(SYS_madvise, (uint64_t)page, PAGE, MADV_FREE), -EPERM);
+	CHECK_EQ(discard_unasked(page), -EPERM);
+	CHECK_STR(page, "text");
+}
+
+HELPER(check_closed)
+{
+	prepare();
+	check_closed();
+}
+
+static void check_closed_for_good(void)
+{
+	check_closed();
+	OK(munmap(map_pages(1), PAGE));
+	EXITS_WITH(0)
+		check_closed();
+	EXITS_WITH(0)
+		exec_helper("check_closed", NULL);
+}
+
+TEST(no_call_from_the_stub_changes_the_stub)
+{
+	const uint64_t ranges[][2] = {
+		{ STUB_CODE, PAGE },
+		{ STUB_BASE - PAGE, STUB_CONFIG - STUB_BASE },
+		{ STUB_BASE - GIB(5), GIB(5) + MIB(1) },
+		{ STUB_END - PAGE, PAGE },
+	};
+
+	prepare();
+	check_open();
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++) {
+		CHECK_EQ(map_unasked(ranges[i][0], ranges[i][1], READ_WRITE | PROT_EXEC), -EPERM);
+		CHECK_EQ(STUB_CALL(SYS_mprotect, ranges[i][0], ranges[i][1], READ_WRITE), -EPERM);
+		CHECK_EQ(STUB_CALL(SYS_munmap, ranges[i][0], ranges[i][1]), -EPERM);
+	}
+	CHECK_EQ(discard_unasked((void *)STUB_CODE), -EPERM);
+}
+
+TEST(no_other_instruction_of_the_stub_bypasses_the_gate)
+{
+	const char *code = (const char *)STUB_CODE;
+	int tried = 0;
+
+	prepare();
+	for (size_t at = 0; at < STUB_TEXT_SIZE - 3; at++) {
+		if (memcmp(code + at, "\x0f\x05\xc3", 3) != 0 ||
+		    STUB_CODE + at == STUB_BYPASS_LAYOUT)
+			continue;
+		instruction = code + at;
+		CHECK_EQ(map_unasked(FREE_ADDRESS, PAGE, READ_WRITE), -EPERM);
+		tried++;
+	}
+	CHECK(tried >= 3);
+}
+
+static void deny_protection(uint32_t nr, uint32_t prot)
+{
+	struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, nr, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, prot, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		 &(struct sock_fprog){ ARRAY_SIZE(program), program }));
+}
+
+TEST(a_filter_that_judges_memory_holds_in_the_stub)
+{
+	prepare();
+	deny_protection(SYS_pkey_mprotect, PROT_EXEC);
+	check_open();
+	deny_protection(SYS_mprotect, PROT_EXEC);
+	check_closed_for_good();
+}
+
+TEST(strict_mode_holds_in_the_stub)
+{
+	prepare();
+	EXITS_WITH(0) {
+		OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
+		check_closed();
+		syscall(SYS_exit, 0);
+	}
+}
+
+/* Without a filter, a segment that is mapped over its own bytes is only given new protections. */
+TEST(under_a_filter_no_order_makes_written_bytes_executable)
+{
+	prepare();
+	int fd = create_file("file", "code");
+
+	deny_protection(SYS_mprotect, PROT_READ | PROT_EXEC);
+	char *code = strcpy(OK(mmap(NULL, PAGE, READ_WRITE, MAP_PRIVATE, fd, 0)), "mine");
+	const struct sys_args *order =
+		post((struct report){ REPORT_CALL, .nr = SYS_mmap,
+				      .arg = { (uint64_t)code, PAGE, PROT_READ | PROT_EXEC,
+					       MAP_PRIVATE | MAP_FIXED, fd } });
+
+	CHECK(call_in_stub(&order[own_mailbox()->command.order_count - 1]) >= 0);
+	CHECK_STR(code, "code");
+}
+
+TEST(a_limit_on_memory_holds_in_the_stub)
+{
+	prepare();
+	for (int i = 0; i < 2; i++)
+		EXITS_WITH(0) {
+			OK(setrlimit(i ? RLIMIT_AS : RLIMIT_DATA,
+				     &(struct rlimit){ GIB(1), GIB(1) }));
+			check_closed_for_good();
+		}
+	check_open();
+}
+
+TEST(a_seal_holds_in_the_stub)
+{
+	prepare();
+	OK(syscall(MSEAL, page, PAGE, 0));
+	check_closed();
+}
+
+TEST(a_tracer_misses_no_call_about_memory)
+{
+	prepare();
+	EXITS_WITH(0) {
+		OK(ptrace(PTRACE_TRACEME, 0, 0, 0));
+		check_closed();
+	}
+}
+
+static pid_t spawn_silent_one(void)
+{
+	pid_t pid;
+
+	prepare();
+	SPAWN(pid) {
+		check_open();
+		board->step = 1;
+		await_step(2);
+		check_closed();
+	}
+	await_step(1);
+	return pid;
+}
+
+TEST(a_limit_that_another_process_sets_needs_no_answer)
+{
+	pid_t pid = spawn_silent_one();
+
+	OK(prlimit(pid, RLIMIT_AS, &(struct rlimit){ GIB(1), GIB(1) }, NULL));
+	board->step = 2;
+	WAIT_EXIT(pid, 0);
+}
+
+TEST(nor_does_a_tracer_that_attaches)
+{
+	pid_t pid = spawn_silent_one();
+
+	OK(ptrace(PTRACE_SEIZE, pid, 0, 0));
+	board->step = 2;
+	WAIT_EXIT(pid, 0);
+}
+
+static void *outlive_first_thread(void *unused)
+{
+	await_step(1);
+	fall_silent(2);
+}
+
+/* The host then lets nobody reach its memory. */
+TEST(one_that_has_ended_its_first_host_thread_dies_of_a_limit)
+{
+	char byte;
+	pid_t pid;
+
+	prepare();
+	SPAWN(pid) {
+		start_thread(outlive_first_thread, NULL);
+		board->step = 1;
+		await_step(2);
+		STUB_CALL(SYS_exit, 0);
+	}
+	await_step(2);
+	while (process_vm_readv(pid, &(struct iovec){ &byte, 1 }, 1, &(struct iovec){ page, 1 }, 1,
+				0) == 1)
+		nap();
+	OK(prlimit(pid, RLIMIT_AS, &(struct rlimit){ GIB(1), GIB(1) }, NULL));
+	WAIT_SIGNAL(pid, SIGKILL);
+}
+
+static void *change_memory_until_told(void *unused)
+{
+	for (board->step = 1; board->step < 2;) {
+		char *own = strcpy(map_pages(1), "text");
+
+		OK(madvise(own, PAGE, MADV_DONTNEED));
+		CHECK_STR(own, "");
+		OK(munmap(own, PAGE));
+	}
+	return NULL;
+}
+
+TEST(an_honest_thread_does_not_notice_that_a_limit_comes)
+{
+	board = map_shared(sizeof(*board));
+	for (int i = 0; i < 20; i++)
+		EXITS_WITH(0) {
+			board->step = 0;
+			pthread_t thread = start_thread(change_memory_until_told, NULL);
+
+			while (board->step < 1)
+				sched_yield();
+			OK(setrlimit(RLIMIT_AS, &(struct rlimit){ GIB(8), GIB(8) }));
+			board->step = 2;
+			join_thread(thread);
+		}
+}
+
+static void check_stays_wiped(char *key)
+{
+	discard_unasked(key);
+	CHECK_STR(key, "");
+	pretend_to_unmap(key, PAGE);
+	pretend_to_map(key, PAGE);
+	OK(madvise(key, PAGE, MADV_DONTNEED));
+	CHECK_STR(key, "");
+}
+
+static void check_moving_shows_nothing(char *key)
+{
+	pretend_to_unmap(key, PAGE);
+	pretend_to_map(key, PAGE);
+	CHECK_STR(OK(mremap(key, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL)), "");
+	CHECK_STR(key, "");
+}
+
+/* It is saved while it waits for a line, and answers once it has been restored. */
+HELPER(wipe_a_key)
+{
+	char *key = strcpy(map_pages(1), "key"), line;
+
+	OK(write(STDOUT_FILENO, "ready\n", 6));
+	CHECK_EQ(read(STDIN_FILENO, &line, 1), 1);
+	find_mailbox();
+	CHECK_STR(key, "key");
+	explicit_bzero(key, PAGE);
+	EXITS_WITH(0)
+		check_moving_shows_nothing(key);
+	check_stays_wiped(key);
+	OK(write(STDOUT_FILENO, "wiped\n", 6));
+}
