@@ -6,6 +6,7 @@
 #include "sentry/kernel/memory.h"
 #include "sentry/kernel/shm_private.h"
 #include "sentry/kernel/task.h"
+#include "sentry/mm/loans.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
 
@@ -99,6 +100,22 @@ static void attachment_identify(struct mappable *m, struct mappable_identity *re
 	ret->inode = (uint64_t)s->object.id;
 }
 
+static struct loan_identity loan_identity_of(const struct segment *s)
+{
+	struct mappable_identity memory;
+
+	s->memory->ops->identify(s->memory, &memory);
+	return (struct loan_identity){ .file_system = &shm_kind,
+				       .inode = memory.inode,
+				       .file = s->memory };
+}
+
+static bool attachment_identify_loan(struct mappable *m, struct loan_identity *ret)
+{
+	*ret = loan_identity_of(attachment_of(m)->segment);
+	return false;
+}
+
 static void attachment_name(struct mappable *m, struct writer *w)
 {
 	writer_printf(w, "/SYSV%08x (deleted)", (unsigned)attachment_of(m)->segment->first_key);
@@ -136,6 +153,7 @@ static const struct mappable_ops attachment_ops = {
 	.put = attachment_put,
 	.grant = attachment_grant,
 	.identify = attachment_identify,
+	.identify_loan = attachment_identify_loan,
 	.name = attachment_name,
 	.count = attachment_count,
 	.punch = attachment_punch,
@@ -270,6 +288,7 @@ int shm_set_locked(struct task *t, struct ipc_object *o, bool locked)
 struct abi_shmid_ds shm_describe(struct task *t, struct ipc_object *o)
 {
 	const struct segment *s = segment_of(o);
+	bool is_kept = s->memory && loans_settle_all(loan_identity_of(s)) < 0;
 
 	return (struct abi_shmid_ds){
 		.perm = ipc_perm_of(t->cred, o),
@@ -279,7 +298,7 @@ struct abi_shmid_ds shm_describe(struct task *t, struct ipc_object *o)
 		.ctime = o->ctime,
 		.cpid = task_sees(t, s->creator),
 		.lpid = task_sees(t, s->last_user),
-		.nattch = s->attachments,
+		.nattch = s->attachments + is_kept,
 	};
 }
 
@@ -308,9 +327,11 @@ void shm_show(struct task *t, struct writer *out)
 		    "       key      shmid perms                  size  cpid  lpid nattch   uid"
 		    "   gid  cuid  cgid      atime      dtime      ctime"
 		    "                   rss                  swap\n");
-	for (struct ipc_object *o = NULL; (o = ipc_next(table, o));) {
+	for (struct ipc_object *next = ipc_next(table, NULL); next;) {
+		SCOPED(ipc_object) struct ipc_object *o = ipc_object_get(next);
 		struct abi_shmid_ds ds = shm_describe(t, o);
 
+		next = ipc_next(table, o);
 		writer_printf(out, "%10d %10d  %4o %21lu %5d %5d  %5lu %5u %5u %5u %5u", o->key,
 			      o->id, o->mode, ds.size, ds.cpid, ds.lpid, ds.nattch, ds.perm.uid,
 			      ds.perm.gid, ds.perm.cuid, ds.perm.cgid);

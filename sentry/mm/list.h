@@ -41,7 +41,7 @@ struct mm {
 	struct mm_program program;
 	struct mm_executable executable;
 	struct restored restored, once_restored;
-	struct loans loans;
+	struct loans loans[LOAN_KINDS];
 	struct undo undo;
 	struct {
 		const struct mappable *file; /* only compared */

@@ -15,14 +15,17 @@ enum {
 
 struct loan {
 	RB_ENTRY(loan) by_file, by_host_inode;
-	struct writer_identity is;
+	struct loan_identity is;
 	struct host_file host;
 	bool device_differs; /* between fstat and the host's list of mappings, or may */
 	bool in_use;         /* during a review */
 };
 
 /* The oldest first, so that a parent is rid of a loan before it can pass it to ever more forks. */
-static TAILQ_HEAD(, mm) borrowers = TAILQ_HEAD_INITIALIZER(borrowers);
+static TAILQ_HEAD(, loans) borrowers[LOAN_KINDS] = {
+	TAILQ_HEAD_INITIALIZER(borrowers[LOAN_TO_WRITE]),
+	TAILQ_HEAD_INITIALIZER(borrowers[LOAN_TO_READ]),
+};
 
 static int compare_files(const struct loan *a, const struct loan *b)
 {
@@ -40,43 +43,54 @@ RB_DEFINE(loan_tree, loan, by_file, compare_files)
 RB_HEAD(host_tree, loan);
 RB_DEFINE(host_tree, loan, by_host_inode, compare_host_inodes)
 
-static struct loan *find(struct mm *mm, struct writer_identity is)
+void loans_init(struct mm *mm)
 {
-	return RB_FIND(loan_tree, &mm->loans.by_file, &(struct loan){ .is = is });
+	for (enum loan_kind kind = 0; kind < LOAN_KINDS; kind++)
+		mm->loans[kind] = (struct loans){ .mm = mm, .kind = kind };
 }
 
-static int enter(struct mm *mm, const struct loan *terms)
+static struct loan *find(struct loans *set, struct loan_identity is)
+{
+	return RB_FIND(loan_tree, &set->by_file, &(struct loan){ .is = is });
+}
+
+static int enter(struct loans *set, const struct loan *terms)
 {
 	struct loan *l = heap_copy(terms, sizeof(*terms));
 
 	if (!l)
 		return -ENOMEM;
-	RB_INSERT(loan_tree, &mm->loans.by_file, l);
-	if (!mm->loans.count++)
-		TAILQ_INSERT_TAIL(&borrowers, mm, loans.in_borrowers);
+	RB_INSERT(loan_tree, &set->by_file, l);
+	if (!set->count++)
+		TAILQ_INSERT_TAIL(&borrowers[set->kind], set, in_borrowers);
 	return 0;
 }
 
-static void strike(struct mm *mm, struct loan *l)
+static void strike(struct loans *set, struct loan *l)
 {
-	RB_REMOVE(loan_tree, &mm->loans.by_file, l);
+	RB_REMOVE(loan_tree, &set->by_file, l);
 	heap_free(l);
-	if (!--mm->loans.count)
-		TAILQ_REMOVE(&borrowers, mm, loans.in_borrowers);
+	if (!--set->count)
+		TAILQ_REMOVE(&borrowers[set->kind], set, in_borrowers);
 }
 
-static bool identify(struct mappable *file, struct writer_identity *ret)
+/* The loan that a listed mapping is a use of, or NULL. */
+static struct loan *loan_of(struct loans *set, const struct mapping *m, struct loan_identity *ret)
 {
-	return file->ops->identify_writer && file->ops->identify_writer(file, ret);
+	if (!m->file || !m->file->ops->identify_loan)
+		return NULL;
+
+	bool writes = m->file->ops->identify_loan(m->file, ret) && mapping_may_write_file(m);
+
+	return writes || set->kind == LOAN_TO_READ ? find(set, *ret) : NULL;
 }
 
 /* The host may not have these yet, since the list runs ahead of a parting order. */
-static void mark_listed(struct mm *mm)
+static void mark_listed(struct loans *set)
 {
-	FOR_EACH_VMA(v, mm, WHOLE_SPACE) {
-		struct writer_identity is;
-		bool may_write = mapping_may_write_file(&v->is) && identify(v->is.file, &is);
-		struct loan *l = may_write ? find(mm, is) : NULL;
+	FOR_EACH_VMA(v, set->mm, WHOLE_SPACE) {
+		struct loan_identity is;
+		struct loan *l = loan_of(set, &v->is, &is);
 
 		if (l) {
 			l->is = is;
@@ -93,65 +107,79 @@ static void mark_mapped(void *tree, struct host_file file)
 		l->in_use |= l->device_differs || l->host.device == file.device;
 }
 
+static void mark_writable(void *tree, struct host_file file)
+{
+	if (file.may_write)
+		mark_mapped(tree, file);
+}
+
 /* With the layout held, so that no mapping is moved or inherited while the host lists them. */
-static int review(struct mm *mm)
+static int review(struct loans *set)
 {
 	struct host_tree by_host_inode = RB_INITIALIZER();
 	struct loan *l, *next;
 
-	RB_FOREACH(l, loan_tree, &mm->loans.by_file) {
+	RB_FOREACH(l, loan_tree, &set->by_file) {
 		l->in_use = false;
 		RB_INSERT(host_tree, &by_host_inode, l);
 	}
-	mark_listed(mm);
-	TRY(space_writable_files(mm->space, mark_mapped, &by_host_inode));
-	RB_FOREACH_SAFE(l, loan_tree, &mm->loans.by_file, next)
+	mark_listed(set);
+	TRY(space_mapped_files(set->mm->space,
+			       set->kind == LOAN_TO_WRITE ? mark_writable : mark_mapped,
+			       &by_host_inode));
+	RB_FOREACH_SAFE(l, loan_tree, &set->by_file, next)
 		if (!l->in_use)
-			strike(mm, l);
+			strike(set, l);
 	return 0;
 }
 
-static void shed_old_loans(struct mm *mm)
+static void shed_old_loans(struct loans *set)
 {
-	if (mm->loans.count < 2 * mm->loans.count_reviewed + UNREVIEWED_MAX)
+	if (set->count < MAX(2 * set->count_reviewed, set->mm->count) + UNREVIEWED_MAX)
 		return;
-	IGNORE(review(mm));
-	mm->loans.count_reviewed = mm->loans.count;
+	IGNORE(review(set));
+	set->count_reviewed = set->count;
 }
 
-/* `terms` may be an earlier loan's. That saves the statfs, which can be a call to a server. */
-static int describe_host_file(int fd, struct loan *terms)
+/* A statfs can be a call to a server, so one serves for a run of files on a device. Yields. */
+static int describe_host_file(struct loans *set, int fd, struct loan *terms)
 {
 	struct stat status;
 	struct statfs fs;
 
-	TRY(host_stat(fd, &status));
-	if (status.st_dev == terms->host.device && status.st_ino == terms->host.inode)
-		return 0;
-	TRY(host_statfs(fd, &fs));
+	TRY(UNLOCKED(host_stat(fd, &status)));
+	if (status.st_dev != set->last_device) {
+		TRY(UNLOCKED(host_statfs(fd, &fs)));
+		set->last_device = status.st_dev;
+		set->last_device_differs =
+			fs.f_type == BTRFS_SUPER_MAGIC || fs.f_type == OVERLAYFS_SUPER_MAGIC;
+	}
 	terms->host = (struct host_file){ status.st_dev, status.st_ino };
-	terms->device_differs =
-		fs.f_type == BTRFS_SUPER_MAGIC || fs.f_type == OVERLAYFS_SUPER_MAGIC;
+	terms->device_differs = set->last_device_differs;
 	return 0;
 }
 
-int loans_add(struct mm *mm, struct mappable *file, int fd)
+int loans_add(struct mm *mm, struct mappable *file, const struct map_request *request,
+	      const struct map_grant *grant)
 {
-	struct writer_identity is;
+	struct loan terms = { 0 };
 
-	if (!stubs_can_disobey() || !identify(file, &is))
+	if (!stubs_can_disobey() || !file->ops->identify_loan || grant->anonymous)
 		return 0;
-	BUG_ON(!mm->layout.held);
-	shed_old_loans(mm);
 
-	struct loan *earlier = find(mm, is);
-	struct loan terms = earlier ? *earlier : (struct loan){ 0 };
+	bool writes = file->ops->identify_loan(file, &terms.is) && request->shared &&
+		      (grant->max_prot & PROT_WRITE);
+	struct loans *set = &mm->loans[writes ? LOAN_TO_WRITE : LOAN_TO_READ];
 
-	terms.is = is;
-	TRY(UNLOCKED(describe_host_file(fd, &terms)));
+	if (mm->layout.held)
+		shed_old_loans(set);
+	TRY(describe_host_file(set, grant->fd, &terms));
+
+	struct loan *earlier = find(set, terms.is);
+
 	if (!earlier)
-		return enter(mm, &terms);
-	earlier->is = is;
+		return enter(set, &terms);
+	earlier->is = terms.is;
 	earlier->host = terms.host;
 	earlier->device_differs = terms.device_differs;
 	return 0;
@@ -161,72 +189,79 @@ int loans_copy(struct mm *child, struct mm *parent)
 {
 	struct loan *l;
 
-	RB_FOREACH(l, loan_tree, &parent->loans.by_file)
-		TRY(enter(child, l));
+	for (enum loan_kind kind = 0; kind < LOAN_KINDS; kind++)
+		RB_FOREACH(l, loan_tree, &parent->loans[kind].by_file)
+			TRY(enter(&child->loans[kind], l));
 	return 0;
 }
 
 void loans_forget(struct mm *mm)
 {
-	while (mm->loans.count)
-		strike(mm, RB_ROOT(&mm->loans.by_file));
+	for (struct loans *set = mm->loans; set < mm->loans + LOAN_KINDS; set++)
+		while (set->count)
+			strike(set, RB_ROOT(&set->by_file));
 }
 
-static bool writes_through(const struct mm *mm, const struct mappable *file)
+/* Whoever asks has counted a listed reader already, and a writer through its own open file. */
+static bool is_accounted_for(struct loans *set, const struct loan *l, const struct mappable *asker)
 {
-	FOR_EACH_VMA(v, mm, WHOLE_SPACE)
-		if (v->is.file == file && mapping_may_write_file(&v->is))
+	struct loan_identity is;
+
+	FOR_EACH_VMA(v, set->mm, WHOLE_SPACE)
+		if ((set->kind == LOAN_TO_READ || v->is.file == asker) &&
+		    loan_of(set, &v->is, &is) == l)
 			return true;
 	return false;
 }
 
-static bool has_loan(struct mm *mm, struct writer_identity which)
+static bool has_loan(struct loans *set, struct loan_identity which)
 {
 	struct loan *l;
 
 	if (which.file)
-		return find(mm, which) && !writes_through(mm, which.file);
-	RB_FOREACH(l, loan_tree, &mm->loans.by_file)
+		return (l = find(set, which)) && !is_accounted_for(set, l, which.file);
+	RB_FOREACH(l, loan_tree, &set->by_file)
 		if (l->is.mount == which.mount || l->is.file_system == which.file_system)
 			return true;
 	return false;
 }
 
-static struct mm *find_borrower(struct writer_identity which)
+static struct loans *find_borrower(struct loan_identity which, enum loan_kind last)
 {
-	struct mm *mm;
+	struct loans *set;
 
-	TAILQ_FOREACH(mm, &borrowers, loans.in_borrowers)
-		if (has_loan(mm, which))
-			break;
-	return mm;
+	for (enum loan_kind kind = 0; kind <= last; kind++)
+		TAILQ_FOREACH(set, &borrowers[kind], in_borrowers)
+			if (has_loan(set, which))
+				return set;
+	return NULL;
 }
 
-bool loans_exist(struct writer_identity which)
+bool loans_exist(struct loan_identity which)
 {
-	return find_borrower(which);
+	return find_borrower(which, LOAN_TO_WRITE);
 }
 
 /* One with no space is that of a fork under way. */
-static int settle_with(struct mm *borrower, struct writer_identity which, int64_t deadline)
+static int settle_with(struct loans *set, struct loan_identity which, int64_t deadline)
 {
-	SCOPED(mm) struct mm *mm = mm_get(borrower);
+	SCOPED(mm) struct mm *mm = mm_get(set->mm);
 
 	TRY(mm->space ? mutex_lock_by(&mm->layout, deadline) : -EAGAIN);
 	SCOPED(mutex) struct mutex *held = &mm->layout;
 
-	TRY(review(mm));
-	return has_loan(mm, which) ? -EBUSY : 0;
+	TRY(review(set));
+	return has_loan(set, which) ? -EBUSY : 0;
 }
 
-int loans_settle(struct writer_identity which)
+static int settle(struct loan_identity which, enum loan_kind last)
 {
 	int64_t deadline = 0;
 
-	for (struct mm *mm; (mm = find_borrower(which));) {
+	for (struct loans *set; (set = find_borrower(which, last));) {
 		deadline = deadline ?: deadline_after(PATIENCE);
 
-		int error = settle_with(mm, which, deadline);
+		int error = settle_with(set, which, deadline);
 
 		if (error == -EBUSY || (error && clock_monotonic() >= deadline))
 			return -EBUSY;
@@ -236,4 +271,14 @@ int loans_settle(struct writer_identity which)
 			deadline = 0;
 	}
 	return 0;
+}
+
+int loans_settle(struct loan_identity which)
+{
+	return settle(which, LOAN_TO_WRITE);
+}
+
+int loans_settle_all(struct loan_identity which)
+{
+	return settle(which, LOAN_TO_READ);
 }

@@ -143,7 +143,7 @@ int ask_file(struct mm *mm, struct mappable *file, const struct mapping *m, stru
 	if (request.offset > INT64_MAX - request.length)
 		return -EOVERFLOW;
 	TRY(file->ops->grant(file, &request, ret));
-	return request.shared && (ret->max_prot & PROT_WRITE) ? loans_add(mm, file, ret->fd) : 0;
+	return loans_add(mm, file, &request, ret);
 }
 
 static int back_and_install(const struct mm_caller *caller, const struct mmap_call *call,

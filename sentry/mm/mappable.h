@@ -32,8 +32,8 @@ struct mappable_identity {
 	bool in_memory; /* tmpfs or shared memory */
 };
 
-/* What a file that is open for writing counts as a writer of. The pointers are only compared. */
-struct writer_identity {
+/* What a mapping is a use of, for mm/loans.h. The pointers are only compared. */
+struct loan_identity {
 	const void *mount, *file_system;
 	uint64_t device, inode;
 	const struct mappable *file;
@@ -59,8 +59,8 @@ struct mappable_ops {
 	 */
 	void (*count)(struct mappable *m, int change, bool may_write);
 
-	/* Optional. False if it counts as no writer. */
-	bool (*identify_writer)(struct mappable *m, struct writer_identity *ret);
+	/* Optional, if nobody asks who uses it. Also tells whether it counts as a writer. */
+	bool (*identify_loan)(struct mappable *m, struct loan_identity *ret);
 
 	/* Optional, and each yields: msync(MS_SYNC), and the hole of MADV_REMOVE. */
 	int (*sync)(struct mappable *m);

@@ -9,6 +9,7 @@ int mm_allocate(struct mm **ret)
 		return -ENOMEM;
 	ref_init(&mm->ref);
 	ref_init(&mm->watchers);
+	loans_init(mm);
 	*ret = mm;
 	return 0;
 }

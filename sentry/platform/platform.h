@@ -433,15 +433,16 @@ bool space_is_gone(struct space *s);
 
 struct host_file {
 	uint64_t device, inode;
+	bool may_write; /* the mapping is shared, and could be made writable */
 };
 
 /*
- * Visits the file of each mapping that is shared and could be made writable, as the host lists
- * them. None counts once the space's stubs are killed. Yields.
+ * Visits the file of each mapping, as the host lists them. None counts once the space's stubs are
+ * killed. Yields.
  */
-MUST_USE int space_writable_files(struct space *s,
-				  void (*visit)(void *argument, struct host_file file),
-				  void *argument);
+MUST_USE int space_mapped_files(struct space *s,
+				void (*visit)(void *argument, struct host_file file),
+				void *argument);
 
 /*
  * Patching. A call site that traps often is rewritten to jump into the stub by way of a trampoline,

@@ -24,10 +24,12 @@ static void end_line(struct smaps_scan *s)
 {
 	s->line[s->len] = '\0';
 	s->len = 0;
-	if (s->line[0] < 'A' || s->line[0] > 'Z')
+	if (s->line[0] < 'A' || s->line[0] > 'Z') {
 		s->file = parse_mapping(s->line);
-	else if (!strncmp(s->line, "VmFlags:", strlen("VmFlags:")) && strstr(s->line, " sh "))
+	} else if (!strncmp(s->line, "VmFlags:", strlen("VmFlags:"))) {
+		s->file.may_write = strstr(s->line, " sh ");
 		s->visit(s->argument, s->file);
+	}
 }
 
 void smaps_take_piece(struct smaps_scan *s, const char *piece, size_t len)

@@ -12,7 +12,6 @@ enum {
 };
 
 struct smaps_scan {
-	/* For each mapping that is shared and could be made writable. */
 	void (*visit)(void *argument, struct host_file file);
 	void *argument;
 	struct host_file file;

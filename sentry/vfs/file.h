@@ -177,8 +177,8 @@ MUST_USE int file_deny_write(struct file *f);
 /* Makes sure that set-id bits and owner belong together, until the next yield. Yields. */
 MUST_USE int file_settle_set_id(struct file *f);
 
-/* loans_settle(), for the other writers of its inode, that `writers` does not count. Yields. */
-MUST_USE int file_settle_loans(const struct file *f);
+/* loans_settle(), for the other users of its inode that no count includes. Yields. */
+MUST_USE int file_settle_loans(const struct file *f, bool readers_too);
 
 /* Sends SIGURG to the owner that F_SETOWN named. O_ASYNC needs nothing of a back end. */
 void file_signal_urgent(struct file *f);

@@ -65,23 +65,23 @@ static void map_identify(struct mappable *m, struct mappable_identity *ret)
 					   inode->sb->type->magic == TMPFS_MAGIC };
 }
 
-static struct writer_identity identity_of(const struct file *f)
+static struct loan_identity identity_of(const struct file *f)
 {
 	const struct inode *inode = f->inode;
 
-	return (struct writer_identity){ f->path.mount, inode->sb, inode->attr.dev, inode->attr.ino,
-					 &f->mappable };
+	return (struct loan_identity){ f->path.mount, inode->sb, inode->attr.dev, inode->attr.ino,
+				       &f->mappable };
 }
 
-static bool map_identify_writer(struct mappable *m, struct writer_identity *ret)
+static bool map_identify_loan(struct mappable *m, struct loan_identity *ret)
 {
 	*ret = identity_of(FILE_OF(m));
 	return FILE_OF(m)->holds_write;
 }
 
-int file_settle_loans(const struct file *f)
+int file_settle_loans(const struct file *f, bool readers_too)
 {
-	return loans_settle(identity_of(f));
+	return (readers_too ? loans_settle_all : loans_settle)(identity_of(f));
 }
 
 static void map_name(struct mappable *m, struct writer *w)
@@ -124,7 +124,7 @@ const struct mappable_ops file_mappable_ops = {
 	.grant = map_grant,
 	.refused = map_refused,
 	.identify = map_identify,
-	.identify_writer = map_identify_writer,
+	.identify_loan = map_identify_loan,
 	.name = map_name,
 	.count = map_count,
 	.sync = map_sync,

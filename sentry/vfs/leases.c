@@ -79,7 +79,8 @@ int lease_set(struct file *f, int fd, int type, const struct cred *cred)
 		return -EACCES;
 	if (!inode_is_regular(f->inode))
 		return -EINVAL;
-	if (type != F_UNLCK && !opened_in_conflict(f, type) && file_settle_loans(f) < 0)
+	if (type != F_UNLCK && !opened_in_conflict(f, type) &&
+	    file_settle_loans(f, type == F_WRLCK) < 0)
 		return -EAGAIN;
 	TRY(inode_locks_use(f->inode, &locks));
 

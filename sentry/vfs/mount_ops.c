@@ -239,7 +239,7 @@ static const struct mount *next_with_loans(const struct path *path,
 {
 	for (struct mount *m = path->mount; m; m = next_changed(m, path, change))
 		if (becomes_read_only(m, change) &&
-		    loans_exist((struct writer_identity){ .mount = m }))
+		    loans_exist((struct loan_identity){ .mount = m }))
 			return m;
 	return NULL;
 }
@@ -254,7 +254,7 @@ int mount_may_change(const struct mount_ns *ns, const struct path *path,
 
 		if (!m)
 			return 0;
-		TRY(loans_settle((struct writer_identity){ .mount = m }));
+		TRY(loans_settle((struct loan_identity){ .mount = m }));
 	}
 }
 
@@ -315,8 +315,7 @@ int mount_remove(const struct mount_ns *ns, const struct path *path, const struc
 		 const struct cred *cred, int flags)
 {
 	struct mount *m = path->mount;
-	bool lent =
-		!(flags & MNT_DETACH) && loans_settle((struct writer_identity){ .mount = m }) < 0;
+	bool lent = !(flags & MNT_DETACH) && loans_settle((struct loan_identity){ .mount = m }) < 0;
 
 	if (!is_mount_root(path) || m->ns != ns || m->locked)
 		return -EINVAL;

@@ -242,7 +242,7 @@ int vfs_open_exec(const struct pathname *name, unsigned flags, struct file **ret
 	TRY(landlock_check(name->cred, &path, LANDLOCK_EXECUTE));
 	TRY(open_confined(&path, name->cred, O_RDONLY, &f));
 	TRY(file_deny_write(f));
-	if (file_settle_loans(f) < 0)
+	if (file_settle_loans(f, false) < 0)
 		return -ETXTBSY;
 	*ret = MOVE(f);
 	return 0;

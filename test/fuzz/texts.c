@@ -284,7 +284,9 @@ static void read_call_site(struct reader input)
 
 static void note_file(void *list, struct host_file file)
 {
-	writer_printf(list, "%u:%u %lu\n", major(file.device), minor(file.device), file.inode);
+	if (file.may_write)
+		writer_printf(list, "%u:%u %lu\n", major(file.device), minor(file.device),
+			      file.inode);
 }
 
 static const char *writable_in(const char *text, size_t piece)

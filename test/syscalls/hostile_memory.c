@@ -176,6 +176,53 @@ TEST(a_kept_mapping_is_not_lost_among_many_that_have_gone)
 	check_has_writer("script");
 }
 
+FS_TEST(a_kept_mapping_for_reading_stands_in_the_way_of_a_write_lease)
+{
+	find_mailbox();
+	int fd = create_file("file", "text"), other = OK(open("file", O_RDONLY));
+	void *page = OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, other, 0));
+
+	OK(close(other));
+	pretend_to_unmap(page, PAGE);
+	FAILS(fcntl(fd, F_SETLEASE, F_WRLCK), EAGAIN);
+	CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
+	OK(fcntl(fd, F_SETLEASE, F_WRLCK));
+}
+
+static uint64_t count_attachments(int id)
+{
+	struct shmid_ds status;
+
+	OK(shmctl(id, IPC_STAT, &status));
+	return status.shm_nattch;
+}
+
+TEST(a_kept_segment_counts_as_attached)
+{
+	pid_t pid;
+
+	find_mailbox();
+	int id = OK(shmget(IPC_PRIVATE, PAGE, 0600));
+
+	SPAWN(pid) {
+		void *page = OK(shmat(id, NULL, SHM_RDONLY));
+
+		pretend_to_unmap(page, PAGE);
+		board->step = 1;
+		await_step(2);
+		CHECK_EQ(STUB_CALL(SYS_munmap, (uint64_t)page, PAGE), 0);
+		fall_silent(3);
+	}
+	await_step(1);
+	OK(shmat(id, NULL, 0));
+	OK(shmctl(id, IPC_RMID, NULL));
+	CHECK_EQ(count_attachments(id), 2);
+	board->step = 2;
+	await_step(3);
+	CHECK_EQ(count_attachments(id), 1);
+	check_killable(pid);
+}
+
 static int make_read_only(unsigned long flags)
 {
 	return mount(NULL, "m", NULL, MS_REMOUNT | MS_RDONLY | flags, NULL);

@@ -109,10 +109,10 @@ struct ipc_table *ipc_table_for(struct namespace *ns, const struct ipc_kind *kin
 
 struct ipc_object *ipc_next(struct ipc_table *table, struct ipc_object *after)
 {
-	if (!table)
-		return NULL;
-	return after ? RB_NEXT(ipc_indexes, &table->by_index, after)
-		     : RB_MIN(ipc_indexes, &table->by_index);
+	struct ipc_object first = { .id = after ? index_of(after) + 1 : 0 };
+
+	return table && first.id <= INDEX_MASK ? RB_NFIND(ipc_indexes, &table->by_index, &first)
+					       : NULL;
 }
 
 int ipc_highest_index(struct ipc_table *table)

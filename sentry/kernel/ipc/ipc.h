@@ -93,7 +93,8 @@ void ipc_remove(struct ipc_object *o);
 /* Borrowed; NULL while the namespace has never had an object of the kind. */
 struct ipc_table *ipc_table_of(const struct namespace *ns, const struct ipc_kind *kind);
 
-/* Both take a NULL table. Objects are borrowed, by index, starting after NULL. */
+/* Both take a NULL table. Objects are borrowed, by index; `after` is NULL at first, and may have
+ * been removed. */
 struct ipc_object *ipc_next(struct ipc_table *table, struct ipc_object *after);
 int ipc_highest_index(struct ipc_table *table); /* what IPC_INFO returns */
 

@@ -1,4 +1,4 @@
-/* Which files a stub can write through its mappings, as the host lists them. */
+/* Which files a stub has mapped, as the host lists them. */
 #include "sentry/host/fd.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/smaps.h"
@@ -49,8 +49,8 @@ static int explain_refusal(struct stub *stub)
 	return is_hosts_refusal(error) ? 0 : error;
 }
 
-int space_writable_files(struct space *s, void (*visit)(void *argument, struct host_file file),
-			 void *argument)
+int space_mapped_files(struct space *s, void (*visit)(void *argument, struct host_file file),
+		       void *argument)
 {
 	SCOPED(stub) struct stub *stub = living_stub(s);
 
