@@ -123,6 +123,7 @@ def test_no_call_from_the_guests_own_code_passes() -> None:
 def test_no_change_of_memory_bypasses_the_gate_at_the_stubs_addresses() -> None:
     """The sum of an address and a length has a carry, and the filter only 32 bits."""
     program, gib = filters.compiled("stub"), 1 << 30
+    others: dict[str, dict[int, Bits]]
     others = {"mmap": {2: exactly(3), 3: exactly(0x32)}, "munmap": {}, "mprotect": {2: exactly(3)}, "madvise": {2: exactly(4)}}
     starts = [0, *(GUEST_TOP + gib * n + page for n in range(-9, 6) for page in (-4096, 0, 4096)), 2**63, 2**64 - 4096]
     lengths = [1, 4096, 4097, gib, 4 * gib - 4096, 4 * gib - 1, 4 * gib, 9 * gib, 2**64 - 4096]
