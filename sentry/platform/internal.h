@@ -113,6 +113,9 @@ struct platform_ops {
 			size_t *done);
 	bool (*awaits)(pid_t pid); /* a birth under way may account for this child */
 
+	/* If it has no window: has the stub fault in these pages, ahead of a copy of ours. */
+	void (*bring_in)(struct context *c, struct grange range, bool for_writing);
+
 	/* Optional. */
 	void (*stay_on_cpu)(void); /* if it moves each thread that serves a guest in any case */
 	void (*dooming)(struct context *c); /* it is the last, and its stub is to be killed */

@@ -1,11 +1,20 @@
-#include <sys/mman.h>
-
+/*
+ * While we are in process_vm_readv or process_vm_writev, the host cannot free that stub's memory.
+ * If it kills the stub for lack of memory meanwhile, it finds that nothing came of it, and kills
+ * the next process; and again, for as long as our own copy waits for a page. So what is long, or
+ * likely to need pages, is copied by the stub. Without a window, the stub at least brings them in.
+ */
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/mailbox.h"
+#include "sentry/sync/lock.h"
 
 #define RESULTS_LIMIT (WINDOW_SIZE - ORDERS_MAX * sizeof(struct sys_args))
+#define PIECE_ALIGNMENT 64
+#define LONG_READ KIB(32) /* below this, an order costs more than the copy */
 
 _Static_assert(PREFETCH_MAX + STRING_PREFETCH_MAX < RESULTS_LIMIT, "prefetching leaves room");
+_Static_assert(WINDOW_SIZE - RESULTS_LIMIT > sizeof(struct sys_args) + PIECE_ALIGNMENT,
+	       "results leave room for a piece");
 
 void window_refill(struct window *w, const struct window_part fetched[PREFETCH_PER_CALL])
 {
@@ -104,17 +113,85 @@ void context_commit(struct context *c, gptr dst, size_t len)
 	forget_range(w, dst.addr, len);
 }
 
+/* The window's room for a piece, after the results that wait and one order. */
+static struct window_part next_piece(const struct window *w, uint64_t address, size_t len)
+{
+	size_t offset = ALIGN_UP(w->results_end + sizeof(struct sys_args), PIECE_ALIGNMENT);
+
+	return (struct window_part){ address, (uint32_t)offset,
+				     (uint32_t)MIN(len, WINDOW_SIZE - offset) };
+}
+
+/* A stub that is being hurried has no time to spare for this. */
+static bool order_piece(struct context *c, uint64_t nr, struct window_part piece)
+{
+	const struct sys_args order = { nr, { piece.address, piece.length, piece.offset } };
+	size_t done;
+
+	if (context_lost(c) || c->parting_count || c->page->hurried)
+		return false;
+	int64_t result = platform->call(c, &order, 1, &done);
+
+	stub_credit_orders(c->stub, 1);
+	window_refill(&c->window, (struct window_part[PREFETCH_PER_CALL]){ 0 });
+	return result >= 0;
+}
+
+/* These two return how far the stub came. Only a copy of our own can tell where a fault lies. */
+static size_t fetch_in_pieces(struct context *c, uint8_t *dst, gptr src, size_t len)
+{
+	struct window *w = &c->window;
+	size_t done = len;
+	const void *prefetched = context_peek(c, src, &done);
+
+	if (prefetched)
+		UNLOCKED(memcpy(dst, prefetched, done));
+	else
+		done = 0;
+	for (struct window_part piece; done < len; done += piece.length) {
+		piece = next_piece(w, src.addr + done, len - done);
+		if (!order_piece(c, ORDER_FETCH, piece))
+			break;
+		UNLOCKED(memcpy(dst + done, w->bytes + piece.offset, piece.length));
+	}
+	return done;
+}
+
+static size_t store_in_pieces(struct context *c, gptr dst, const uint8_t *src, size_t len)
+{
+	struct window *w = &c->window;
+	size_t done = 0;
+
+	for (struct window_part piece; done < len; done += piece.length) {
+		piece = next_piece(w, dst.addr + done, len - done);
+		UNLOCKED(memcpy(w->bytes + piece.offset, src + done, piece.length));
+		if (!order_piece(c, ORDER_STORE, piece))
+			break;
+	}
+	return done;
+}
+
+static bool is_driven_by_caller(const struct context *c)
+{
+	return c->driver == sleeper_current();
+}
+
 size_t context_read(struct context *c, void *dst, gptr src, size_t len)
 {
-	size_t fetched = len;
+	size_t fetched = len, done = 0;
 	const void *bytes = context_peek(c, src, &fetched);
 
 	if (bytes && fetched == len) {
 		memcpy(dst, bytes, len);
 		return len;
 	}
-	flush_before(c, src.addr, len);
-	return space_read(c->stub->space, dst, src, len);
+	if (c->window.bytes && len >= LONG_READ && is_driven_by_caller(c))
+		done = fetch_in_pieces(c, dst, src, len);
+	else if (!c->window.bytes && len >= PAGE_SIZE && is_driven_by_caller(c))
+		platform->bring_in(c, (struct grange){ src.addr, src.addr + len }, false);
+	flush_before(c, src.addr + done, len - done);
+	return done +
+	       space_read(c->stub->space, (uint8_t *)dst + done, gptr_add(src, done), len - done);
 }
 
 size_t context_write(struct context *c, gptr dst, const void *src, size_t len)
@@ -124,32 +201,27 @@ size_t context_write(struct context *c, gptr dst, const void *src, size_t len)
 	return space_write(c->stub->space, dst, src, len);
 }
 
-/*
- * Has the stub bring the pages in. If our own write met the memory limit, it would keep the memory
- * of the process that the host kills for that, and the host would go on to kill another. A buffer
- * that is used again makes no process grow, so it is spared the order.
- */
-static void touch_for_writing(struct context *c, gptr dst, size_t len)
+static size_t write_with_stub(struct context *c, gptr dst, const uint8_t *src, size_t len)
 {
-	struct grange pages = { ALIGN_DOWN(dst.addr, PAGE_SIZE), dst.addr + len };
-	struct grange *last = &c->window.touched;
-	const struct map_order order = { MEMORY_TOUCH, PROT_WRITE, .start = pages.start,
-					 .length = pages.end - pages.start };
+	size_t done = 0;
 
-	if (pages.start >= last->start && pages.end <= last->end)
-		return;
-	*last = pages;
-	IGNORE(context_order(c, &order, 1, NULL)); /* the write meets the same fault */
+	if (c->window.bytes)
+		done = store_in_pieces(c, dst, src, len);
+	else
+		platform->bring_in(c, (struct grange){ dst.addr, dst.addr + len }, true);
+	return done + context_write(c, gptr_add(dst, done), src + done, len - done);
 }
 
 size_t context_write_later(struct context *c, gptr dst, const void *src, size_t len)
 {
 	void *room = context_reserve(c, len);
 
-	if (!room && len >= PAGE_SIZE)
-		touch_for_writing(c, dst, len);
-	if (!room || !len)
+	if (!len)
+		return 0;
+	if (!room && len < PAGE_SIZE && !is_driven_by_caller(c))
 		return context_write(c, dst, src, len);
+	if (!room)
+		return write_with_stub(c, dst, src, len);
 	memcpy(room, src, len);
 	context_commit(c, dst, len);
 	return len;

@@ -21,7 +21,6 @@ struct window {
 	uint32_t results_start, results_end;
 	uint32_t result_count;
 	struct window_part results[WINDOW_RESULTS_MAX];
-	struct grange touched; /* by the stub, for the last large write */
 };
 
 /* A new report has come, with these prefetched parts, of which the second follows the first. */

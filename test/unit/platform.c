@@ -2,8 +2,10 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -399,4 +401,121 @@ PLATFORM_TEST(a_seal_waits_for_no_killed_stub_that_stays)
 	ck_assert_int_eq(store_file_seal(f), 0);
 	frozen->killed = false;
 	store_file_destroy(f);
+}
+
+/* Of a thread that is stopped at a call, with a result waiting in its window. */
+static struct context *caller_with_area(size_t size)
+{
+	const struct map_order small_pages = { MEMORY_ADVISE, .flags = MADV_NOHUGEPAGE,
+					       .start = AREA, .length = size };
+	struct context *c = LOAD(LOOP_NUMBER_BEFORE);
+
+	map(c, AREA, size, PROT_READ | PROT_WRITE);
+	IGNORE(context_order(c, &small_pages, 1, NULL)); /* a host may have no others */
+	context_regs(c)->rdi = DATA;
+	run_until(c, EVENT_SYSCALL);
+	ck_assert_uint_eq(context_write_later(c, GPTR(DATA), "waits", 6), 6);
+	return c;
+}
+
+static uint8_t written[MIB(1)], read_back[MIB(1)];
+
+/* Both ways, of which `reach` bytes must arrive. */
+static void check_long_copy(struct context *c, uint64_t address, size_t reach)
+{
+	for (size_t i = 0; i < sizeof(written); i++)
+		written[i] = (uint8_t)(i % 251);
+	ck_assert_uint_eq(context_write_later(c, GPTR(address), written, sizeof(written)), reach);
+	ck_assert_uint_eq(context_read(c, read_back, GPTR(address), sizeof(read_back)), reach);
+	ck_assert_int_eq(memcmp(written, read_back, reach), 0);
+}
+
+PLATFORM_TEST(long_copies_end_exactly_at_a_fault)
+{
+	struct context *c = caller_with_area(KIB(600));
+	char text[6] = "";
+
+	check_long_copy(c, AREA + 3, KIB(600) - 3);
+	memset(read_back, 0, sizeof(read_back));
+	space_read(context_space(c), read_back, GPTR(AREA + 3), KIB(600) - 3);
+	ck_assert_int_eq(memcmp(written, read_back, KIB(600) - 3), 0);
+	ck_assert_uint_eq(context_read(c, text, GPTR(DATA), 6), 6);
+	ck_assert_str_eq(text, "waits");
+	context_destroy(c);
+}
+
+static void copy_without_the_host(void)
+{
+	struct context *c = caller_with_area(MIB(2));
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+
+	seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(process_vm_readv), 0);
+	seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(process_vm_writev), 0);
+	ck_assert_int_eq(seccomp_load(filter), 0);
+	seccomp_release(filter);
+	ck_assert_uint_eq(space_read(context_space(c), read_back, GPTR(AREA), 1), 0);
+	check_long_copy(c, AREA + 3, MIB(1));
+	for (size_t i = 0; i < 1000; i++) /* far more results than a window takes */
+		ck_assert_uint_eq(context_write_later(c, GPTR(AREA + i), "r", 1), 1);
+	context_destroy(c);
+}
+
+/* Those calls would keep the memory of a stub that the host kills for it. */
+TEST(trap_long_copies_do_not_hold_the_stubs_memory)
+{
+	with_platform("trap", copy_without_the_host);
+}
+
+static unsigned long faults_of(struct context *c)
+{
+	char path[64], text[512] = "";
+	const int fields_before_minor_faults = 7;
+
+	context_settle(c);
+	snprintf(path, sizeof(path), "/proc/%d/stat", c->stub->pid);
+	int fd = open(path, O_RDONLY);
+
+	ck_assert_int_gt(read(fd, text, sizeof(text) - 1), 0);
+	close(fd);
+	const char *field = strrchr(text, ')') + 1;
+
+	for (int i = 0; i < fields_before_minor_faults; i++)
+		field = strchr(field + 1, ' ');
+	return strtoul(field, NULL, 10);
+}
+
+enum {
+	COPIED_PAGES = 128,
+	COPIED = COPIED_PAGES * PAGE_SIZE
+};
+
+/* A copy of `len` bytes starts on each page that the last one did not reach. */
+static void check_stub_takes_faults(struct context *c, size_t len, bool writes)
+{
+	unsigned long before = faults_of(c);
+
+	for (uint64_t at = AREA; at < AREA + COPIED; at += ALIGN_UP(len, PAGE_SIZE))
+		ck_assert_uint_eq(writes ? context_write_later(c, GPTR(at), written, len)
+					 : context_read(c, read_back, GPTR(at), len),
+				  len);
+	ck_assert_uint_ge(faults_of(c) - before, COPIED_PAGES);
+}
+
+/* If ours met the memory limit, the host would kill one process after another. */
+PLATFORM_TEST(the_stub_takes_the_faults_of_a_copy)
+{
+	const struct map_order discard = { MEMORY_ADVISE, .flags = MADV_DONTNEED, .start = AREA,
+					   .length = COPIED };
+	struct context *c = caller_with_area(COPIED), *child;
+
+	check_stub_takes_faults(c, COPIED, false);
+	check_stub_takes_faults(c, COPIED, true);
+	ck_assert_int_eq(context_order(c, &discard, 1, NULL), 0);
+	check_stub_takes_faults(c, COPIED, true);
+	ck_assert_int_eq(context_clone(c, CLONE_KIND_FORK, &child), 0);
+	check_stub_takes_faults(c, COPIED, true);
+	ck_assert_int_eq(context_order(c, &discard, 1, NULL), 0);
+	check_stub_takes_faults(c, 1, true);
+	context_destroy(child);
+	context_destroy(c);
 }

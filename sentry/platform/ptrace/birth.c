@@ -37,10 +37,12 @@ static struct tracee *tracee_create(void)
 
 static struct stub *stub_in_new_space(void)
 {
-	SCOPED(space) struct space *space = NEW(struct space);
+	struct traced_space *traced = NEW(struct traced_space);
 
-	if (!space)
+	if (!traced)
 		return NULL;
+	SCOPED(space) struct space *space = &traced->space;
+
 	space_init(space);
 	return stub_create(space);
 }
@@ -128,6 +130,8 @@ static pid_t clone_on_host(struct tracee *parent, enum clone_kind kind)
 					      &(struct sys_args){ SYS_clone, { flags[kind] } });
 
 	births_under_way--;
+	if (kind == CLONE_KIND_FORK)
+		tracee_forget_pages(&parent->context);
 	if (parent->context.is_template)
 		tracee_park(parent); /* the next fork may be another thread's */
 	if (kind == CLONE_KIND_THREAD)

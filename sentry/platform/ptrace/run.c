@@ -132,6 +132,14 @@ static void set_fpu(struct context *c, const struct fpu_state *state)
 	tracee_of(c)->fpu_changed = true;
 }
 
+static int64_t make_host_call(struct tracee *t, const struct sys_args *order)
+{
+	int64_t result = tracee_run_routine(t, traced_table()->call, order);
+
+	tracee_forget_pages(&t->context);
+	return result;
+}
+
 static int64_t carry_out(struct tracee *t, const struct sys_args *order)
 {
 	const struct traced_table *routines = traced_table();
@@ -146,7 +154,7 @@ static int64_t carry_out(struct tracee *t, const struct sys_args *order)
 	case ORDER_THREAD_TIME:
 		return -EOPNOTSUPP;
 	default:
-		return tracee_run_routine(t, routines->call, order);
+		return make_host_call(t, order);
 	}
 }
 
@@ -172,7 +180,7 @@ static void destroy(struct context *c)
 
 static void destroy_space(struct space *s)
 {
-	heap_free(s);
+	heap_free(CONTAINER_OF(s, struct traced_space, space));
 }
 
 static bool available(void)
@@ -196,4 +204,5 @@ const struct platform_ops ptrace_platform = {
 	.set_fpu = set_fpu,
 	.call = call,
 	.awaits = tracee_awaits,
+	.bring_in = tracee_bring_in,
 };

@@ -15,6 +15,15 @@ struct traced_table {
 	uint64_t end, call, clone, park, zero, touch, exchange;
 };
 
+enum {
+	KNOWN_PAGES = 256
+};
+
+struct traced_space {
+	struct space space;
+	uint64_t known_pages[KNOWN_PAGES]; /* see pages.c */
+};
+
 struct tracee {
 	struct context context;
 	struct thread_page page;
@@ -46,6 +55,10 @@ MUST_USE int64_t tracee_run_routine(struct tracee *t, uint64_t routine,
 void tracee_park(struct tracee *t);
 void tracee_exit(struct tracee *t);
 MUST_USE int tracee_get_fpu(struct tracee *t, struct fpu_state *ret);
+
+/* pages.c */
+void tracee_bring_in(struct context *c, struct grange range, bool for_writing); /* yields */
+void tracee_forget_pages(struct context *c); /* they may be gone, or shared with a fork */
 
 /* birth.c */
 MUST_USE int tracee_start_template(struct context **ret);

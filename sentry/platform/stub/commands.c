@@ -51,7 +51,7 @@ static long touch(const struct mailbox *box, uint64_t start, uint64_t end, bool 
 	return guest_touch((void *)start, end - start, write);
 }
 
-static long carry_out(const struct mailbox *box, const struct sys_args *order)
+static long carry_out(struct mailbox *box, const struct sys_args *order)
 {
 	const uint64_t *arg = order->arg;
 
@@ -60,6 +60,10 @@ static long carry_out(const struct mailbox *box, const struct sys_args *order)
 		return guest_zero((void *)arg[0], arg[1]);
 	case ORDER_TOUCH:
 		return touch(box, arg[0], arg[0] + arg[1], arg[2]);
+	case ORDER_FETCH:
+		return guest_copy(box->window + arg[2], (const void *)arg[0], arg[1]);
+	case ORDER_STORE:
+		return guest_copy((void *)arg[0], box->window + arg[2], arg[1]);
 	case ORDER_EXCHANGE:
 		return guest_exchange((void *)arg[0], (uint32_t)arg[1], (uint32_t)arg[2]);
 	case ORDER_THREAD_TIME:

@@ -90,7 +90,9 @@ enum {
 	ORDER_ZERO = 1000,
 	ORDER_TOUCH,
 	ORDER_EXCHANGE,
-	ORDER_THREAD_TIME
+	ORDER_THREAD_TIME,
+	ORDER_FETCH, /* an address, a length and an offset in the window */
+	ORDER_STORE  /* the same */
 };
 
 struct clone_order {
