@@ -10,7 +10,7 @@
 
 enum {
 	/* As parts of the memory limit. */
-	LARGE_MAPPING = 4,
+	MUCH_SHARED = 4,
 	CUSHION = 32,
 	CUSHIONS_MAX = 2
 };
@@ -40,8 +40,9 @@ static bool has_room_for_cushion(const struct container *c)
 void memory_cushion_mapping(struct task *t, const struct mmap_call *call)
 {
 	uint64_t limit = t->container->limits.memory;
+	uint64_t shared = mm_shared_writable_size(t->mm) + MIN(call->length, GUEST_TOP);
 
-	if (limit && call->length >= limit / LARGE_MAPPING && maps_shared_memory(call) &&
+	if (limit && shared >= limit / MUCH_SHARED && maps_shared_memory(call) &&
 	    !space_has_cushion(context_space(t->context)) && has_room_for_cushion(t->container))
 		context_add_cushion(t->context,
 				    ALIGN_UP(MIN(limit / CUSHION, CUSHION_MAX), PAGE_SIZE));

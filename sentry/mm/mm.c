@@ -205,6 +205,11 @@ size_t mm_accessible(const struct mm *mm, gptr start, size_t len, int prot)
 	return len;
 }
 
+uint64_t mm_shared_writable_size(const struct mm *mm)
+{
+	return mm->shared_writable;
+}
+
 bool mm_has_shared_writable(const struct mm *mm)
 {
 	return mm->shared_writable > 0;

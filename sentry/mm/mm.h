@@ -128,6 +128,7 @@ size_t mm_accessible(const struct mm *mm, gptr start, size_t len, int prot);
 
 /* Whether another address space could see a store made in this one. */
 bool mm_has_shared_writable(const struct mm *mm);
+uint64_t mm_shared_writable_size(const struct mm *mm);
 
 /* The `file` that was set, borrowed; or NULL. Setting takes a reference of its own. */
 void *mm_executable(const struct mm *mm);

@@ -106,6 +106,23 @@ def test_who_maps_much_shared_memory_has_private_pages_to_die_with(redoubt: Runt
     check_equal(redoubt.run(config).ok(), "[0, 1, 1, 0]\n")
 
 
+def test_small_shared_mappings_add_up_to_private_pages_to_die_with(redoubt: Runtime) -> None:
+    program = """
+        import mmap
+
+        def private():
+            return next(int(line.split()[1]) for line in open('/proc/self/status') if 'RssAnon' in line)
+
+        before, held = private(), []
+        for _ in range(5):
+            held.append(mmap.mmap(-1, 16 << 20))
+            print(round((private() - before) / 4096), end=' ')
+    """
+    config = python(program)
+    config["linux"]["resources"] |= {"memory": {"limit": 256 << 20, "swap": 256 << 20}}
+    check_equal(redoubt.run(config).ok(), "0 0 0 1 1 ")
+
+
 def test_private_pages_to_die_with_do_not_pile_up_in_forks(redoubt: Runtime) -> None:
     program = """
         import mmap, os
