@@ -5,6 +5,7 @@
 
 #include "sentry/kernel/copy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/sync/clock.h"
 #include "syscalls/syscall.h"
 
 SYSCALL(shmget)
@@ -39,7 +40,7 @@ static int report_segment(struct task *t, int id, int command, gptr dst)
 
 	TRY(ipc_find_for_stat(t, &shm_kind, id, command, command == SHM_STAT_ANY, &o));
 
-	struct abi_shmid_ds ds = shm_describe(t, o);
+	struct abi_shmid_ds ds = shm_describe(t, o, clock_monotonic());
 
 	TRY(COPY_OUT(t, dst, &ds));
 	return command == IPC_STAT ? 0 : o->id;

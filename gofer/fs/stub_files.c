@@ -26,6 +26,7 @@ static const struct {
 	[GOFER_STUB_PAGEMAP] = { "pagemap", O_RDONLY },
 	[GOFER_STUB_SCHEDSTAT] = { "schedstat", O_RDONLY },
 	[GOFER_STUB_STAT] = { "stat", O_RDONLY },
+	[GOFER_STUB_MAPS] = { "maps", O_RDONLY },
 	[GOFER_STUB_SMAPS] = { "smaps", O_RDONLY },
 };
 

@@ -74,12 +74,15 @@ int host_fds_init(void)
 	return 0;
 }
 
-void host_fds_charge_to(struct budget *share, uint64_t process)
+struct host_fds_payer host_fds_charge_to(struct budget *share, uint64_t process)
 {
+	struct host_fds_payer before = { own_share, own_process };
+
 	own_share = share;
 	own_process = process;
 	if (share)
 		shares_exist = true;
+	return before;
 }
 
 static size_t reserve_size(void)

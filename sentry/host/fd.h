@@ -15,6 +15,11 @@ enum {
 	HOST_FD_LIMIT = 1 << 17,
 };
 
+struct host_fds_payer {
+	struct budget *share;
+	uint64_t process;
+};
+
 /* Sizes the budget and the descriptor table. Before any other thread or stub exists. */
 MUST_USE int host_fds_init(void);
 
@@ -24,9 +29,9 @@ MUST_USE int host_fds_init(void);
  * others. Its `limit` is not used.
  *
  * The last descriptors are a reserve, of which one `process` may hold a third as many as it leaves.
- * That is any number that is never reused, or 0 for the Sentry itself.
+ * That is any number that is never reused, or 0 for the Sentry itself. Returns who paid before.
  */
-void host_fds_charge_to(struct budget *share, uint64_t process);
+struct host_fds_payer host_fds_charge_to(struct budget *share, uint64_t process);
 
 /* How many more this thread may open. A cache of descriptors shrinks when this runs low. */
 size_t host_fds_left(void);

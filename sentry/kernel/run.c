@@ -275,7 +275,7 @@ static void handle_event(struct task *t, const struct event *event)
 	uint64_t site = context_hot_site(t->context);
 
 	if (site)
-		mm_patch(t->mm, t->context, site);
+		mm_patch(MM_CALLER(t), site);
 	switch (event->kind) {
 	case EVENT_SYSCALL:
 		t->call = event->call;

@@ -7,6 +7,7 @@
 #include "sentry/kernel/shm_private.h"
 #include "sentry/kernel/task.h"
 #include "sentry/mm/loans.h"
+#include "sentry/sync/clock.h"
 #include "sentry/sync/heap.h"
 #include "sentry/vfs/cred.h"
 
@@ -285,10 +286,10 @@ int shm_set_locked(struct task *t, struct ipc_object *o, bool locked)
 	return 0;
 }
 
-struct abi_shmid_ds shm_describe(struct task *t, struct ipc_object *o)
+struct abi_shmid_ds shm_describe(struct task *t, struct ipc_object *o, int64_t asked)
 {
 	const struct segment *s = segment_of(o);
-	bool is_kept = s->memory && loans_settle_all(loan_identity_of(s)) < 0;
+	bool is_kept = s->memory && loans_seem_kept(loan_identity_of(s), asked);
 
 	return (struct abi_shmid_ds){
 		.perm = ipc_perm_of(t->cred, o),
@@ -322,6 +323,7 @@ struct abi_shm_usage shm_usage(struct task *t)
 void shm_show(struct task *t, struct writer *out)
 {
 	struct ipc_table *table = ipc_table_of(t->ns->ipc, &shm_kind);
+	int64_t asked = clock_monotonic();
 
 	writer_text(out,
 		    "       key      shmid perms                  size  cpid  lpid nattch   uid"
@@ -329,7 +331,7 @@ void shm_show(struct task *t, struct writer *out)
 		    "                   rss                  swap\n");
 	for (struct ipc_object *next = ipc_next(table, NULL); next;) {
 		SCOPED(ipc_object) struct ipc_object *o = ipc_object_get(next);
-		struct abi_shmid_ds ds = shm_describe(t, o);
+		struct abi_shmid_ds ds = shm_describe(t, o, asked);
 
 		next = ipc_next(table, o);
 		writer_printf(out, "%10d %10d  %4o %21lu %5d %5d  %5lu %5u %5u %5u %5u", o->key,

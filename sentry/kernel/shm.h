@@ -26,8 +26,9 @@ void shm_remove(struct ipc_object *o);
 /* SHM_LOCK and SHM_UNLOCK. */
 MUST_USE int shm_set_locked(struct task *t, struct ipc_object *o, bool locked);
 
-/* A stub that has kept a detached segment counts as one more attachment. Yields. */
-struct abi_shmid_ds shm_describe(struct task *t, struct ipc_object *o);
+/* A stub that has kept a detached segment counts as one more attachment. `asked` is when the call
+ * began. Yields. */
+struct abi_shmid_ds shm_describe(struct task *t, struct ipc_object *o, int64_t asked);
 struct abi_shm_usage shm_usage(struct task *t);
 
 /* /proc/sysvipc/shm, as `t` sees it. Yields. */

@@ -25,6 +25,7 @@ static int discard(const struct mm_caller *caller, const struct mapping *m, stru
 	struct mapping rest = mapping_from(m, part.start);
 
 	rest.range.end = part.end;
+	TRY(restored_settle(caller->mm, part));
 	space_unpatch(caller->mm->space, part);
 	return restored_discard(caller, rest, advice == MADV_FREE ? advice : MADV_DONTNEED);
 }

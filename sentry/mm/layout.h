@@ -60,6 +60,9 @@ MUST_USE int mm_rearrange(const struct mm_caller *caller, uint64_t address, uint
 /* Checks advice that is only a hint, for any address space. Does not yield. */
 MUST_USE int mm_check_hint(const struct mm *mm, uint64_t address, uint64_t length, int advice);
 
+/* For the run loop, when context_hot_site() names a site. Yields, unless the layout is busy. */
+void mm_patch(const struct mm_caller *caller, uint64_t site);
+
 /* After a fault on an unmapped address: 0 if a stack above it has grown to cover it. */
 MUST_USE int mm_grow_stack(const struct mm_caller *caller, uint64_t address);
 

@@ -56,7 +56,6 @@ static void account(struct mm *mm, const struct mapping *m, int sign)
 {
 	uint64_t bytes = grange_length(m->range) * (uint64_t)sign;
 
-	reckoning_count(&mm->reckoning, m, sign);
 	if (m->flags & MAPPING_PATCH_AREA)
 		return;
 	mm->sizes.total += bytes;

@@ -41,6 +41,7 @@ struct mm {
 	struct mm_program program;
 	struct mm_executable executable;
 	struct restored restored, once_restored;
+	uint64_t snapshot_inode; /* on the host */
 	struct loans loans[LOAN_KINDS];
 	struct undo undo;
 	struct {

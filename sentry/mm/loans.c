@@ -7,6 +7,7 @@
 #include "sentry/sync/lock.h"
 
 #define PATIENCE (5 * NS_PER_SEC)
+#define BRIEF_PATIENCE NS_PER_SEC
 #define PAUSE (2 * NS_PER_MS)
 
 enum {
@@ -99,18 +100,12 @@ static void mark_listed(struct loans *set)
 	}
 }
 
-static void mark_mapped(void *tree, struct host_file file)
+static void mark_mapped(void *tree, const struct host_mapping *m)
 {
-	struct loan *l = RB_NFIND(host_tree, tree, &(struct loan){ .host = file });
+	struct loan *l = RB_NFIND(host_tree, tree, &(struct loan){ .host = m->file });
 
-	for (; l && l->host.inode == file.inode; l = RB_NEXT(host_tree, tree, l))
-		l->in_use |= l->device_differs || l->host.device == file.device;
-}
-
-static void mark_writable(void *tree, struct host_file file)
-{
-	if (file.may_write)
-		mark_mapped(tree, file);
+	for (; l && l->host.inode == m->file.inode; l = RB_NEXT(host_tree, tree, l))
+		l->in_use |= l->device_differs || l->host.device == m->file.device;
 }
 
 /* With the layout held, so that no mapping is moved or inherited while the host lists them. */
@@ -124,9 +119,9 @@ static int review(struct loans *set)
 		RB_INSERT(host_tree, &by_host_inode, l);
 	}
 	mark_listed(set);
-	TRY(space_mapped_files(set->mm->space,
-			       set->kind == LOAN_TO_WRITE ? mark_writable : mark_mapped,
-			       &by_host_inode));
+	TRY(space_visit_mappings(set->mm->space,
+				 (struct mapping_visitor){ mark_mapped, &by_host_inode,
+							   set->kind == LOAN_TO_WRITE }));
 	RB_FOREACH_SAFE(l, loan_tree, &set->by_file, next)
 		if (!l->in_use)
 			strike(set, l);
@@ -254,7 +249,7 @@ static int settle_with(struct loans *set, struct loan_identity which, int64_t de
 	return has_loan(set, which) ? -EBUSY : 0;
 }
 
-static int settle(struct loan_identity which, enum loan_kind last)
+int loans_settle(struct loan_identity which, enum loan_kind last)
 {
 	int64_t deadline = 0;
 
@@ -273,12 +268,25 @@ static int settle(struct loan_identity which, enum loan_kind last)
 	return 0;
 }
 
-int loans_settle(struct loan_identity which)
+/* An address space is asked once for all the questions of a call, and not waited for twice running.
+ */
+bool loans_seem_kept(struct loan_identity which, int64_t asked)
 {
-	return settle(which, LOAN_TO_WRITE);
-}
+	for (struct loans *set; (set = find_borrower(which, LOAN_TO_READ));) {
+		SCOPED(mm) struct mm *mm = mm_get(set->mm);
+		int64_t deadline = set->has_stalled ? asked : asked + BRIEF_PATIENCE;
 
-int loans_settle_all(struct loan_identity which)
-{
-	return settle(which, LOAN_TO_READ);
+		if (set->settled > asked || clock_monotonic() > asked + PATIENCE)
+			return true;
+
+		int error = settle_with(set, which, deadline);
+
+		if (error == -EAGAIN && sleep_killable(deadline_after(PAUSE)) != -EINTR)
+			continue;
+		set->has_stalled = error == -ETIMEDOUT;
+		set->settled = clock_monotonic();
+		if (error)
+			return true;
+	}
+	return false;
 }

@@ -26,6 +26,8 @@ struct loans {
 	size_t count, count_reviewed;
 	uint64_t last_device; /* on the host, or 0 */
 	bool last_device_differs;
+	bool has_stalled; /* at the last attempt of loans_seem_kept(), */
+	int64_t settled;  /* which ended then */
 };
 
 void loans_init(struct mm *mm);
@@ -45,9 +47,11 @@ bool loans_exist(struct loan_identity which);
 
 /*
  * -EBUSY if a stub can write to such a file, or keeps us from finding out. Yields only while
- * loans_exist(), which is false after a success.
+ * loans_exist(), which is false after a success. With LOAN_TO_READ, for one file, a stub also
+ * counts that has it mapped while its list does not.
  */
-MUST_USE int loans_settle(struct loan_identity which);
+MUST_USE int loans_settle(struct loan_identity which, enum loan_kind last);
 
-/* The same for one file, and also for a stub that has it mapped while its list does not. */
-MUST_USE int loans_settle_all(struct loan_identity which);
+/* Much the same, for a figure that anyone may read: it soon gives up. `asked` is when the call
+ * began. */
+bool loans_seem_kept(struct loan_identity which, int64_t asked);

@@ -98,9 +98,6 @@ MUST_USE int mm_clone(struct mm *mm, struct context *parent, enum clone_kind kin
  */
 MUST_USE int mm_finish_fork(struct mm *mm, struct context *child);
 
-/* For the run loop, when context_hot_site() names a site. Yields, unless the layout is busy. */
-void mm_patch(struct mm *mm, struct context *c, uint64_t site);
-
 /* Restores the original code and patches no more, so that a debugger can step through it. Yields.
  */
 void mm_end_patching(struct mm *mm);

@@ -70,11 +70,11 @@ static int patch_site(const struct mm_caller *caller, uint64_t site)
 	return error == -ENOSPC ? patch_with_new_area(caller, site) : error;
 }
 
-void mm_patch(struct mm *mm, struct context *c, uint64_t site)
+void mm_patch(const struct mm_caller *caller, uint64_t site)
 {
 	/* A site that stays as it is keeps trapping, which is slower and no less correct. */
-	if (!mm->layout.held && !mm->unpatched)
-		IGNORE(patch_site(&(struct mm_caller){ .mm = mm, .context = c }, site));
+	if (!caller->mm->layout.held && !caller->mm->unpatched)
+		IGNORE(patch_site(caller, site));
 }
 
 void mm_end_patching(struct mm *mm)

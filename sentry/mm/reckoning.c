@@ -1,82 +1,109 @@
 #include "lib/log.h"
 #include "sentry/mm/list.h"
 
-#define PLATFORM_PAGES_MAX ((int64_t)KIB(256))
+/* The stub's own pages, and patch areas. */
+#define PLATFORM_ROOM (KIB(256) + PATCH_AREAS_MAX * PATCH_AREA_SIZE)
 
-void reckoning_count(struct reckoning *r, const struct mapping *m, int sign)
+static bool makes_data(const struct map_order *o)
 {
-	int64_t bytes = (int64_t)grange_length(m->range) * sign;
-
-	r->listed.total += bytes;
-	if ((m->prot & PROT_WRITE) && !(m->flags & MAPPING_SHARED))
-		r->listed.writable += bytes;
+	return (o->prot & PROT_WRITE) && !(o->flags & MAP_SHARED);
 }
 
-static bool is_the_platforms(int64_t excess)
+/* What the host has where an order applies. For a move, that is where it comes from. */
+struct found {
+	struct grange range;
+	uint64_t mapped, shared, writable;
+};
+
+static void add_found(void *argument, const struct host_mapping *m)
 {
-	return excess >= 0 && excess <= PLATFORM_PAGES_MAX;
+	struct found *found = argument;
+	struct grange part = grange_common(found->range, m->range);
+	uint64_t length = part.start < part.end ? grange_length(part) : 0;
+
+	found->mapped += length;
+	found->shared += m->is_shared ? length : 0;
+	found->writable += m->is_writable && !m->is_shared ? length : 0;
 }
 
-static bool agrees(struct reckoning *r, const struct footprint *has)
+/* With no `found`, the most that it could be. */
+static struct host_sizes growth_by(const struct map_order *o, const struct found *found)
 {
-	const struct host_sizes excess = { (int64_t)has->mapped - r->listed.total,
-					   (int64_t)has->writable - r->listed.writable };
+	uint64_t freed = o->flags & MREMAP_DONTUNMAP ? 0 : MIN(o->length, o->target_length);
+	uint64_t data = makes_data(o) ? o->length - (found ? found->writable : 0) : 0;
 
-	if (r->has_begun)
-		return excess.total == r->excess.total && excess.writable == r->excess.writable;
-	r->has_begun = true;
-	r->excess = excess;
-	return is_the_platforms(excess.total) && is_the_platforms(excess.writable);
-}
-
-/* The most that it can add, whatever the host has in its range. */
-static struct host_sizes worst_growth(const struct map_order *o)
-{
-	bool may_be_data = (o->prot & PROT_WRITE) && !(o->flags & MAP_SHARED);
-	int64_t length = (int64_t)o->length, target_length = (int64_t)o->target_length;
-
-	if (o->op == MEMORY_REMAP) {
-		length = target_length - (o->flags & MREMAP_DONTUNMAP ? 0 : length);
-		return (struct host_sizes){ length, length };
+	switch (o->op) {
+	case MEMORY_MAP:
+		return (struct host_sizes){ o->length - (found ? found->mapped : 0), data };
+	case MEMORY_PROTECT:
+		return (struct host_sizes){ 0, data && found ? data - found->shared : data };
+	case MEMORY_REMAP:
+		return (struct host_sizes){ o->target_length - freed,
+					    !found || found->writable ? o->target_length - freed
+								      : 0 };
+	default:
+		return (struct host_sizes){ 0 };
 	}
-	return (struct host_sizes){ o->op == MEMORY_MAP ? length : 0, may_be_data ? length : 0 };
 }
 
-static bool fits(uint64_t has, uint64_t uncounted, int64_t growth, uint64_t limit)
+static bool fits(uint64_t has, uint64_t growth, uint64_t uncounted, uint64_t limit)
 {
-	return growth <= 0 || has - MIN(has, uncounted) + (uint64_t)growth <= limit;
+	return !growth || has + growth <= uncounted || has + growth - uncounted <= limit;
 }
 
-static bool changes_sizes(const struct map_order *o)
+/*
+ * No less than check_growth() allows. Stacks are mapped ahead of need and are no data, and a limit
+ * may be below what was mapped before it.
+ */
+static bool admit(const struct mm_caller *caller, const struct map_order *o,
+		  struct host_sizes growth)
 {
-	return o->op == MEMORY_MAP || o->op == MEMORY_UNMAP || o->op == MEMORY_PROTECT ||
-	       o->op == MEMORY_REMAP;
+	const struct mm_sizes *listed = &caller->mm->sizes;
+	struct host_sizes *most = &caller->mm->reckoning.most;
+	uint64_t room = PLATFORM_ROOM + CUSHION_MAX;
+	uint64_t stacks = listed->stack + (o->is_stack ? growth.writable : 0);
+
+	if (!fits(most->total, growth.total, room + listed->first_stack,
+		  MAX(caller->address_limit, listed->total - listed->first_stack)) ||
+	    !fits(most->writable, growth.writable, room + stacks,
+		  MAX(caller->data_limit, listed->data)))
+		return false;
+	most->total += growth.total;
+	most->writable += growth.writable;
+	return true;
+}
+
+static int admit_by_hosts_list(const struct mm_caller *caller, const struct map_order *order)
+{
+	struct found found = { { order->start, order->start + order->length } };
+
+	if (space_visit_mappings(caller->mm->space, (struct mapping_visitor){ add_found, &found }) <
+	    0)
+		return -ENOMEM;
+	if (admit(caller, order, growth_by(order, &found)))
+		return 0;
+	log_warning_once("a process is refused memory: it has kept mappings behind the Sentry's "
+			 "back, and they count for its RLIMIT_AS and RLIMIT_DATA");
+	return -ENOMEM;
 }
 
 int reckon(const struct mm_caller *caller, const struct map_order *order)
 {
-	const struct mm_sizes *sizes = &caller->mm->sizes;
 	struct reckoning *r = &caller->mm->reckoning;
+	struct host_sizes worst = growth_by(order, NULL);
 	struct footprint has;
 
-	if (!caller->is_limited || !changes_sizes(order))
+	if (!caller->is_limited) {
+		r->is_known = false;
+		return 0;
+	}
+	if ((!worst.total && !worst.writable) || (r->is_known && admit(caller, order, worst)))
 		return 0;
 
-	struct host_sizes growth = worst_growth(order);
-	int error = stub_footprint_again(context_stub(caller->context), &has);
+	int error = stub_footprint(context_stub(caller->context), &has);
 
-	if (is_hosts_refusal(error))
-		return 0;
-	if (!error && !r->disagrees && agrees(r, &has))
-		return 0;
-	if (!error && !r->disagrees)
-		log_warning_once("the mappings of a process are not those that it was granted: the "
-				 "host's figures now count for its RLIMIT_AS and RLIMIT_DATA");
-	r->disagrees = true;
 	if (error)
-		return growth.total > 0 || growth.writable > 0 ? -ENOMEM : 0;
-	return fits(has.mapped, sizes->first_stack, growth.total, caller->address_limit) &&
-			       fits(has.writable, sizes->stack, growth.writable, caller->data_limit)
-		       ? 0
-		       : -ENOMEM;
+		return is_hosts_refusal(error) ? 0 : -ENOMEM;
+	*r = (struct reckoning){ true, { has.mapped, has.writable } };
+	return admit(caller, order, worst) ? 0 : admit_by_hosts_list(caller, order);
 }

@@ -2,10 +2,9 @@
  * RLIMIT_AS and RLIMIT_DATA against a hostile stub, for this directory only.
  *
  * Under either limit the stub's bypasses are closed, so it can only leave out an order, or deny
- * having carried one out. Before each order the host's figures are compared with the list. While
- * they move together, the checks on the list are exact. Once they have not, the address space may
- * grow only as far as the host's figures allow. Nothing is killed, since a call that the host has
- * failed half way can have the same effect.
+ * having carried one out. The list may then be far from the truth. So each order is taken to add as
+ * much as it possibly could, and none to free anything. When that sum would pass a limit the host
+ * is asked what the stub has, and if need be what it has in the order's range.
  */
 #pragma once
 
@@ -13,17 +12,13 @@
 
 /* Bytes, as the host counts them: all that is mapped, and what is private and writable. */
 struct host_sizes {
-	int64_t total, writable;
+	uint64_t total, writable;
 };
 
 struct reckoning {
-	struct host_sizes listed;
-	struct host_sizes excess; /* of the host's figures, at the first look */
-	bool has_begun, disagrees;
+	bool is_known;
+	struct host_sizes most; /* that the stub can have */
 };
-
-/* A mapping comes to be on the host, or with a `sign` of -1 leaves it. */
-void reckoning_count(struct reckoning *r, const struct mapping *m, int sign);
 
 /* Before an order, with the layout held: -ENOMEM if it must not be given. Yields. */
 MUST_USE int reckon(const struct mm_caller *caller, const struct map_order *order);

@@ -34,14 +34,15 @@ static int order_remap(const struct mm_caller *caller, const struct remap *r, ui
 	struct map_order order = order_for(MEMORY_REMAP, r->from);
 
 	order.flags = r->flags & MREMAP_DONTUNMAP;
+	order.is_stack = list_survey(caller->mm, r->from).flags & MAPPING_GROWSDOWN;
 	order.target = target;
 	order.target_length = r->length;
 	return order_one(caller, order);
 }
 
-static bool was_restored(const struct mm_caller *caller, const struct remap *r)
+static bool is_restored(const struct mm_caller *caller, const struct remap *r)
 {
-	return restored_touches(&caller->mm->once_restored, r->from);
+	return restored_touches(&caller->mm->restored, r->from);
 }
 
 static int move_pages(const struct mm_caller *caller, const struct remap *r,
@@ -50,7 +51,7 @@ static int move_pages(const struct mm_caller *caller, const struct remap *r,
 	struct mapping from = *to;
 
 	from.range = r->from;
-	return was_restored(caller, r)
+	return is_restored(caller, r)
 		       ? restored_move(caller, &from, to, r->flags & MREMAP_DONTUNMAP)
 		       : order_remap(caller, r, to->range.start);
 }
@@ -63,8 +64,8 @@ static long grow_in_place(const struct mm_caller *caller, const struct remap *r,
 
 	TRY(vma_create(&added, &v));
 	TRY(patches_evict(caller, added.range));
-	TRY(was_restored(caller, r) ? map_afresh(caller, &added)
-				    : order_remap(caller, r, r->from.start));
+	TRY(is_restored(caller, r) ? map_afresh(caller, &added)
+				   : order_remap(caller, r, r->from.start));
 	list_insert(caller->mm, MOVE(v));
 	return (long)r->from.start;
 }
@@ -173,6 +174,7 @@ long mm_remap(const struct mm_caller *caller, uint64_t address, uint64_t old_len
 		return -EFAULT;
 	if (old->flags & MAPPING_SEALED)
 		return -EPERM;
+	TRY(restored_settle(caller->mm, r.from));
 	if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
 		return remap_to(caller, &r);
 	return remap_anywhere(caller, &r);

@@ -65,6 +65,53 @@ void restored_forget(struct restored *r, struct grange range)
 	r->count -= last - first;
 }
 
+static bool covers(const struct restored *r, struct grange range)
+{
+	for (struct grange part;
+	     (part = restored_within(r, range)).end && part.start == range.start;)
+		range.start = part.end;
+	return range.start >= range.end;
+}
+
+static bool has_lapsed(const struct mm *mm, struct grange range)
+{
+	for (struct grange part; (part = restored_within(&mm->once_restored, range)).end;
+	     range.start = part.end)
+		if (!covers(&mm->restored, part))
+			return true;
+	return false;
+}
+
+struct search {
+	const struct mm *mm;
+	bool is_kept;
+};
+
+/* Its device can differ between fstat and this list. */
+static void seek_kept(void *argument, const struct host_mapping *m)
+{
+	struct search *s = argument;
+
+	s->is_kept |= m->file.inode == s->mm->snapshot_inode && !m->is_shared &&
+		      has_lapsed(s->mm, m->range);
+}
+
+int restored_settle(struct mm *mm, struct grange range)
+{
+	struct search search = { mm };
+	struct restored present = { 0 };
+
+	if (!has_lapsed(mm, range))
+		return 0;
+	if (space_visit_mappings(mm->space, (struct mapping_visitor){ seek_kept, &search }) < 0 ||
+	    search.is_kept)
+		return -ENOMEM;
+	TRY(restored_copy(&present, &mm->restored));
+	heap_free(mm->once_restored.ranges);
+	mm->once_restored = present;
+	return 0;
+}
+
 bool order_for_page_size(const struct mapping *m, struct map_order *ret)
 {
 	*ret = order_to_advise(m->range,
@@ -85,10 +132,10 @@ int map_afresh(const struct mm_caller *caller, const struct mapping *m)
 	return 0;
 }
 
+/* The parts stay listed: the host may keep them as mappings of their own. */
 int restored_discard(const struct mm_caller *caller, struct mapping m, int advice)
 {
-	for (struct grange part;
-	     (part = restored_within(&caller->mm->once_restored, m.range)).end;) {
+	for (struct grange part; (part = restored_within(&caller->mm->restored, m.range)).end;) {
 		struct mapping piece = mapping_from(&m, part.start);
 
 		piece.range.end = part.end;
@@ -97,7 +144,6 @@ int restored_discard(const struct mm_caller *caller, struct mapping m, int advic
 				      order_to_advise((struct grange){ m.range.start, part.start },
 						      advice)));
 		TRY(map_afresh(caller, &piece));
-		restored_forget(&caller->mm->restored, part);
 		m = mapping_from(&m, part.end);
 	}
 	return grange_length(m.range) ? order_advice(caller, order_to_advise(m.range, advice)) : 0;
@@ -111,10 +157,11 @@ bool page_is_zero(const void *page)
 }
 
 /* Anonymous memory is zero already. A page beyond a file's end can be neither read nor written. */
-static int copy_pages(struct space *space, struct grange from, const struct mapping *to)
+static int copy_pages(struct space *space, const struct mapping *source, const struct mapping *to)
 {
 	SCOPED(heap) uint8_t *bytes = heap_buffer(COPY_SIZE);
-	__auto_type read = to->prot & PROT_WRITE ? space_read : space_read_forced;
+	const struct grange from = source->range;
+	__auto_type read = source->prot & (PROT_READ | PROT_WRITE) ? space_read : space_read_forced;
 	__auto_type write = to->prot & PROT_WRITE ? space_write : space_write_forced;
 
 	if (!bytes)
@@ -136,19 +183,47 @@ static int copy_pages(struct space *space, struct grange from, const struct mapp
 	return 0;
 }
 
+/* Code is never writable on the way, or a hostile stub could add its own. */
+static int map_and_copy(const struct mm_caller *caller, const struct mapping *from,
+			const struct mapping *to)
+{
+	struct map_order protect = order_for(MEMORY_PROTECT, to->range);
+	struct mapping filled = *to;
+
+	if (to->flags & MAPPING_SHARED)
+		return map_afresh(caller, to);
+	if (!(to->prot & PROT_EXEC))
+		filled.prot = PROT_READ | PROT_WRITE;
+	protect.prot = host_prot(to->prot);
+	protect.is_stack = to->flags & MAPPING_GROWSDOWN;
+	TRY(map_afresh(caller, &filled));
+	TRY(copy_pages(caller->mm->space, from, &filled));
+	return filled.prot == to->prot ? 0 : order_one(caller, protect);
+}
+
+/* Both copies exist for a while, and a limit may be below what is mapped already. */
+static uint64_t limit_for_move(uint64_t limit, uint64_t listed, uint64_t extra)
+{
+	return MIN(MAX(limit, listed), TASK_SIZE) + extra;
+}
+
 int restored_move(const struct mm_caller *caller, const struct mapping *from,
 		  const struct mapping *to, bool keep)
 {
-	TRY(map_afresh(caller, to));
-	reckoning_count(&caller->mm->reckoning, to, 1);
+	const struct mm_sizes *listed = &caller->mm->sizes;
+	struct mm_caller step = *caller;
 
-	int error = to->flags & MAPPING_SHARED ? 0 : copy_pages(caller->mm->space, from->range, to);
+	step.address_limit =
+		limit_for_move(caller->address_limit, listed->total, grange_length(from->range));
+	step.data_limit = limit_for_move(caller->data_limit, listed->data,
+					 grange_length((to->prot & PROT_WRITE ? from : to)->range));
 
-	if (!error)
-		error = keep ? map_afresh(caller, from)
-			     : order_one(caller, order_for(MEMORY_UNMAP, from->range));
-	if (error)
+	int error = map_and_copy(&step, from, to);
+
+	if (error) {
 		IGNORE(order_one(caller, order_for(MEMORY_UNMAP, to->range)));
-	reckoning_count(&caller->mm->reckoning, to, -1);
-	return error;
+		return error;
+	}
+	return keep ? map_afresh(caller, from)
+		    : order_one(caller, order_for(MEMORY_UNMAP, from->range));
 }

@@ -3,9 +3,9 @@
  * the snapshot's file on the host, laid over what the list says is there. So the host must be asked
  * neither to discard such a range, which would bring the file's bytes back, nor to move or grow it.
  *
- * An address space has two such lists. `restored` has those that still hold the snapshot's bytes,
- * and perhaps more. `once_restored` forgets none, since a hostile stub may have kept any: it
- * decides what the host is asked, and the stub's BYPASS_DISCARD is closed.
+ * A range may stay listed after it has become ordinary memory; that costs only time. One that was
+ * unmapped has *lapsed*: it stays in `once_restored` until the host confirms that it has gone,
+ * since a hostile stub may have kept it. For the same reason that stub's BYPASS_DISCARD is closed.
  */
 #pragma once
 
@@ -28,11 +28,16 @@ static inline bool restored_touches(const struct restored *r, struct grange rang
 MUST_USE int restored_copy(struct restored *copy, const struct restored *from);
 void restored_forget(struct restored *r, struct grange range);
 
-/* Each yields, with the layout held. This has the host map `m` afresh, dropping what was there. */
+/*
+ * Each yields, with the layout held. This comes before a range is discarded, moved or grown, and is
+ * -ENOMEM if a lapsed one may be there still.
+ */
+MUST_USE int restored_settle(struct mm *mm, struct grange range);
+
+/* Has the host map `m` afresh, dropping what was there. */
 MUST_USE int map_afresh(const struct mm_caller *caller, const struct mapping *m);
 
-/* MADV_DONTNEED or MADV_FREE, for any mapping. The parts that were once restored are mapped afresh.
- */
+/* MADV_DONTNEED or MADV_FREE, for any mapping. Its listed parts are mapped afresh. */
 MUST_USE int restored_discard(const struct mm_caller *caller, struct mapping m, int advice);
 
 /* Maps `to` and copies the pages of `from` there, which it then unmaps, or if `keep` empties. */

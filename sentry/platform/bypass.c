@@ -2,13 +2,14 @@
  * Closing a stub's bypasses. A byte of its code is changed, which only a gated call could make
  * writable. A thread that runs there meanwhile sees the old instruction or the new one.
  */
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "sentry/host/fd.h"
 #include "sentry/host/process.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/layout.h"
+#include "sentry/sync/lock.h"
 
 static const uint8_t closed = STUB_BYPASS_CLOSED;
 
@@ -22,33 +23,57 @@ unsigned space_bypasses(const struct space *s)
 	return s->bypasses;
 }
 
-/* The host also refuses us a stub that is dying, and a hostile one that has ended its first thread.
- */
-static int explain_refusal(struct space *s)
+static int close_through(int memory_fd, struct space *s, unsigned which)
 {
-	struct stub *stub;
+	for (size_t i = 0; i < ARRAY_SIZE(bypasses); i++) {
+		if ((which & bypasses[i].bit) &&
+		    UNLOCKED(host_write(memory_fd, &closed, 1, (off_t)bypasses[i].address, 0)) != 1)
+			return -EPERM;
+	}
+	s->bypasses &= ~which;
+	return 0;
+}
 
-	if (!space_is_gone(s))
-		return -EPERM;
-	LIST_FOREACH(stub, &s->stubs, in_space)
-		if (stub->pid && !stub->killed && !stub->dead)
-			host_kill(stub->pid, SIGKILL);
-	s->bypasses = 0;
+static bool is_within_reach(struct stub *stub)
+{
+	if (stub->killed || stub->dead)
+		return false;
+	stub_pin(stub);
+	bool reached = UNLOCKED(host_memory_read(stub->pid, &(char){ 0 }, STUB_CODE, 1));
+
+	stub_unpin(stub);
+	return reached;
+}
+
+/*
+ * The host also refuses us a stub that is dying, or a hostile one that has ended its first thread.
+ * That one is ended, as if by the host, and any that shares its space is tried next.
+ */
+static int try_to_close(struct stub *living, struct space *s, unsigned which)
+{
+	SCOPED(stub) struct stub *stub = stub_get(living);
+	SCOPED(host_fd) int fd = stub_open_briefly(stub, STUB_FILE_MEM);
+
+	if (fd >= 0 && close_through(fd, s, which) == 0)
+		return 0;
+	if (is_within_reach(stub))
+		return fd >= 0 || is_hosts_refusal(fd) ? -EPERM : -ENOMEM;
+	if (!stub->killed && !stub->dead) {
+		stub_kill(stub);
+		waitq_wake(&stub->casualty, ALL_EVENTS);
+	}
 	return 0;
 }
 
 int space_close_bypasses(struct space *s, unsigned which)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(bypasses); i++) {
-		if (!(which & s->bypasses & bypasses[i].bit))
-			continue;
-		int fd = space_memory_file(s);
+	while (s->bypasses & which) {
+		struct stub *stub = space_living_stub(s);
 
-		if (fd < 0 && fd != -ESRCH && !is_hosts_refusal(fd))
-			return -ENOMEM;
-		if (fd < 0 || !space_poke(s, bypasses[i].address, &closed, 1))
-			return explain_refusal(s);
-		s->bypasses &= ~bypasses[i].bit;
+		if (stub)
+			TRY(try_to_close(stub, s, which));
+		else
+			s->bypasses = 0;
 	}
 	return 0;
 }

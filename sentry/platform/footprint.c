@@ -1,5 +1,4 @@
 /* What the host says of a stub's memory, which does not depend on the stub having obeyed. */
-#include "lib/fd.h"
 #include "sentry/host/fd.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/layout.h"
@@ -31,32 +30,14 @@ static struct footprint parse_statm(char *text)
 	};
 }
 
-static int read_statm(const struct stub *s, int fd, struct footprint *ret)
+int stub_footprint(struct stub *s, struct footprint *ret)
 {
+	SCOPED(host_fd) int fd = TRY(stub_open_briefly(s, STUB_FILE_STATM));
 	char text[160] = "";
 
 	TRY(host_read(fd, text, sizeof(text) - 1, 0, 0));
 	if (text[0] == '0')
 		return s->killed || s->dead ? -ESRCH : -ENODATA;
 	*ret = parse_statm(text);
-	return 0;
-}
-
-int stub_footprint(struct stub *s, struct footprint *ret)
-{
-	SCOPED(host_fd) int fd = TRY(stub_open(s, STUB_FILE_STATM));
-
-	return read_statm(s, fd, ret);
-}
-
-int stub_footprint_again(struct stub *s, struct footprint *ret)
-{
-	if (s->statm_fd >= 0)
-		return read_statm(s, s->statm_fd, ret);
-	SCOPED(host_fd) int fd = TRY(stub_open(s, STUB_FILE_STATM));
-
-	TRY(read_statm(s, fd, ret));
-	if (s->statm_fd < 0 && !s->reaped)
-		s->statm_fd = fd_move(&fd);
 	return 0;
 }

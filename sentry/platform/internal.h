@@ -44,7 +44,6 @@ struct stub {
 	 * reaped.
 	 */
 	int reserved_fd;
-	int statm_fd; /* see stub_footprint_again() */
 	unsigned
 		pins; /* host calls in flight that name its pid; it is not reaped before they end */
 	bool killed, halted, dead, reaped;
@@ -166,11 +165,9 @@ static inline bool stub_was_threaded(const struct stub *s)
 
 /* space.c */
 void space_init(struct space *s);
+struct stub *space_living_stub(struct space *s); /* the oldest, borrowed; or NULL */
 
-/* The host's `mem` file; borrowed. Yields. */
-MUST_USE int space_memory_file(struct space *s);
-
-/* Through that, with no regard for patches. Each yields. */
+/* The host's `mem` file, with no regard for patches. Each yields. */
 size_t space_peek(struct space *s, void *dst, uint64_t src, size_t len);
 size_t space_poke(struct space *s, uint64_t dst, const void *src, size_t len);
 

@@ -1,4 +1,4 @@
-/* Which files a stub has mapped, as the host lists them. */
+/* What a stub has mapped, as the host lists them. */
 #include "sentry/host/fd.h"
 #include "sentry/platform/internal.h"
 #include "sentry/platform/smaps.h"
@@ -31,16 +31,6 @@ static int scan_file(struct smaps_scan *s, int fd)
 	return -EFBIG;
 }
 
-static struct stub *living_stub(struct space *s)
-{
-	struct stub *stub;
-
-	LIST_FOREACH(stub, &s->stubs, in_space)
-		if (stub->pid && !stub->killed && !stub->dead)
-			return stub_get(stub);
-	return NULL;
-}
-
 /* If the host will not tell at all, the stub is believed; but not if that is its own doing. */
 static int explain_refusal(struct stub *stub)
 {
@@ -49,16 +39,17 @@ static int explain_refusal(struct stub *stub)
 	return is_hosts_refusal(error) ? 0 : error;
 }
 
-int space_mapped_files(struct space *s, void (*visit)(void *argument, struct host_file file),
-		       void *argument)
+int space_visit_mappings(struct space *s, struct mapping_visitor visitor)
 {
-	SCOPED(stub) struct stub *stub = living_stub(s);
+	struct stub *living = space_living_stub(s);
 
-	if (!stub)
+	if (!living)
 		return 0;
-	SCOPED(host_fd) int fd = stub_open(stub, STUB_FILE_SMAPS);
+	SCOPED(stub) struct stub *stub = stub_get(living);
+	SCOPED(host_fd)
+	int fd = stub_open_briefly(stub, visitor.only_writers ? STUB_FILE_SMAPS : STUB_FILE_MAPS);
 
 	if (fd < 0)
 		return is_hosts_refusal(fd) ? explain_refusal(stub) : fd;
-	return scan_file(&(struct smaps_scan){ visit, argument }, fd);
+	return scan_file(&(struct smaps_scan){ visitor }, fd);
 }

@@ -106,6 +106,7 @@ struct map_order {
 	enum memory_op op;
 	int prot, flags, fd;
 	uint64_t start, length, offset, target, target_length;
+	bool is_stack; /* for the owner of the list */
 };
 
 struct usage {
@@ -127,7 +128,8 @@ enum stub_file {
 	STUB_FILE_PAGEMAP,
 	STUB_FILE_SCHEDSTAT,
 	STUB_FILE_STAT,
-	STUB_FILE_SMAPS
+	STUB_FILE_SMAPS,
+	STUB_FILE_MAPS,
 };
 
 /* One argument that a call reads, which the stub copies into the data window beforehand. */
@@ -388,14 +390,14 @@ bool stubs_are_dying(void);
 /* Yields; a descriptor for host_close(). */
 MUST_USE int stub_open(struct stub *s, enum stub_file which);
 
+/* The same, for one that is closed before the call ends. The guest's shortage does not stop it. */
+MUST_USE int stub_open_briefly(struct stub *s, enum stub_file which);
+
 /*
  * Yields, but not after the figures are read. -ENODATA: its first host thread has ended and not by
  * our doing, so either the host is killing it or it disobeys.
  */
 MUST_USE int stub_footprint(struct stub *s, struct footprint *ret);
-
-/* The same, for one that will be asked often, and may hold a descriptor for it. */
-MUST_USE int stub_footprint_again(struct stub *s, struct footprint *ret);
 
 /* Whether an error from a stub's files means that this host shows us none. */
 static inline bool is_hosts_refusal(int error)
@@ -433,16 +435,25 @@ bool space_is_gone(struct space *s);
 
 struct host_file {
 	uint64_t device, inode;
-	bool may_write; /* the mapping is shared, and could be made writable */
+};
+
+struct host_mapping {
+	struct grange range;
+	struct host_file file;
+	bool is_shared, is_writable;
+};
+
+struct mapping_visitor {
+	void (*visit)(void *argument, const struct host_mapping *m);
+	void *argument;
+	bool only_writers; /* those that are shared and could be made writable; slower */
 };
 
 /*
- * Visits the file of each mapping, as the host lists them. None counts once the space's stubs are
- * killed. Yields.
+ * Visits the mappings as the host lists them. None counts once the space's stubs are killed, or on
+ * a host that shows us none. Yields.
  */
-MUST_USE int space_mapped_files(struct space *s,
-				void (*visit)(void *argument, struct host_file file),
-				void *argument);
+MUST_USE int space_visit_mappings(struct space *s, struct mapping_visitor visitor);
 
 /*
  * Patching. A call site that traps often is rewritten to jump into the stub by way of a trampoline,
@@ -453,6 +464,7 @@ MUST_USE int space_mapped_files(struct space *s,
  * as `new_area`; otherwise that is 0.
  */
 #define PATCH_AREA_SIZE KIB(64)
+#define PATCH_AREAS_MAX 16 /* in a space */
 #define PATCH_REACH GIB(1)
 
 /* The site of the call just reported, once; else 0. */

@@ -1,7 +1,8 @@
 /*
- * Reads the host's `smaps` in pieces of any size. A mapping there is a line that begins with its
- * address, then lines that begin with a capital, of which the last has its flags. A guest chooses
- * the names of the files, but the host escapes a line break in them, so it cannot add a line.
+ * Reads the host's `maps` or `smaps` in pieces of any size. A mapping is a line that begins with
+ * its address; in `smaps`, then lines that begin with a capital, of which the last has its flags. A
+ * guest chooses the names of the files, but the host escapes a line break in them, so it cannot add
+ * a line.
  */
 #pragma once
 
@@ -12,9 +13,8 @@ enum {
 };
 
 struct smaps_scan {
-	void (*visit)(void *argument, struct host_file file);
-	void *argument;
-	struct host_file file;
+	struct mapping_visitor visitor;
+	struct host_mapping mapping;
 	size_t len;
 	char line[SMAPS_LINE_KEPT + 1];
 };

@@ -34,17 +34,23 @@ static void pinned_drop(struct stub **s)
 		stub_unpin(*s);
 }
 
+struct stub *space_living_stub(struct space *s)
+{
+	struct stub *stub, *oldest = NULL;
+
+	LIST_FOREACH(stub, &s->stubs, in_space)
+		if (stub->pid && !stub->killed && !stub->dead)
+			oldest = stub;
+	return oldest;
+}
+
 static struct stub *pin_living_stub(struct space *s)
 {
-	struct stub *stub;
+	struct stub *stub = space_living_stub(s);
 
-	LIST_FOREACH(stub, &s->stubs, in_space) {
-		if (stub->pid && !stub->killed && !stub->dead) {
-			stub_pin(stub);
-			return stub;
-		}
-	}
-	return NULL;
+	if (stub)
+		stub_pin(stub);
+	return stub;
 }
 
 size_t space_read(struct space *s, void *dst, gptr src, size_t len)
@@ -78,7 +84,7 @@ void space_set_title(struct space *s, const char *strings, size_t len)
 	space_write(s, (gptr){ STUB_TITLE }, title, len);
 }
 
-int space_memory_file(struct space *s)
+static int memory_file(struct space *s)
 {
 	if (s->memory_fd >= 0)
 		return s->memory_fd;
@@ -94,14 +100,14 @@ int space_memory_file(struct space *s)
 
 size_t space_peek(struct space *s, void *dst, uint64_t src, size_t len)
 {
-	int fd = space_memory_file(s);
+	int fd = memory_file(s);
 
 	return fd < 0 ? 0 : (size_t)MAX(UNLOCKED(host_read(fd, dst, len, (off_t)src, 0)), 0);
 }
 
 size_t space_poke(struct space *s, uint64_t dst, const void *src, size_t len)
 {
-	int fd = space_memory_file(s);
+	int fd = memory_file(s);
 
 	return fd < 0 ? 0 : (size_t)MAX(UNLOCKED(host_write(fd, src, len, (off_t)dst, 0)), 0);
 }

@@ -43,7 +43,7 @@ struct stub *stub_create(struct space *space)
 	s->space = space_get(space);
 	s->born_ticks = cpu_ticks();
 	s->born = host_clock(CLOCK_MONOTONIC);
-	s->reserved_fd = s->statm_fd = -1;
+	s->reserved_fd = -1;
 	LIST_INSERT_HEAD(&space->stubs, s, in_space);
 	return s;
 }
@@ -92,7 +92,7 @@ int stub_condemn(pid_t pid)
 	if (!s)
 		return -ENOMEM;
 	ref_init(&s->ref);
-	s->reserved_fd = s->statm_fd = -1;
+	s->reserved_fd = -1;
 	stub_register(s, pid);
 	stub_kill(s);
 	return 0;
@@ -136,6 +136,15 @@ int stub_open(struct stub *s, enum stub_file which)
 	int fd = platform_settings.open_stub_file(platform_settings.opener, s->pid, s->pid, which);
 
 	stub_unpin(s);
+	return fd;
+}
+
+int stub_open_briefly(struct stub *s, enum stub_file which)
+{
+	struct host_fds_payer guest = host_fds_charge_to(NULL, 0);
+	int fd = stub_open(s, which);
+
+	host_fds_charge_to(guest.share, guest.process);
 	return fd;
 }
 
@@ -213,7 +222,6 @@ static void reap(struct stub *s)
 	record_final_usage(s, &host);
 	RB_REMOVE(stub_table, &table, s);
 	host_fd_drop(&s->reserved_fd);
-	host_fd_drop(&s->statm_fd);
 	census_forget(s);
 	s->reaped = true;
 	waitq_wake(&s->gone, ALL_EVENTS);

@@ -81,7 +81,7 @@ static bool map_identify_loan(struct mappable *m, struct loan_identity *ret)
 
 int file_settle_loans(const struct file *f, bool readers_too)
 {
-	return (readers_too ? loans_settle_all : loans_settle)(identity_of(f));
+	return loans_settle(identity_of(f), readers_too ? LOAN_TO_READ : LOAN_TO_WRITE);
 }
 
 static void map_name(struct mappable *m, struct writer *w)

@@ -126,7 +126,7 @@ int fs_setup_reconfigure(struct fs_setup *setup, struct superblock *sb, const st
 	if (!cred_ns_capable(cred, sb->user_ns, CAP_SYS_ADMIN))
 		return -EPERM;
 	if ((setup->flags & MS_RDONLY) && !sb->writers)
-		TRY(loans_settle((struct loan_identity){ .file_system = sb }));
+		TRY(loans_settle((struct loan_identity){ .file_system = sb }, LOAN_TO_WRITE));
 	if ((setup->flags & MS_RDONLY) && sb->writers)
 		return -EBUSY;
 	if (options && sb->ops->remount)

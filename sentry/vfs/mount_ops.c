@@ -254,7 +254,7 @@ int mount_may_change(const struct mount_ns *ns, const struct path *path,
 
 		if (!m)
 			return 0;
-		TRY(loans_settle((struct loan_identity){ .mount = m }));
+		TRY(loans_settle((struct loan_identity){ .mount = m }, LOAN_TO_WRITE));
 	}
 }
 
@@ -315,7 +315,8 @@ int mount_remove(const struct mount_ns *ns, const struct path *path, const struc
 		 const struct cred *cred, int flags)
 {
 	struct mount *m = path->mount;
-	bool lent = !(flags & MNT_DETACH) && loans_settle((struct loan_identity){ .mount = m }) < 0;
+	bool lent = !(flags & MNT_DETACH) &&
+		    loans_settle((struct loan_identity){ .mount = m }, LOAN_TO_WRITE) < 0;
 
 	if (!is_mount_root(path) || m->ns != ns || m->locked)
 		return -EINVAL;

@@ -282,18 +282,17 @@ static void read_call_site(struct reader input)
 		check_patch(&site, code);
 }
 
-static void note_file(void *list, struct host_file file)
+static void note_file(void *list, const struct host_mapping *m)
 {
-	if (file.may_write)
-		writer_printf(list, "%u:%u %lu\n", major(file.device), minor(file.device),
-			      file.inode);
+	writer_printf(list, "%lx-%lx %d%d %u:%u %lu\n", m->range.start, m->range.end, m->is_shared,
+		      m->is_writable, major(m->file.device), minor(m->file.device), m->file.inode);
 }
 
 static const char *writable_in(const char *text, size_t piece)
 {
-	size_t len = strlen(text), size = 8 * len + 1;
+	size_t len = strlen(text), size = 16 * len + 1;
 	struct writer list = writer_of(arena_array(&scratch, size, 1), size);
-	struct smaps_scan scan = { note_file, &list };
+	struct smaps_scan scan = { { note_file, &list, true } };
 
 	for (size_t at = 0; at < len; at += piece)
 		smaps_take_piece(&scan, text + at, MIN(piece, len - at));
@@ -314,7 +313,7 @@ static void read_mappings(struct reader input)
 			    "a000-b000 r--s 00000000 00:01 7 /%s\nVmFlags: rd mr ms \n"
 			    "b000-c000 ---s 00000000 fe:1a 8 /%s\nRss: 0 kB\nVmFlags: sh mw ms \n",
 			    name, name);
-	CHECK(!strcmp(writable_in(text, piece), "254:26 8\n"));
+	CHECK(!strcmp(writable_in(text, piece), "b000-c000 10 254:26 8\n"));
 }
 
 void fuzz_one(struct reader input)

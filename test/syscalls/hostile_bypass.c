@@ -203,6 +203,37 @@ TEST(nor_does_a_tracer_that_attaches)
 	WAIT_EXIT(pid, 0);
 }
 
+static int end_at_once(void *unused)
+{
+	return 0;
+}
+
+/* The host refuses us the memory of one that is ending, as it does where it shows us none. */
+TEST(a_sharer_that_ends_does_not_keep_the_bypasses_open)
+{
+	pid_t pid;
+
+	prepare();
+	for (int i = 0; i < 100; i++) {
+		board->step = 0;
+		SPAWN(pid) {
+			char *stack = (char *)map_pages(4) + 4 * PAGE;
+
+			for (board->step = 1; board->step < 2;)
+				WAIT_EXIT(OK(clone(end_at_once, stack,
+						   CLONE_VM | CLONE_VFORK | SIGCHLD, NULL)),
+					  0);
+			check_closed();
+		}
+		while (board->step < 1)
+			sched_yield();
+		usleep(i % 20 * 37);
+		OK(prlimit(pid, RLIMIT_AS, &(struct rlimit){ GIB(1), GIB(1) }, NULL));
+		board->step = 2;
+		WAIT_EXIT(pid, 0);
+	}
+}
+
 static void *outlive_first_thread(void *unused)
 {
 	await_step(1);
@@ -260,20 +291,25 @@ TEST(an_honest_thread_does_not_notice_that_a_limit_comes)
 
 static void check_stays_wiped(char *key)
 {
-	discard_unasked(key);
-	CHECK_STR(key, "");
+	CHECK_EQ(discard_unasked(key), -EPERM);
 	pretend_to_unmap(key, PAGE);
 	pretend_to_map(key, PAGE);
-	OK(madvise(key, PAGE, MADV_DONTNEED));
+	FAILS(madvise(key, PAGE, MADV_DONTNEED), ENOMEM);
+	FAILS(mremap(key, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL), ENOMEM);
 	CHECK_STR(key, "");
 }
 
-static void check_moving_shows_nothing(char *key)
+static void check_no_order_discards(char *key)
 {
-	pretend_to_unmap(key, PAGE);
-	pretend_to_map(key, PAGE);
-	CHECK_STR(OK(mremap(key, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL)), "");
-	CHECK_STR(key, "");
+	const struct command *command = &own_mailbox()->command;
+	const struct sys_args *order = post((struct report){
+		REPORT_CALL, .nr = SYS_madvise, .arg = { (uint64_t)key, PAGE, MADV_DONTNEED } });
+
+	while (command->kind == COMMAND_ORDERS) {
+		CHECK(order->nr != SYS_madvise);
+		order = post((struct report){ REPORT_DONE, .arg = { 0, command->order_count } });
+	}
+	CHECK_EQ(command->order_count, 0);
 }
 
 /* It is saved while it waits for a line, and answers once it has been restored. */
@@ -286,8 +322,9 @@ HELPER(wipe_a_key)
 	find_mailbox();
 	CHECK_STR(key, "key");
 	explicit_bzero(key, PAGE);
+	check_no_order_discards(key);
 	EXITS_WITH(0)
-		check_moving_shows_nothing(key);
+		check_stays_wiped(key);
 	check_stays_wiped(key);
 	OK(write(STDOUT_FILENO, "wiped\n", 6));
 }

@@ -223,6 +223,32 @@ TEST(a_kept_segment_counts_as_attached)
 	check_killable(pid);
 }
 
+/* Were each segment waited for, this would outlast its time limit. */
+TEST(a_silent_stub_that_has_detached_many_segments_does_not_hold_up_their_list)
+{
+	int ids[200];
+	pid_t pid;
+
+	find_mailbox();
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+		ids[i] = OK(shmget(IPC_PRIVATE, PAGE, 0600));
+	SPAWN(pid) {
+		for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+			OK(shmdt(OK(shmat(ids[i], NULL, 0))));
+		post((struct report){ REPORT_CALL, .nr = SYS_mremap,
+				      .arg = { (uint64_t)map_pages(1), PAGE, PAGE,
+					       MREMAP_MAYMOVE | MREMAP_FIXED, FREE_ADDRESS } });
+		fall_silent(1);
+	}
+	await_step(1);
+	CHECK_CONTAINS(read_file("/proc/sysvipc/shm"), format(" %d ", ids[ARRAY_SIZE(ids) - 1]));
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+		CHECK_EQ(count_attachments(ids[i]), 1);
+	check_killable(pid);
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+		OK(shmctl(ids[i], IPC_RMID, NULL));
+}
+
 static int make_read_only(unsigned long flags)
 {
 	return mount(NULL, "m", NULL, MS_REMOUNT | MS_RDONLY | flags, NULL);

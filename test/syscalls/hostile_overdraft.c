@@ -71,6 +71,33 @@ TEST(a_mapping_that_was_left_out_hides_none_that_was_kept)
 	FAILS(mmap((void *)FREE_ADDRESS, HALF, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0), ENOMEM);
 }
 
+static void pretend_to_move(void *from, size_t size, uint64_t to)
+{
+	call_and_disobey((struct report){
+		REPORT_CALL, .nr = SYS_mremap,
+		.arg = { (uint64_t)from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to } });
+	OK(msync((void *)to, PAGE, MS_ASYNC));
+}
+
+TEST(a_move_that_was_left_out_makes_no_room)
+{
+	find_mailbox();
+	set_limit(0, RLIMIT_AS, LIMIT);
+	pretend_to_move(OK(try_to_map(MOST, READ_WRITE)), MOST, FREE_ADDRESS);
+	FAILS(mmap((void *)FREE_ADDRESS, MOST, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0), ENOMEM);
+}
+
+TEST(a_writable_page_that_is_listed_as_unusable_grows_as_data)
+{
+	find_mailbox();
+	set_limit(0, RLIMIT_DATA, LIMIT);
+	void *writable = OK(mmap((void *)FREE_ADDRESS, PAGE, READ_WRITE, ANONYMOUS, -1, 0));
+
+	pretend_to_move(writable, PAGE, 2 * FREE_ADDRESS);
+	pretend_to_move(OK(try_to_map(PAGE, PROT_NONE)), PAGE, FREE_ADDRESS);
+	FAILS(mremap(writable, PAGE, GIB(1), 0), ENOMEM);
+}
+
 TEST(a_mapping_that_is_said_to_have_failed_counts)
 {
 	find_mailbox();
@@ -107,7 +134,7 @@ static void *map_and_unmap(void *unused)
 	return NULL;
 }
 
-/* So close to the limits, mapping over a mapping would fail once the stub was in doubt. */
+/* There is no room for this beside what it replaces. */
 static void check_can_replace(void *large)
 {
 	OK(mmap(large, GIB(1), READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0));
@@ -132,6 +159,32 @@ TEST(an_honest_program_can_use_all_that_the_limits_allow)
 	check_can_replace(large);
 	EXITS_WITH(0)
 		check_can_replace(large);
+}
+
+TEST(what_is_no_data_grows_beyond_the_data_limit)
+{
+	set_limit(0, RLIMIT_DATA, LIMIT);
+	void *shared = OK(mmap(NULL, 2 * LIMIT, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+	void *stack = OK(mmap(NULL, 2 * LIMIT, PROT_READ, ANONYMOUS | MAP_GROWSDOWN, -1, 0));
+
+	OK(mprotect(shared, 2 * LIMIT, READ_WRITE));
+	OK(mprotect(stack, 2 * LIMIT, READ_WRITE));
+	OK(mmap(NULL, 2 * LIMIT, READ_WRITE, ANONYMOUS | MAP_GROWSDOWN, -1, 0));
+	OK(mremap(OK(try_to_map(PAGE, PROT_READ)), PAGE, 2 * LIMIT, MREMAP_MAYMOVE));
+	OK(try_to_map(MOST, READ_WRITE));
+}
+
+TEST(a_limit_below_what_is_mapped_stops_only_growth)
+{
+	void *large = OK(try_to_map(GIB(1), READ_WRITE));
+
+	set_limit(0, RLIMIT_AS, LIMIT);
+	FAILS(try_to_map(PAGE, READ_WRITE), ENOMEM);
+	OK(mprotect(large, GIB(1), PROT_NONE));
+	OK(mprotect(large, GIB(1), READ_WRITE));
+	OK(munmap(OK(mremap(large, GIB(1), GIB(1), MREMAP_MAYMOVE | MREMAP_FIXED, FREE_ADDRESS)),
+		  GIB(1)));
+	OK(try_to_map(MIB(1), READ_WRITE));
 }
 
 /* What follows needs no stub, so a hostile one gains nothing by the like. */

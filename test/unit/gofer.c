@@ -522,6 +522,7 @@ TEST(only_the_files_of_stubs_are_opened)
 	ck_assert_int_eq(stub_file(5, 5, GOFER_STUB_PAGEMAP), -EPERM);
 	ck_assert_int_eq(stub_file(5, 5, GOFER_STUB_STAT), -EPERM);
 	ck_assert_int_eq(stub_file(5, 5, GOFER_STUB_SMAPS), -EPERM);
+	ck_assert_int_eq(stub_file(5, 5, GOFER_STUB_MAPS), -EPERM);
 	ck_assert_int_eq(stub_file(3, 3, GOFER_STUB_MEM), 0);
 	ck_assert_int_eq(stub_file(3, 3, GOFER_STUB_STATM), 0);
 	ck_assert_int_eq(stub_file(3, 3, GOFER_STUB_FILES), ENDED);

@@ -281,6 +281,7 @@ int gofer_open_stub_file(void *opener, pid_t pid, pid_t tid, enum stub_file whic
 		[STUB_FILE_SCHEDSTAT] = GOFER_STUB_SCHEDSTAT,
 		[STUB_FILE_STAT] = GOFER_STUB_STAT,
 		[STUB_FILE_SMAPS] = GOFER_STUB_SMAPS,
+		[STUB_FILE_MAPS] = GOFER_STUB_MAPS,
 	};
 	const struct gofer_stub_file file = { pid, tid ?: pid, kinds[which] };
 	SCOPED(call) struct call c = { 0 };

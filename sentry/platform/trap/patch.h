@@ -11,10 +11,6 @@
 #include "sentry/platform/trap/sites.h"
 #include "sentry/sync/mutex.h"
 
-enum {
-	PATCH_AREAS_MAX = 16
-};
-
 struct patches {
 	struct site *sites;
 	size_t count;

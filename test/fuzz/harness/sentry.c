@@ -98,7 +98,8 @@ static int open_stub_file(void *opener, pid_t pid, pid_t tid, enum stub_file whi
 	static const char *const names[] = {
 		[STUB_FILE_MEM] = "mem",         [STUB_FILE_STATM] = "statm",
 		[STUB_FILE_PAGEMAP] = "pagemap", [STUB_FILE_SCHEDSTAT] = "schedstat",
-		[STUB_FILE_STAT] = "stat",       [STUB_FILE_SMAPS] = "smaps"
+		[STUB_FILE_STAT] = "stat",       [STUB_FILE_SMAPS] = "smaps",
+		[STUB_FILE_MAPS] = "maps",
 	};
 	char path[64];
 
