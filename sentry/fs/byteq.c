@@ -1,6 +1,7 @@
 #include "sentry/fs/byteq.h"
 
 #include "sentry/sync/heap.h"
+#include "sentry/vfs/user.h"
 
 /* A chunk in a queue is never empty. */
 struct byteq_chunk {
@@ -10,13 +11,20 @@ struct byteq_chunk {
 	uint8_t bytes[];
 };
 
+static void set_chunks(struct byteq *q, size_t count)
+{
+	q->chunks = count;
+	if (q->charge)
+		charge_resize(q->charge, count);
+}
+
 static void link_chunk(struct byteq *q, struct byteq_chunk *chunk)
 {
 	chunk->next = NULL;
 	*(q->last ? &q->last->next : &q->first) = chunk;
 	q->last = chunk;
 	q->length += chunk->end - chunk->start;
-	q->chunks++;
+	set_chunks(q, q->chunks + 1);
 }
 
 static struct byteq_chunk *unlink_first(struct byteq *q)
@@ -27,7 +35,7 @@ static struct byteq_chunk *unlink_first(struct byteq *q)
 	if (!q->first)
 		q->last = NULL;
 	q->length -= chunk->end - chunk->start;
-	q->chunks--;
+	set_chunks(q, q->chunks - 1);
 	return chunk;
 }
 

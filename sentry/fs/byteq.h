@@ -8,6 +8,8 @@
 
 #include "lib/reader.h"
 
+struct charge;
+
 enum {
 	BYTEQ_CHUNK = 4096
 };
@@ -17,6 +19,7 @@ struct byteq {
 	struct byteq_chunk *first, *last;
 	size_t length;
 	size_t chunks;
+	struct charge *charge; /* follows `chunks`, unless it is NULL */
 };
 
 /* Adds all the bytes or, with -ENOMEM, none. */

@@ -66,13 +66,25 @@ static void merge_odd_bytes(struct pipe *p, struct io *src)
 		io_advance(src, odd);
 }
 
+static bool may_have(const struct charge *c, size_t slots, enum quota quota)
+{
+	return charge_fits(c, slots, caller_quota(quota)) ||
+	       cred_capable(caller_cred(), CAP_SYS_RESOURCE) ||
+	       cred_capable(caller_cred(), CAP_SYS_ADMIN);
+}
+
+bool pipe_may_fill(const struct pipe *p, size_t slots)
+{
+	return may_have(&p->filled, p->filled.amount + slots, QUOTA_PIPE_PAGES_FILLED);
+}
+
 static int fill_slots(struct pipe *p, struct io *src, enum byteq_kind kind)
 {
 	while (src->left) {
 		size_t len = MIN(src->left, BYTEQ_CHUNK);
 
 		TRY(pipe_check_room(p));
-		TRY(byteq_push(&p->bytes, src->at, len, kind));
+		TRY(pipe_may_fill(p, 1) ? byteq_push(&p->bytes, src->at, len, kind) : -ENOMEM);
 		io_advance(src, len);
 	}
 	return 0;
@@ -119,18 +131,11 @@ static long pipe_ioctl(struct file *f, struct task *t, unsigned request, gptr ar
 	return request == FIONREAD ? COPY_OUT(t, arg, &length) : -ENOTTY;
 }
 
-static bool may_have(const struct pipe *p, size_t slots, enum quota quota)
-{
-	return charge_fits(&p->slots, slots, caller_quota(quota)) ||
-	       cred_capable(caller_cred(), CAP_SYS_RESOURCE) ||
-	       cred_capable(caller_cred(), CAP_SYS_ADMIN);
-}
-
 static bool may_grow(const struct pipe *p, size_t slots)
 {
 	if (slots * BYTEQ_CHUNK > PIPE_MAX_SIZE && !cred_capable(caller_cred(), CAP_SYS_RESOURCE))
 		return false;
-	return may_have(p, slots, QUOTA_PIPE_PAGES_SOFT);
+	return may_have(&p->slots, slots, QUOTA_PIPE_PAGES_SOFT);
 }
 
 static int resize(struct pipe *p, uint32_t size)
@@ -173,6 +178,7 @@ static void pipe_release(struct file *f)
 		f->waitq = NULL;
 		byteq_clear(&p->bytes);
 		charge_drop(&p->slots);
+		charge_drop(&p->filled);
 		heap_free(p);
 	} else if (!p->readers || !p->writers) {
 		waitq_wake(&p->waitq, ALL_EVENTS);
@@ -189,7 +195,6 @@ static const struct file_ops pipe_ops = {
 	.object = &pipe_end_object,
 };
 
-/* -ENFILE if the user has too many pages. */
 static int pipe_new(struct users *users, uid_t maker, struct pipe **ret)
 {
 	SCOPED(heap) struct pipe *p = NEW(struct pipe);
@@ -197,12 +202,11 @@ static int pipe_new(struct users *users, uid_t maker, struct pipe **ret)
 	if (!p)
 		return -ENOMEM;
 	TRY(user_charge(users, maker, HOLDING_PIPE_PAGES, DEFAULT_SLOTS, &p->slots));
-	if (!may_have(p, DEFAULT_SLOTS, QUOTA_PIPE_PAGES_SOFT))
+	/* This cannot fail, now that the user is known. */
+	BUG_ON(user_charge(users, maker, HOLDING_PIPE_PAGES_FILLED, 0, &p->filled) < 0);
+	p->bytes.charge = &p->filled;
+	if (!may_have(&p->slots, DEFAULT_SLOTS, QUOTA_PIPE_PAGES_SOFT))
 		charge_resize(&p->slots, SCANT_SLOTS);
-	if (!may_have(p, p->slots.amount, QUOTA_PIPE_PAGES_HARD)) {
-		charge_drop(&p->slots);
-		return -ENFILE;
-	}
 	*ret = MOVE(p);
 	return 0;
 }
@@ -266,9 +270,7 @@ int fifo_open(struct file *f)
 		return -EINVAL;
 	if (named && !f->readable && f->flags & O_NONBLOCK && !(p && p->readers))
 		return -ENXIO;
-	/* Linux gives this for too many pages as well. */
-	if (pipe_attach(f, caller_users()) < 0)
-		return -ENOMEM;
+	TRY(pipe_attach(f, caller_users()));
 	int error = named ? meet_peer(f) : 0;
 
 	if (error)

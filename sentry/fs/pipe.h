@@ -12,8 +12,9 @@
 #define PIPE_SIZE_LIMIT GIB(2) /* with CAP_SYS_RESOURCE */
 
 struct pipe {
-	struct byteq bytes;  /* a chunk for each slot in use */
-	struct charge slots; /* its maker's, whoever changes their `amount` */
+	struct byteq bytes;   /* a chunk for each slot in use */
+	struct charge slots;  /* its maker's, whoever changes their `amount` */
+	struct charge filled; /* the same, for those in use */
 	size_t readers, writers;
 	uint64_t read_opens, write_opens; /* ever, so that open() sees a peer that came and went */
 	struct waitq waitq;
@@ -38,6 +39,9 @@ MUST_USE int fifo_open(struct file *f);
 
 /* Borrowed from the file; NULL if it is not one of our pipes. */
 struct pipe *pipe_of(const struct file *f);
+
+/* Whether its maker's quota has room for so many more slots in use. */
+bool pipe_may_fill(const struct pipe *p, size_t slots);
 
 static inline size_t pipe_free_slots(const struct pipe *p)
 {

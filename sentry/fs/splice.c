@@ -60,8 +60,8 @@ static ssize_t copy_slots(const struct pipe *from, struct pipe *to, size_t len)
 		size_t part = MIN(bytes.left, len - done);
 		bool packet = byteq_chunk_kind(slot) == BYTEQ_PACKET;
 
-		if (byteq_push(&to->bytes, bytes.at, part, packet ? BYTEQ_PACKET : BYTEQ_CLOSED) <
-		    0)
+		if (!pipe_may_fill(to, 1) || byteq_push(&to->bytes, bytes.at, part,
+							packet ? BYTEQ_PACKET : BYTEQ_CLOSED) < 0)
 			break;
 		done += part;
 	}
@@ -113,7 +113,7 @@ static ssize_t file_to_pipe(struct transfer *x)
 	size_t len = MIN(MIN(x->len, pipe_free_slots(p) * BYTEQ_CHUNK), IO_MAX_CHUNK);
 	SCOPED(heap) void *buffer = heap_buffer(len);
 
-	if (!buffer)
+	if (!buffer || !pipe_may_fill(p, ALIGN_UP(len, BYTEQ_CHUNK) / BYTEQ_CHUNK))
 		return -ENOMEM;
 	ssize_t done = TRY(try_end(x, x->in, buffer, len));
 

@@ -19,6 +19,7 @@ enum holding {
 	HOLDING_INOTIFY_WATCHES,
 	HOLDING_EPOLL_WATCHES,
 	HOLDING_PIPE_PAGES, /* that its pipes have room for */
+	HOLDING_PIPE_PAGES_FILLED,
 	HOLDINGS
 };
 
@@ -28,7 +29,8 @@ enum quota {
 	QUOTA_INOTIFY_WATCHES,
 	QUOTA_EPOLL_WATCHES,
 	QUOTA_PIPE_PAGES_SOFT,
-	QUOTA_PIPE_PAGES_HARD,
+	QUOTA_PIPE_PAGES_HARD, /* none */
+	QUOTA_PIPE_PAGES_FILLED,
 };
 
 /* In a container with so many bytes of memory. No one of them fills its budget for the heap. */

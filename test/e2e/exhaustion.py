@@ -104,10 +104,11 @@ def test_the_runtime_is_heard_without_descriptors() -> None:
         config = interpreter_config()
         config["mounts"].append(oci.bind(folder, "/opt/host", "rw"))
         with interpreter(runtime, config) as python:
-            python.do("import itertools, os, signal", f"exec({FILL!r})", f"exec({CROWD!r})")
+            python.do("import itertools, os, resource, signal", f"exec({FILL!r})", f"exec({CROWD!r})")
             python.do("signal.pthread_sigmask(0, [signal.SIGUSR1])", "crowd = [stopped_child() for _ in range(16)]")
             python.do("held, why = hoard()")
             check_contains(python("why"), "Too many open files in system")
+            python.do("resource.setrlimit(resource.RLIMIT_AS, (1 << 30,) * 2)", "len(bytearray(1 << 20))")
             check_equal(runtime("exec", python.container.id, "echo", "served").ok(), "served\n")
             python.do("for pid in crowd: os.kill(pid, signal.SIGCONT), os.waitpid(pid, os.WUNTRACED)")
             runtime("kill", python.container.id, "USR1").ok()

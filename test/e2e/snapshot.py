@@ -89,6 +89,19 @@ def test_restored_memory_is_discarded_grown_and_moved_as_any_other(redoubt: Runt
         check_equal(copy("maps[3][0]"), "120")
 
 
+def test_what_is_mapped_where_restored_memory_was_is_not_copied(redoubt: Runtime) -> None:
+    """A copy of the sparse mapping would take hours, and the sealed file cannot be mapped again."""
+    setup = ["import fcntl, os", LIBC, "libc.mmap.restype = libc.mremap.restype = word = ctypes.c_long"]
+    setup += ["libc.mmap.argtypes = libc.mremap.argtypes = libc.madvise.argtypes = [word] * 6"]
+    setup += ["one, two = (ctypes.memset(libc.mmap(at << 44, 4096, 3, 0x32, -1, 0), 1, 4096) for at in (1, 2))"]
+    with saved(redoubt, *setup) as image, interpreter(redoubt, None, image) as copy:
+        copy.do("fd = os.memfd_create('sealed', os.MFD_ALLOW_SEALING); os.ftruncate(fd, 4096)")
+        check_equal(copy("libc.mmap(one, 1 << 42, 3, 0x4032, -1, 0) == one"), "True")
+        check_equal(copy("libc.mremap(one, 1 << 42, 1 << 42, 3, 3 << 44, 0) == 3 << 44"), "True")
+        check_equal(copy("libc.mmap(two, 4096, 3, 0x11, fd, 0) == two"), "True")
+        check_equal(copy("fcntl.fcntl(fd, fcntl.F_ADD_SEALS, 0x10), libc.madvise(two, 4096, 4, 0, 0, 0)"), "(0, 0)")
+
+
 def test_a_copys_core_has_the_pages_that_it_never_touched(redoubt: Runtime) -> None:
     setup = ["import mmap, os, resource", f"m = mmap.mmap(-1, 2**20, {PRIVATE})"]
     setup += ["for i in range(64): m[2**19 + i] = 3 * i + 1"]

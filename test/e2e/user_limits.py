@@ -45,9 +45,6 @@ def count(most, takes):
     return sum(1 for _ in itertools.takewhile(lambda result: result >= 0, itertools.islice(takes, most)))
 def each(make, things):
     return ((instance, thing) for instance in iter(lambda: make(0), None) for thing in things)
-def usual_pipe():
-    ends = os.pipe()
-    return fcntl.fcntl(ends[0], fcntl.F_GETPIPE_SZ) - 65536
 spare = {}
 def fill_as(user, most=None):
     os.setresuid(0, 0, 0)
@@ -59,7 +56,6 @@ def fill_as(user, most=None):
         count(most, (libc.inotify_add_watch(fd, name, 2) for fd, name in watched)),
         count(most, (libc.inotify_init1(0) for _ in itertools.count())),
         count(most, (libc.epoll_ctl(fd, 1, counter, event) for fd, counter in each(libc.epoll_create1, counters))),
-        count(most, iter(usual_pipe, None)),
     )
 """
 
@@ -77,14 +73,26 @@ def with_memory(mebibytes: int) -> oci.Config:
     return config
 
 
-def test_watches_and_pipes_are_counted_again_and_kept_beyond_a_lower_quota() -> None:
+def test_watches_are_counted_again_and_kept_beyond_a_lower_quota() -> None:
     if sanitizers.are_built_in():
         raise Skip("a sanitized Sentry would not fit, and a larger sandbox takes long to fill")
-    fill = "assert (got := shared['fill_as'](1000)) == (8192, 1024 - 42, 32768, 128), got"
+    fill = "assert (got := shared['fill_as'](1000)) == (8192, 1024 - 42, 32768), got"
     with saved(REDOUBT, f"exec({FILLERS!r}, shared := {{}})", fill, config=with_memory(64)) as image:
         with interpreter(REDOUBT, with_memory(56), image) as copy:
-            check_equal(copy("shared['fill_as'](1000, 1)"), "(0, 0, 0, 0)")
-            check_equal(copy("shared['fill_as'](1001, 1)"), "(1, 1, 1, 1)")
+            check_equal(copy("shared['fill_as'](1000, 1)"), "(0, 0, 0)")
+            check_equal(copy("shared['fill_as'](1001, 1)"), "(1, 1, 1)")
+
+
+def test_so_are_the_pages_in_pipes() -> None:
+    if sanitizers.are_built_in():
+        raise Skip("a sanitized Sentry would not fit")
+    write = "os.write(os.pipe()[1], bytes(65536))"
+    fill = ["import os", "os.setresuid(1000, 1000, 0)", f"[{write} for _ in range(256)]"]
+    with saved(REDOUBT, *fill, config=with_memory(64)) as image:
+        with interpreter(REDOUBT, with_memory(56), image) as copy:
+            check_equal(copy(write), "OSError(12, 'Cannot allocate memory')")
+            copy.do("os.setresuid(0, 0, 0); os.setresuid(1001, 1001, 0)")
+            check_equal(copy(write), "65536")
 
 
 def test_a_user_has_its_limits_in_each_member_of_a_pod() -> None:

@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
+#include <sys/uio.h>
 
 #include "test/limits/hoarder.h"
 
@@ -78,33 +79,34 @@ TEST(epoll_watches_of_one_user)
 	do_ordinary_work(&(struct hoard){ 0 });
 }
 
-/* Returns its pages. */
-static long make_full_pipe(void)
+static long fill_new_pipe(int ends[2])
 {
-	static char bytes[1 << 16];
-	int ends[2];
+	static char bytes[16 * PAGE];
 
-	STEP(pipe2(ends, O_NONBLOCK));
-	return OK(write(ends[1], bytes, sizeof(bytes))) / PAGE;
+	OK(pipe2(ends, O_NONBLOCK));
+	return write(ends[1], bytes, sizeof(bytes));
 }
 
+/* The sandbox has 16 MiB. */
 TEST(pipe_pages_of_one_user)
 {
-	long soft = fs_setting("pipe-user-pages-soft"), hard = fs_setting("pipe-user-pages-hard");
+	const long pipes = MIB(16) / 4 / (16 * PAGE);
+	int full[2], ends[2], file = create_file("text", "text");
 
-	CHECK_LT(soft, hard);
 	act_as(FIRST_USER, FIRST_USER);
-	for (long held = 0; held < soft; held += 16)
-		CHECK_EQ(make_full_pipe(), 16);
-	for (long held = soft; held < hard; held += 2)
-		CHECK_EQ(make_full_pipe(), 2);
-	FAILS(make_full_pipe(), ENFILE);
-	OK(mkfifo("fifo", 0600));
-	FAILS(open("fifo", O_RDWR), ENOMEM);
+	for (long i = 0; i < pipes; i++)
+		CHECK_EQ(fill_new_pipe(full), 16 * PAGE);
+	FAILS(fill_new_pipe(ends), ENOMEM);
+	FAILS(tee(full[0], ends[1], PAGE, 0), ENOMEM);
+	FAILS(splice(file, &(loff_t){ 0 }, ends[1], NULL, PAGE, 0), ENOMEM);
+	FAILS(vmsplice(ends[1], &(struct iovec){ &file, 1 }, 1, 0), ENOMEM);
+	OK(fcntl(ends[1], F_SETPIPE_SZ, MIB(1)));
+	CHECK_EQ(read(full[0], (char[PAGE]){ 0 }, PAGE), PAGE);
+	CHECK_EQ(fill_new_pipe(ends), PAGE);
 	act_as(FIRST_USER, 0); /* with CAP_SYS_ADMIN */
-	CHECK_EQ(make_full_pipe(), 16);
+	CHECK_EQ(fill_new_pipe(ends), 16 * PAGE);
 	act_as(FIRST_USER + 1, FIRST_USER + 1);
-	for (long held = 0; held < soft / 2; held += 16)
-		CHECK_EQ(make_full_pipe(), 16);
+	for (long i = 0; i < pipes / 16; i++)
+		CHECK_EQ(fill_new_pipe(ends), 16 * PAGE);
 	do_ordinary_work(&(struct hoard){ 0 });
 }
