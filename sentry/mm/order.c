@@ -37,7 +37,7 @@ struct map_order order_to_map(const struct mapping *m, int fd)
 	order.flags = m->flags & MAPPING_SHARED ? MAP_SHARED : MAP_PRIVATE;
 	if (m->flags & MAPPING_NORESERVE)
 		order.flags |= MAP_NORESERVE;
-	order.is_stack = m->flags & MAPPING_GROWSDOWN;
+	order.flags |= stack_mark(m->flags);
 	order.fd = fd;
 	order.offset = m->offset;
 	return order;

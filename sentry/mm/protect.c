@@ -63,7 +63,7 @@ static int protect_range(const struct mm_caller *caller, struct grange range, ui
 	if (range.start == range.end)
 		return refusal;
 	order.prot = host_prot(prot);
-	order.is_stack = list_survey(caller->mm, range).flags & MAPPING_GROWSDOWN;
+	order.flags = stack_mark(list_survey(caller->mm, range).flags);
 	if (prot & PROT_WRITE)
 		space_unpatch(caller->mm->space, range);
 	TRY(change_range(&step, range, (struct change){ .new_prot = true, .prot = prot }, &order));

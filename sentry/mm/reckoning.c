@@ -61,7 +61,7 @@ static bool admit(const struct mm_caller *caller, const struct map_order *o,
 	const struct mm_sizes *listed = &caller->mm->sizes;
 	struct host_sizes *most = &caller->mm->reckoning.most;
 	uint64_t room = PLATFORM_ROOM + CUSHION_MAX;
-	uint64_t stacks = listed->stack + (o->is_stack ? growth.writable : 0);
+	uint64_t stacks = listed->stack + (o->flags & MAP_GROWSDOWN ? growth.writable : 0);
 
 	if (!fits(most->total, growth.total, room + listed->first_stack,
 		  MAX(caller->address_limit, listed->total - listed->first_stack)) ||

@@ -20,5 +20,11 @@ struct reckoning {
 	struct host_sizes most; /* that the stub can have */
 };
 
+/* For the flags of an order about a range with these mapping flags: a stack is no data. */
+static inline int stack_mark(uint32_t flags)
+{
+	return flags & MAPPING_GROWSDOWN ? MAP_GROWSDOWN : 0;
+}
+
 /* Before an order, with the layout held: -ENOMEM if it must not be given. Yields. */
 MUST_USE int reckon(const struct mm_caller *caller, const struct map_order *order);

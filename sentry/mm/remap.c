@@ -34,7 +34,7 @@ static int order_remap(const struct mm_caller *caller, const struct remap *r, ui
 	struct map_order order = order_for(MEMORY_REMAP, r->from);
 
 	order.flags = r->flags & MREMAP_DONTUNMAP;
-	order.is_stack = list_survey(caller->mm, r->from).flags & MAPPING_GROWSDOWN;
+	order.flags |= stack_mark(list_survey(caller->mm, r->from).flags);
 	order.target = target;
 	order.target_length = r->length;
 	return order_one(caller, order);

@@ -195,7 +195,7 @@ static int map_and_copy(const struct mm_caller *caller, const struct mapping *fr
 	if (!(to->prot & PROT_EXEC))
 		filled.prot = PROT_READ | PROT_WRITE;
 	protect.prot = host_prot(to->prot);
-	protect.is_stack = to->flags & MAPPING_GROWSDOWN;
+	protect.flags = stack_mark(to->flags);
 	TRY(map_afresh(caller, &filled));
 	TRY(copy_pages(caller->mm->space, from, &filled));
 	return filled.prot == to->prot ? 0 : order_one(caller, protect);

@@ -100,13 +100,13 @@ enum memory_op {
  * Anonymous memory (`fd` -1) is private: shared memory is always a file. MEMORY_MAP also takes
  * MAP_NORESERVE and MAP_POPULATE, and MEMORY_REMAP takes MREMAP_DONTUNMAP. A mapping grants the
  * whole file in the descriptor's mode, so only a shared mapping that may be written gets a
- * descriptor that can write. Under stub_press(), MEMORY_TOUCH may skip to its last page.
+ * descriptor that can write. MAP_GROWSDOWN is a mark for the caller's own use. Under stub_press(),
+ * MEMORY_TOUCH may skip to its last page.
  */
 struct map_order {
 	enum memory_op op;
 	int prot, flags, fd;
 	uint64_t start, length, offset, target, target_length;
-	bool is_stack; /* for the owner of the list */
 };
 
 struct usage {
