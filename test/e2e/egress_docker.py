@@ -5,7 +5,7 @@ import json
 from e2e.docker_network import bridge, fetching, serving, wait_for_listener
 from harness import host
 from harness.checks import check_contains, check_equal
-from harness.docker import Docker, docker_with
+from harness.docker import Docker, start_daemon
 from harness.oci import Runtime
 
 
@@ -13,7 +13,7 @@ def check_rules(redoubt: Runtime, program: str) -> None:
     with host.scratch() as folder:
         policy = folder / "policy.json"
         policy.write_text(json.dumps({"version": 1, "egress": {"allow": ["friend:80"]}}))
-        governed = docker_with(redoubt.with_flags("--policy", str(policy)), program)
+        governed = start_daemon(redoubt.with_flags("--policy", str(policy)), program, small=True)
         check_names(governed)
 
 

@@ -90,7 +90,7 @@ def test_do_and_docker_are_governed_alike(redoubt: Runtime) -> None:
     with host.scratch() as folder:
         policy = write_policy(folder / "p.json", **GUARDED, audit={"file": f"{folder}/{{id}}.log"})
         check_equal(redoubt("do", "--policy", policy, "sh", "-c", PROBE).ok(), PROBED)
-        docker = start_daemon(redoubt.with_flags("--policy", str(policy)), "docker")
+        docker = start_daemon(redoubt.with_flags("--policy", str(policy)), "docker", small=True)
         with docker.detached([], "sleep", "infinity") as name:
             check_equal(docker("exec", name, "sh", "-c", PROBE).ok(), PROBED)
             gateway = docker.inspect(name, ".NetworkSettings.Gateway")

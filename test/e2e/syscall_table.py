@@ -47,5 +47,6 @@ def test_enough_calls_are_served() -> None:
 def test_every_served_call_is_made_by_a_passing_test() -> None:
     untested = served_calls()
     for source in (host.PROJECT / "test/syscalls").glob("*.c"):
-        untested -= calls_made_by(Selection(source))
+        if not source.name.startswith("hostile_"):  # Linux is no oracle for those.
+            untested -= calls_made_by(Selection(source))
     check_equal(sorted(untested), [])

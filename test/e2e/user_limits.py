@@ -36,7 +36,7 @@ def take_as(user):
 KINDS = "5"
 # Takes what the sysctls allow, and says how much of each kind it got.
 FILLERS = """
-import ctypes, fcntl, itertools, os
+import ctypes, itertools, os
 libc = ctypes.CDLL(None)
 counters = [os.eventfd(0) for _ in range(200)]
 files = [b'/dev/shm/%d' % number for number in range(200)]
@@ -83,13 +83,14 @@ def test_watches_are_counted_again_and_kept_beyond_a_lower_quota() -> None:
             check_equal(copy("shared['fill_as'](1001, 1)"), "(1, 1, 1)")
 
 
-def test_so_are_the_pages_in_pipes() -> None:
+def test_the_pages_in_pipes_are_counted_again() -> None:
     if sanitizers.are_built_in():
         raise Skip("a sanitized Sentry would not fit")
     write = "os.write(os.pipe()[1], bytes(65536))"
-    fill = ["import os", "os.setresuid(1000, 1000, 0)", f"[{write} for _ in range(256)]"]
+    fill = ["import os", "os.setresuid(1000, 1000, 0)", f"[{write} for _ in range(128)]"]
     with saved(REDOUBT, *fill, config=with_memory(64)) as image:
-        with interpreter(REDOUBT, with_memory(56), image) as copy:
+        with interpreter(REDOUBT, with_memory(64), image) as copy:
+            copy.do(fill[-1])
             check_equal(copy(write), "OSError(12, 'Cannot allocate memory')")
             copy.do("os.setresuid(0, 0, 0); os.setresuid(1001, 1001, 0)")
             check_equal(copy(write), "65536")

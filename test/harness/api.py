@@ -24,6 +24,7 @@ PLACEHOLDER = re.compile("redoubt-placeholder-[0-9a-f]{32}")
 HOLDERS = {"redoubt-broker", "redoubt-vault"}
 PAGE, SMALL_MAPPING = 4096, 1 << 20
 SHADOW_SIZE = 1 << 36  # No mapping is this large but the address sanitizer's own.
+MAPPING = re.compile(r"^(\w+)-(\w+) .*?^Rss: +(\d+) .*?^Swap: +(\d+) ", re.M | re.S)
 
 
 def new_key() -> str:
@@ -149,9 +150,10 @@ def touched(pagemap: int, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def memory_of(pid: int) -> Iterator[bytes]:
     with open(f"/proc/{pid}/mem", "rb") as memory, open(f"/proc/{pid}/pagemap", "rb") as pagemap:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            start, end = (int(number, 16) for number in line.split()[0].split("-"))
-            if end - start >= SHADOW_SIZE or end >= 1 << 63:
+        for low, high, *sizes in MAPPING.findall(Path(f"/proc/{pid}/smaps").read_text()):
+            start, end = int(low, 16), int(high, 16)
+            is_untouched = end - start > SMALL_MAPPING and sizes == ["0", "0"]
+            if is_untouched or end - start >= SHADOW_SIZE or end >= 1 << 63:
                 continue
             for first, last in touched(pagemap.fileno(), start, end):
                 try:

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import re
 import tempfile
 import threading
 import uuid
@@ -17,9 +18,13 @@ from harness.oci import Runtime
 
 BOX = host.PROJECT / "test/engines/box"
 IMAGE = "debian"
-# The compiler and CPython's tests would only make the import slow.
-LEFT_OUT = ["./usr/lib/gcc", "./usr/include", "./usr/lib/python3.11/test", "./usr/share/perl"]
-starting = threading.Lock()
+# These would only make the import slow.
+LEFT_OUT = [
+    *("./usr/lib/gcc", "./usr/include", "./usr/bin/x86_64-linux-gnu-*", "*.a", "lib*san.so*"),
+    *("./usr/lib/python3.11/test", "./usr/lib/git-core", "./usr/share/man", "./usr/*/perl/*"),
+]
+FEW_PROGRAMS = [f"usr/bin/{name}" for name in "bash busybox cat cp dash grep mkdir setsid sh sleep true".split()]
+starting: dict[tuple[Runtime, str], threading.Lock] = {}
 Test = Callable[[Runtime], None]
 
 
@@ -57,20 +62,31 @@ class Docker:
         rmtree(self.folder)
 
 
+def few_files() -> list[str]:
+    """With their libraries, and the links that lead to those."""
+    root = host.debian_root()
+    lister = ["chroot", str(root), "/lib64/ld-linux-x86-64.so.2", "--list"]
+    needed = "".join(host.run([*lister, f"/{name}"]).ok() for name in FEW_PROGRAMS if "busybox" not in name)
+    names = set(re.findall(r"/([^/\s]+) \(", needed))
+    libraries = [str(path.relative_to(root)) for name in names for path in root.glob(f"usr/lib/*/{name}*")]
+    return [*"bin lib lib64 usr/lib64 etc/passwd etc/group tmp".split(), *FEW_PROGRAMS, *libraries]
+
+
 @functools.cache
-def start_daemon(runtime: Runtime, program: str) -> Docker:
+def start_daemon(runtime: Runtime, program: str, small: bool = False) -> Docker:
+    """A small image has FEW_PROGRAMS, and takes no time to import."""
     docker = Docker(Path(tempfile.mkdtemp(prefix="redoubt-", dir="/var/tmp")), program)
     atexit.register(docker.stop_daemon)
     host.run([BOX, program, docker.folder, *runtime.argv]).ok()
-    script = f'tar -c "$@" . | {program} import - {IMAGE}'
-    excluded = [f"--exclude={path}" for path in LEFT_OUT]
-    docker.inside("sh", "-c", script, "sh", *excluded, "-C", host.debian_root()).ok()
+    script = f'tar -c "$@" | {program} import - {IMAGE}'
+    files = few_files() if small else [*(f"--exclude={path}" for path in LEFT_OUT), "."]
+    docker.inside("bash", "-o", "pipefail", "-c", script, "sh", "-C", host.debian_root(), *files).ok()
     return docker
 
 
 def docker_with(runtime: Runtime, program: str = "docker") -> Docker:
     """The tests share one daemon, which ends with the runner."""
-    with starting:
+    with starting.setdefault((runtime, program), threading.Lock()):
         return start_daemon(runtime, program)
 
 
