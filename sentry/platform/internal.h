@@ -112,7 +112,11 @@ struct platform_ops {
 			size_t *done);
 	bool (*awaits)(pid_t pid); /* a birth under way may account for this child */
 
-	/* If it has no window: has the stub fault in these pages, ahead of a copy of ours. */
+	/*
+	 * If it has no window. The first has the stub make a copy, and returns how far it came. The
+	 * second has it fault in these pages, ahead of a copy of ours.
+	 */
+	size_t (*shuttle)(struct context *c, void *ours, gptr guests, size_t len, bool to_guest);
 	void (*bring_in)(struct context *c, struct grange range, bool for_writing);
 
 	/* Optional. */

@@ -2,7 +2,8 @@
  * While we are in process_vm_readv or process_vm_writev, the host cannot free that stub's memory.
  * If it kills the stub for lack of memory meanwhile, it finds that nothing came of it, and kills
  * the next process; and again, for as long as our own copy waits for a page. So what is long, or
- * likely to need pages, is copied by the stub. Without a window, the stub at least brings them in.
+ * likely to need pages, is copied by the stub. Without a window, it brings in the pages of a short
+ * one.
  */
 #include "sentry/platform/internal.h"
 #include "sentry/platform/stub/mailbox.h"
@@ -10,7 +11,7 @@
 
 #define RESULTS_LIMIT (WINDOW_SIZE - ORDERS_MAX * sizeof(struct sys_args))
 #define PIECE_ALIGNMENT 64
-#define LONG_READ KIB(32) /* below this, an order costs more than the copy */
+#define LONG_COPY KIB(32) /* below this, an order costs more than the copy */
 
 _Static_assert(PREFETCH_MAX + STRING_PREFETCH_MAX < RESULTS_LIMIT, "prefetching leaves room");
 _Static_assert(WINDOW_SIZE - RESULTS_LIMIT > sizeof(struct sys_args) + PIECE_ALIGNMENT,
@@ -185,10 +186,11 @@ size_t context_read(struct context *c, void *dst, gptr src, size_t len)
 		memcpy(dst, bytes, len);
 		return len;
 	}
-	if (c->window.bytes && len >= LONG_READ && is_driven_by_caller(c))
-		done = fetch_in_pieces(c, dst, src, len);
-	else if (!c->window.bytes && len >= PAGE_SIZE && is_driven_by_caller(c))
-		platform->bring_in(c, (struct grange){ src.addr, src.addr + len }, false);
+	if (len >= LONG_COPY && is_driven_by_caller(c))
+		done = c->window.bytes ? fetch_in_pieces(c, dst, src, len)
+				       : platform->shuttle(c, dst, src, len, false);
+	if (!c->window.bytes && len - done >= PAGE_SIZE && is_driven_by_caller(c))
+		platform->bring_in(c, (struct grange){ src.addr + done, src.addr + len }, false);
 	flush_before(c, src.addr + done, len - done);
 	return done +
 	       space_read(c->stub->space, (uint8_t *)dst + done, gptr_add(src, done), len - done);
@@ -207,8 +209,10 @@ static size_t write_with_stub(struct context *c, gptr dst, const uint8_t *src, s
 
 	if (c->window.bytes)
 		done = store_in_pieces(c, dst, src, len);
-	else
-		platform->bring_in(c, (struct grange){ dst.addr, dst.addr + len }, true);
+	else if (len >= LONG_COPY)
+		done = platform->shuttle(c, (void *)src, dst, len, true);
+	if (!c->window.bytes && done < len)
+		platform->bring_in(c, (struct grange){ dst.addr + done, dst.addr + len }, true);
 	return done + context_write(c, gptr_add(dst, done), src + done, len - done);
 }
 

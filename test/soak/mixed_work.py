@@ -36,7 +36,7 @@ def files(turn: int) -> None:
 
 
 def processes(turn: int) -> None:
-    script = "ls /usr/bin /proc/self/fd | sort | wc -l; cat /proc/self/maps /missing; (sleep 9 &)"
+    script = "ls /usr/bin /proc/self/fd | sort | wc -l; ulimit -v 500000; cat /proc/self/maps /missing; (sleep 9 &)"
     with subprocess.Popen(
         ["sh", "-c", script],
         stdout=subprocess.DEVNULL,

@@ -117,6 +117,23 @@ TEST(a_traced_call_from_the_stub_is_an_ordinary_one)
 	CHECK_EQ(STUB_CALL(SYS_open, (uint64_t) "secret", O_RDONLY), -EACCES);
 }
 
+/* On ptrace, long copies pass through pages at the first mailbox's address. */
+TEST(a_fork_does_not_see_what_its_parent_reads)
+{
+	static char bytes[KIB(64)];
+	const volatile char *shuttle = (const char *)SLOTS_BASE;
+
+	find_stub();
+	if (own_mailbox())
+		SKIP("the trap platform has no shuttle");
+	int fd = create_file("file", "");
+
+	CHECK_EQ(write(fd, memset(bytes, 'x', sizeof(bytes)), sizeof(bytes)), sizeof(bytes));
+	CHECK_EQ(*shuttle, 0);
+	DIES_OF(SIGSEGV)
+		board->result = *shuttle;
+}
+
 /* On ptrace, the Sentry runs that code unwatched. */
 TEST(no_call_changes_the_stub)
 {

@@ -444,7 +444,8 @@ PLATFORM_TEST(long_copies_end_exactly_at_a_fault)
 	context_destroy(c);
 }
 
-static void copy_without_the_host(void)
+/* Those calls would keep the memory of a stub that the host kills for it. */
+PLATFORM_TEST(long_copies_do_not_hold_the_stubs_memory)
 {
 	struct context *c = caller_with_area(MIB(2));
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
@@ -455,15 +456,9 @@ static void copy_without_the_host(void)
 	seccomp_release(filter);
 	ck_assert_uint_eq(space_read(context_space(c), read_back, GPTR(AREA), 1), 0);
 	check_long_copy(c, AREA + 3, MIB(1));
-	for (size_t i = 0; i < 1000; i++) /* far more results than a window takes */
+	for (size_t i = 0; c->window.bytes && i < 1000; i++) /* far more than a window takes */
 		ck_assert_uint_eq(context_write_later(c, GPTR(AREA + i), "r", 1), 1);
 	context_destroy(c);
-}
-
-/* Those calls would keep the memory of a stub that the host kills for it. */
-TEST(trap_long_copies_do_not_hold_the_stubs_memory)
-{
-	with_platform("trap", copy_without_the_host);
 }
 
 static unsigned long faults_of(struct context *c)

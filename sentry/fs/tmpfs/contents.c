@@ -350,7 +350,14 @@ static ssize_t write_to_store(struct node *n, struct io *src)
 	    !is_in_memory(n->contents.stored))
 		return write_piece(n, src, SIZE_MAX);
 	for (ssize_t last = FILL_PIECE; last == FILL_PIECE && src->left; done += last) {
-		last = caller_is_dead() ? -EINTR : write_piece(n, src, FILL_PIECE);
+		uint64_t held = pages_held(n);
+
+		/* To ask is to hold the caller's memory for a moment, which the host may need back.
+		 */
+		if (n->contents.is_filling && caller_is_dead())
+			return done ? (ssize_t)done : -EINTR;
+		last = write_piece(n, src, FILL_PIECE);
+		n->contents.is_filling = pages_held(n) != held;
 		if (last < 0)
 			return done ? (ssize_t)done : last;
 	}

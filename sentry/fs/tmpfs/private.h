@@ -64,6 +64,7 @@ struct contents {
 	int64_t paid;              /* for hostio_prepay() */
 	struct mutex lock;         /* orders writes, changes of size or seals, and the move */
 	unsigned seals;
+	bool is_filling; /* the last piece of a long write took new pages */
 	int64_t mappings, writable_mappings;
 };
 

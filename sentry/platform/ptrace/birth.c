@@ -156,6 +156,10 @@ int tracee_clone(struct context *parent, enum clone_kind kind, struct context **
 	if (kind != CLONE_KIND_THREAD)
 		stub_register(stub, tid);
 	context_attach(&child->context, stub, tid);
+	if (kind == CLONE_KIND_FORK)
+		traced_space_of(&child->context)->has_parents_shuttle =
+			traced_space_of(parent)->has_shuttle ||
+			traced_space_of(parent)->has_parents_shuttle;
 	*ret = &MOVE(child)->context;
 	return 0;
 }

@@ -13,11 +13,6 @@ enum {
 	KNOWN_WRITABLE = 2
 };
 
-static struct traced_space *space_of(struct context *c)
-{
-	return CONTAINER_OF(c->stub->space, struct traced_space, space);
-}
-
 /* True if the page was not known to be so. */
 static bool remember(struct traced_space *s, uint64_t page, bool writable)
 {
@@ -40,12 +35,12 @@ void tracee_bring_in(struct context *c, struct grange range, bool for_writing)
 	if (range.end > GUEST_TOP) /* the vDSO */
 		return;
 	for (uint64_t page = start; page < range.end; page += PAGE_SIZE)
-		needed |= remember(space_of(c), page, for_writing);
+		needed |= remember(traced_space_of(c), page, for_writing);
 	if (needed)
 		IGNORE(context_order(c, &order, 1, NULL)); /* the copy meets the same fault */
 }
 
 void tracee_forget_pages(struct context *c)
 {
-	memset(space_of(c)->known_pages, 0, sizeof(space_of(c)->known_pages));
+	memset(traced_space_of(c)->known_pages, 0, sizeof(traced_space_of(c)->known_pages));
 }

@@ -81,6 +81,7 @@ static int run_to_stop(struct tracee *t)
 	struct context *c = &t->context;
 
 	TRY(tracee_prepare(t));
+	TRY(tracee_drop_parents_shuttle(t));
 	t->stopped = regs_fit_to_run(*context_regs(c));
 	c->regs_loaded = c->result_set = false;
 	if (c->interrupt_wanted || c->abandoned) /* while we attached */
@@ -180,7 +181,10 @@ static void destroy(struct context *c)
 
 static void destroy_space(struct space *s)
 {
-	heap_free(CONTAINER_OF(s, struct traced_space, space));
+	struct traced_space *traced = CONTAINER_OF(s, struct traced_space, space);
+
+	shuttle_destroy(traced);
+	heap_free(traced);
 }
 
 static bool available(void)
@@ -204,5 +208,6 @@ const struct platform_ops ptrace_platform = {
 	.set_fpu = set_fpu,
 	.call = call,
 	.awaits = tracee_awaits,
+	.shuttle = tracee_shuttle,
 	.bring_in = tracee_bring_in,
 };

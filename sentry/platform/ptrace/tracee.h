@@ -12,7 +12,7 @@
 
 /* The addresses of the stub's routines, as stub/entry.S lists them. */
 struct traced_table {
-	uint64_t end, call, clone, park, zero, touch, exchange;
+	uint64_t end, call, clone, park, zero, touch, exchange, copy;
 };
 
 enum {
@@ -22,6 +22,9 @@ enum {
 struct traced_space {
 	struct space space;
 	uint64_t known_pages[KNOWN_PAGES]; /* see pages.c */
+	uint8_t *shuttle;                  /* our mapping of it, or NULL; see shuttle.c */
+	bool shuttle_is_busy;
+	bool has_shuttle, has_parents_shuttle; /* or may have */
 };
 
 struct tracee {
@@ -36,6 +39,11 @@ struct tracee {
 static inline struct tracee *tracee_of(struct context *c)
 {
 	return CONTAINER_OF(c, struct tracee, context);
+}
+
+static inline struct traced_space *traced_space_of(struct context *c)
+{
+	return CONTAINER_OF(c->stub->space, struct traced_space, space);
 }
 
 const struct traced_table *traced_table(void);
@@ -59,6 +67,11 @@ MUST_USE int tracee_get_fpu(struct tracee *t, struct fpu_state *ret);
 /* pages.c */
 void tracee_bring_in(struct context *c, struct grange range, bool for_writing); /* yields */
 void tracee_forget_pages(struct context *c); /* they may be gone, or shared with a fork */
+
+/* shuttle.c. The first two yield. */
+size_t tracee_shuttle(struct context *c, void *ours, gptr guests, size_t len, bool to_guest);
+MUST_USE int tracee_drop_parents_shuttle(struct tracee *t); /* before it runs guest code */
+void shuttle_destroy(struct traced_space *s);
 
 /* birth.c */
 MUST_USE int tracee_start_template(struct context **ret);

@@ -66,7 +66,7 @@
 
 	.org STUB_TRACED_TABLE - STUB_CODE
 	.quad traced_end, traced_call, traced_clone, traced_park
-	.quad guest_zero, guest_touch, guest_exchange
+	.quad guest_zero, guest_touch, guest_exchange, guest_copy
 
 /* Once its first byte is STUB_BYPASS_CLOSED, the second is the length of a jump. */
 .macro bypass address
