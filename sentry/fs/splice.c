@@ -110,10 +110,14 @@ static ssize_t file_to_pipe(struct transfer *x)
 
 	HOLD(&p->writing);
 	TRY(find_room(x));
-	size_t len = MIN(MIN(x->len, pipe_free_slots(p) * BYTEQ_CHUNK), IO_MAX_CHUNK);
-	SCOPED(heap) void *buffer = heap_buffer(len);
+	size_t slots = pipe_free_slots(p);
 
-	if (!buffer || !pipe_may_fill(p, ALIGN_UP(len, BYTEQ_CHUNK) / BYTEQ_CHUNK))
+	while (slots && !pipe_may_fill(p, slots))
+		slots /= 2;
+	size_t len = MIN(MIN(x->len, slots * BYTEQ_CHUNK), IO_MAX_CHUNK);
+	SCOPED(heap) void *buffer = slots ? heap_buffer(len) : NULL;
+
+	if (!buffer)
 		return -ENOMEM;
 	ssize_t done = TRY(try_end(x, x->in, buffer, len));
 

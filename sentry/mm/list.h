@@ -41,7 +41,7 @@ struct mm {
 	struct mm_program program;
 	struct mm_executable executable;
 	struct restored restored, once_restored;
-	uint64_t snapshot_inode; /* on the host */
+	struct host_file snapshot; /* of pages, as the host's list of mappings names it */
 	struct loans loans[LOAN_KINDS];
 	struct undo undo;
 	struct {

@@ -84,7 +84,7 @@ static int mm_fork(struct mm *mm, struct context *parent, struct context **ret_c
 	TRY(context_clone(parent, CLONE_KIND_FORK, ret_context));
 	child->space = space_get(context_space(*ret_context));
 	child->mmap_base = mm->mmap_base;
-	child->snapshot_inode = mm->snapshot_inode;
+	child->snapshot = mm->snapshot;
 	child->has_fork_advice = mm->has_fork_advice;
 	child->fork_unfinished = true;
 	child->inherits_cushion = space_has_cushion(mm->space);

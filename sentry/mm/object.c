@@ -2,11 +2,9 @@
 
 #include <inttypes.h>
 
-#include "sentry/host/fd.h"
 #include "sentry/mm/list.h"
 #include "sentry/mm/pages.h"
 #include "sentry/sync/heap.h"
-#include "sentry/sync/lock.h"
 
 #define ADDRESS(type, member) FIELD_IN(type, member, 0, (int64_t)GUEST_TOP)
 #define GUEST_FLAGS (MAPPING_PATCH_AREA - 1)
@@ -221,19 +219,11 @@ static void order_extents(const struct mm *mm, const struct mm_plan *plan, struc
 	}
 }
 
-static int confine(struct mm *mm, struct context *c, int file)
+static int confine(struct mm *mm, struct context *c)
 {
 	bool is_sealed = list_survey(mm, WHOLE_SPACE).flags & MAPPING_SEALED;
-	struct stat status;
 
-	if (!stubs_can_disobey())
-		return 0;
-	if (mm->restored.count) {
-		TRY(UNLOCKED(host_stat(file, &status)));
-		mm->snapshot_inode = status.st_ino;
-		TRY(restored_copy(&mm->once_restored, &mm->restored));
-		TRY(context_close_bypasses(c, BYPASS_DISCARD));
-	}
+	TRY(restored_guard(mm, c));
 	return is_sealed ? context_close_bypasses(c, BYPASSES_ALL) : 0;
 }
 
@@ -258,6 +248,6 @@ int mm_revive(struct mm *mm, struct context *c)
 	for (size_t i = 0; i < plan->count; i++)
 		if (order_for_page_size(&plan->mappings[i], room))
 			IGNORE(context_order(c, room, 1, NULL));
-	TRY_AS(confine(mm, c, plan->file), "confine a process's memory");
+	TRY_AS(confine(mm, c), "confine a process's memory");
 	return 0;
 }

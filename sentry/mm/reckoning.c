@@ -93,7 +93,7 @@ int reckon(const struct mm_caller *caller, const struct map_order *order)
 	struct host_sizes worst = growth_by(order, NULL);
 	struct footprint has;
 
-	if (!caller->is_limited) {
+	if (!caller->is_limited || r->is_unknowable) {
 		r->is_known = false;
 		return 0;
 	}
@@ -102,8 +102,9 @@ int reckon(const struct mm_caller *caller, const struct map_order *order)
 
 	int error = stub_footprint(context_stub(caller->context), &has);
 
+	r->is_unknowable = is_hosts_refusal(error);
 	if (error)
-		return is_hosts_refusal(error) ? 0 : -ENOMEM;
-	*r = (struct reckoning){ true, { has.mapped, has.writable } };
+		return r->is_unknowable ? 0 : -ENOMEM;
+	*r = (struct reckoning){ .is_known = true, .most = { has.mapped, has.writable } };
 	return admit(caller, order, worst) ? 0 : admit_by_hosts_list(caller, order);
 }

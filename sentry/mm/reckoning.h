@@ -16,8 +16,8 @@ struct host_sizes {
 };
 
 struct reckoning {
-	bool is_known;
-	struct host_sizes most; /* that the stub can have */
+	bool is_known, is_unknowable; /* the second, on a host that shows us no figures */
+	struct host_sizes most;       /* that the stub can have */
 };
 
 /* For the flags of an order about a range with these mapping flags: a stack is no data. */

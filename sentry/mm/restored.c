@@ -87,13 +87,29 @@ struct search {
 	bool is_kept;
 };
 
-/* Its device can differ between fstat and this list. */
 static void seek_kept(void *argument, const struct host_mapping *m)
 {
 	struct search *s = argument;
 
-	s->is_kept |= m->file.inode == s->mm->snapshot_inode && !m->is_shared &&
-		      has_lapsed(s->mm, m->range);
+	s->is_kept |= m->file.inode == s->mm->snapshot.inode &&
+		      m->file.device == s->mm->snapshot.device && has_lapsed(s->mm, m->range);
+}
+
+static void name_snapshot(void *argument, const struct host_mapping *m)
+{
+	struct mm *mm = argument;
+
+	if (restored_touches(&mm->restored, m->range))
+		mm->snapshot = m->file;
+}
+
+int restored_guard(struct mm *mm, struct context *c)
+{
+	if (!mm->restored.count || !stubs_can_disobey())
+		return 0;
+	TRY(space_visit_mappings(mm->space, (struct mapping_visitor){ name_snapshot, mm }));
+	TRY(restored_copy(&mm->once_restored, &mm->restored));
+	return context_close_bypasses(c, BYPASS_DISCARD);
 }
 
 int restored_settle(struct mm *mm, struct grange range)
@@ -183,7 +199,10 @@ static int copy_pages(struct space *space, const struct mapping *source, const s
 	return 0;
 }
 
-/* Code is never writable on the way, or a hostile stub could add its own. */
+/*
+ * A hostile stub could keep what is writable on the way: to add code of its own, or beyond its
+ * limit on data. The other way needs forced writes, which not every host allows.
+ */
 static int map_and_copy(const struct mm_caller *caller, const struct mapping *from,
 			const struct mapping *to)
 {
@@ -192,7 +211,7 @@ static int map_and_copy(const struct mm_caller *caller, const struct mapping *fr
 
 	if (to->flags & MAPPING_SHARED)
 		return map_afresh(caller, to);
-	if (!(to->prot & PROT_EXEC))
+	if (!(to->prot & PROT_EXEC) && !caller->is_limited)
 		filled.prot = PROT_READ | PROT_WRITE;
 	protect.prot = host_prot(to->prot);
 	protect.flags = stack_mark(to->flags);
@@ -215,8 +234,8 @@ int restored_move(const struct mm_caller *caller, const struct mapping *from,
 
 	step.address_limit =
 		limit_for_move(caller->address_limit, listed->total, grange_length(from->range));
-	step.data_limit = limit_for_move(caller->data_limit, listed->data,
-					 grange_length((to->prot & PROT_WRITE ? from : to)->range));
+	step.data_limit =
+		limit_for_move(caller->data_limit, listed->data, grange_length(from->range));
 
 	int error = map_and_copy(&step, from, to);
 

@@ -28,6 +28,9 @@ static inline bool restored_touches(const struct restored *r, struct grange rang
 MUST_USE int restored_copy(struct restored *copy, const struct restored *from);
 void restored_forget(struct restored *r, struct grange range);
 
+/* Once the snapshot is mapped, and before guest code runs. Yields. */
+MUST_USE int restored_guard(struct mm *mm, struct context *c);
+
 /*
  * Each yields, with the layout held. This comes before a range is discarded, moved or grown, and is
  * -ENOMEM if a lapsed one may be there still.

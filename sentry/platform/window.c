@@ -123,13 +123,14 @@ static struct window_part next_piece(const struct window *w, uint64_t address, s
 				     (uint32_t)MIN(len, WINDOW_SIZE - offset) };
 }
 
-/* A stub that is being hurried has no time to spare for this. */
+/* Each order earns a stub that is being pressed a slice, and the guest chooses how many these are.
+ */
 static bool order_piece(struct context *c, uint64_t nr, struct window_part piece)
 {
 	const struct sys_args order = { nr, { piece.address, piece.length, piece.offset } };
 	size_t done;
 
-	if (context_lost(c) || c->parting_count || c->page->hurried)
+	if (context_lost(c) || c->parting_count || c->stub->pressure.on)
 		return false;
 	int64_t result = platform->call(c, &order, 1, &done);
 

@@ -154,3 +154,16 @@ def test_a_snapshot_in_a_noexec_folder_runs_its_code(redoubt: Runtime) -> None:
         checkpoint(redoubt, python, image).ok()
         with interpreter(redoubt, None, image) as copy:
             check_equal(copy("ctypes.CFUNCTYPE(ctypes.c_int)(address)()"), "42")
+
+
+def test_a_file_with_the_snapshots_inode_number_is_not_taken_for_it() -> None:
+    """Each new tmpfs counts its inodes from the start."""
+    redoubt = oci.redoubt_on("trap")
+    with small_disk("size=64m") as image:
+        with interpreter(redoubt) as python:
+            python.do("import mmap", "old = mmap.mmap(-1, 2**24, mmap.MAP_PRIVATE); old[:] = b'x' * len(old)")
+            checkpoint(redoubt, python, image).ok()
+        with interpreter(redoubt, None, image) as copy:
+            copy.do("old.close()", "files = [open(f'/tmp/{i}', 'wb+') for i in range(12)]")
+            copy.do("maps = [f.truncate(2**20) and mmap.mmap(f.fileno(), 0, mmap.MAP_PRIVATE) for f in files]")
+            copy.do("for m in maps: m.madvise(mmap.MADV_DONTNEED)")

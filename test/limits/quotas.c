@@ -102,6 +102,8 @@ TEST(pipe_pages_of_one_user)
 	FAILS(vmsplice(ends[1], &(struct iovec){ &file, 1 }, 1, 0), ENOMEM);
 	OK(fcntl(ends[1], F_SETPIPE_SZ, MIB(1)));
 	CHECK_EQ(read(full[0], (char[PAGE]){ 0 }, PAGE), PAGE);
+	CHECK_EQ(splice(file, &(loff_t){ 0 }, ends[1], NULL, MIB(1), 0), 4);
+	CHECK_STR(read_text(ends[0]), "text");
 	CHECK_EQ(fill_new_pipe(ends), PAGE);
 	act_as(FIRST_USER, 0); /* with CAP_SYS_ADMIN */
 	CHECK_EQ(fill_new_pipe(ends), 16 * PAGE);

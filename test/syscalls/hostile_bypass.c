@@ -312,6 +312,24 @@ static void check_no_order_discards(char *key)
 	CHECK_EQ(command->order_count, 0);
 }
 
+static void check_no_order_makes_data(char *text)
+{
+	const struct command *command = &own_mailbox()->command;
+
+	OK(mprotect(text, PAGE, PROT_READ));
+	OK(setrlimit(RLIMIT_DATA, &(struct rlimit){ MIB(8), MIB(8) }));
+	const struct sys_args *order =
+		post((struct report){ REPORT_CALL, .nr = SYS_mremap,
+				      .arg = { (uint64_t)text, PAGE, GIB(1),
+					       MREMAP_MAYMOVE | MREMAP_FIXED, FREE_ADDRESS } });
+
+	while (command->kind == COMMAND_ORDERS) {
+		CHECK(order->nr != SYS_mmap || order->arg[2] == PROT_READ);
+		order = post((struct report){ REPORT_DONE, .arg = { call_in_stub(order), 1 } });
+	}
+	CHECK_STR((char *)FREE_ADDRESS, "key");
+}
+
 /* It is saved while it waits for a line, and answers once it has been restored. */
 HELPER(wipe_a_key)
 {
@@ -321,6 +339,8 @@ HELPER(wipe_a_key)
 	CHECK_EQ(read(STDIN_FILENO, &line, 1), 1);
 	find_mailbox();
 	CHECK_STR(key, "key");
+	EXITS_WITH(0)
+		check_no_order_makes_data(key);
 	explicit_bzero(key, PAGE);
 	check_no_order_discards(key);
 	EXITS_WITH(0)

@@ -121,7 +121,7 @@ TEST(a_traced_call_from_the_stub_is_an_ordinary_one)
 TEST(a_fork_does_not_see_what_its_parent_reads)
 {
 	static char bytes[KIB(64)];
-	const volatile char *shuttle = (const char *)SLOTS_BASE;
+	const volatile uint8_t *shuttle = (const uint8_t *)SLOTS_BASE;
 
 	find_stub();
 	if (own_mailbox())

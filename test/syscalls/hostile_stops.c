@@ -1,6 +1,7 @@
 /* A hostile guest that runs when it should be still, and a slow one that is taken for such. */
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 
 #include "test/syscalls/hostile.h"
 
@@ -311,6 +312,49 @@ static NORETURN void run_on_in_a_tracers_stop(void)
 		post((struct report){ REPORT_DONE, .arg = { 0, 1 } });
 	post_and_run_on((struct report){ REPORT_DONE });
 	beat();
+}
+
+enum {
+	VECTORS = 1024,
+	PIECES = VECTORS * (MIB(1) / WINDOW_SIZE)
+};
+
+/* It uses less than a slice for each order, and counts them. */
+static NORETURN void dawdle_in_a_long_read(void)
+{
+	static struct iovec vectors[VECTORS];
+	const struct iovec buffer = { map_pages(MIB(1) / PAGE), MIB(1) };
+	const struct command *command = &own_mailbox()->command;
+	int fd = OK(open("/dev/zero", O_RDONLY));
+
+	for (size_t i = 0; i < VECTORS; i++)
+		vectors[i] = buffer;
+	ignore_interrupts(true);
+	post((struct report){ REPORT_CALL, .nr = SYS_readv,
+			      .arg = { fd, (uint64_t)vectors, VECTORS } });
+	for (board->step = 1; command->kind == COMMAND_ORDERS; board->result++) {
+		for (uint64_t end = __builtin_ia32_rdtsc() + 6000000; __builtin_ia32_rdtsc() < end;)
+			own_mailbox()->page.hurried = false;
+		post((struct report){ REPORT_DONE, .arg = { 0, command->order_count } });
+	}
+	run_flat_out();
+}
+
+TEST(the_pieces_of_a_long_copy_do_not_put_off_a_stop)
+{
+	int status;
+	pid_t pid;
+
+	find_mailbox();
+	SPAWN(pid)
+		dawdle_in_a_long_read();
+	await_step(1);
+	OK(ptrace(PTRACE_SEIZE, pid, 0, 0));
+	OK(ptrace(PTRACE_INTERRUPT, pid, 0, 0));
+	CHECK_EQ(waitpid(pid, &status, 0), pid);
+	CHECK_LT(board->result, PIECES / 2);
+	if (WIFSTOPPED(status))
+		check_killable(pid);
 }
 
 TEST(a_stub_that_runs_on_in_a_tracers_stop_is_stopped)
