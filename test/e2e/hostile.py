@@ -10,6 +10,7 @@ from harness.oci import Config, Container, Runtime
 from harness.results import FAIL, read_results
 from harness.snapshot import checkpoint, interpreter, interpreter_config, saved
 from harness.suites import PROGRAM_TIME_LIMIT
+from harness.user import ordinary_user
 
 PROGRAMS = "/opt/tests"
 TEMPLATE_PID = "2"
@@ -113,6 +114,18 @@ def test_what_was_wiped_after_a_restore_cannot_be_brought_back() -> None:
     with saved(redoubt, "import subprocess", start, "helper.stdout.readline()", config=config) as image:
         with interpreter(redoubt, config, image) as python:
             check_equal(python("helper.communicate('go')[0]"), repr("wiped\n"))
+
+
+def test_its_own_rules_hold_on_a_host_that_gives_no_proc() -> None:
+    """Linux refuses an ordinary user a new /proc while a part of the old one is covered."""
+    cover = ["unshare", "--mount", "sh", "-ec", 'mount --bind /dev/null /proc/version; exec "$@"', "sh"]
+    with ordinary_user(oci.redoubt_on("trap")) as user:
+        host.copy_program(host.build_folder() / "test/syscalls/hostile_bypass", user.home / "tests")
+        for name in "a_filter_that_judges_memory", "a_limit_on_memory", "a_seal":
+            do = ["do", "--ro", f"{user.home}:/opt", "--", "/opt/tests", "--seconds", "100", f"{name}_*"]
+            done = host.run([*cover, *user.redoubt.argv, "--debug", *do])
+            check_contains(done.stderr, "no /proc for the sandbox")
+            check_contains(done.ok(), f"PASS {name}")
 
 
 def test_the_log_tells_once_of_stubs_that_are_killed_for_not_stopping() -> None:
