@@ -123,4 +123,5 @@ void signal_restore_mask(struct task *t);
 
 /* usage.c */
 void usage_add(struct usage *sum, const struct usage *more);
+void process_settle_usage(struct process *p); /* of its children, as far as the host has told */
 void process_account_child(struct process *parent, struct process *child);

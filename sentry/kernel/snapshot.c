@@ -11,6 +11,8 @@
 
 #define EXCUSE_TIME (20 * NS_PER_US)
 #define EXIT_PATIENCE (200 * NS_PER_MS)
+#define TEARDOWN_PATIENCE (2 * NS_PER_SEC)
+#define TEARDOWN_POLL (200 * NS_PER_US)
 #define EXIT_RESPITE (20 * NS_PER_MS)
 
 enum {
@@ -68,6 +70,25 @@ static int check_exits(const struct container *c)
 	return 0;
 }
 
+static bool has_ended_process(const struct container *c)
+{
+	const struct task *t;
+
+	TAILQ_FOREACH(t, &c->tasks, in_container)
+		if (t->process->zombie || t->process->unsettled)
+			return true;
+	return false;
+}
+
+/* The host tells a stub's peak and faults once it is torn down, which a frozen one never is. */
+static void await_teardowns(const struct container *c)
+{
+	int64_t deadline = deadline_after(TEARDOWN_PATIENCE);
+
+	while (has_ended_process(c) && stubs_are_dying() && clock_monotonic() < deadline)
+		sleep_uninterruptible(deadline_after(TEARDOWN_POLL));
+}
+
 /*
  * What cannot be asked without yielding. A task's own thread takes its CPU time when it comes to
  * rest, unless a tracer has it; and a copy, being lazy, may never be as large as the original was.
@@ -76,14 +97,17 @@ static void note_usage(struct container *c)
 {
 	struct usage usage;
 
+	await_teardowns(c);
 	for (pid_t nr = 1; pid_next(c->pid_ns, nr); nr++) {
 		nr = pid_nr(pid_next(c->pid_ns, nr), c->pid_ns);
 		SCOPED(task) struct task *t = task_find(c->pid_ns, nr);
 
 		if (t && ptrace_is_stopped(t))
 			t->cpu_time_at_rest = task_cpu_time(t);
-		if (t && t == t->process->leader)
-			process_own_usage(t->process, &usage);
+		if (!t || t != t->process->leader)
+			continue;
+		process_settle_usage(t->process);
+		process_own_usage(t->process, &usage);
 	}
 }
 

@@ -45,7 +45,7 @@ int64_t task_cpu_time(struct task *t)
 	return t->past_cpu_time + (t->context ? context_cpu_time(t->context) : 0);
 }
 
-static void settle(struct process *p)
+void process_settle_usage(struct process *p)
 {
 	SCOPED(stub) struct stub *stub = MOVE(p->unsettled);
 	struct usage used;
@@ -59,8 +59,8 @@ static void settle(struct process *p)
 
 void process_account_child(struct process *parent, struct process *child)
 {
-	settle(parent);
-	settle(child);
+	process_settle_usage(parent);
+	process_settle_usage(child);
 	usage_add(&parent->children_usage, &child->children_usage);
 	usage_add(&parent->children_usage, &child->past_usage);
 	if (!child->stub)
@@ -76,7 +76,7 @@ void process_children_usage(struct process *p, struct usage *ret)
 
 	if (stub)
 		stub_wait(stub);
-	settle(p);
+	process_settle_usage(p);
 	*ret = p->children_usage;
 }
 

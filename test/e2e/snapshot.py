@@ -102,6 +102,16 @@ def test_what_is_mapped_where_restored_memory_was_is_not_copied(redoubt: Runtime
         check_equal(copy("fcntl.fcntl(fd, fcntl.F_ADD_SEALS, 0x10), libc.madvise(two, 4096, 4, 0, 0, 0)"), "(0, 0)")
 
 
+def test_a_copy_knows_how_large_the_children_were_that_had_just_ended(redoubt: Runtime) -> None:
+    """The host takes a while to free so much, and only then tells."""
+    large = f"mmap.mmap(-1, 2**29, {PRIVATE} | mmap.MAP_POPULATE)"
+    child = f"os.fork() or (kept := {large}, os._exit(0))"
+    for options, figure in ("os.WNOWAIT", "os.wait3(0)[2]"), ("0", "resource.getrusage(resource.RUSAGE_CHILDREN)"):
+        setup = ["import mmap, os, resource", child, f"os.waitid(os.P_ALL, 0, os.WEXITED | {options})"]
+        with saved(redoubt, *setup) as image, interpreter(redoubt, None, image) as copy:
+            check_equal(copy(f"{figure}.ru_maxrss > 500000"), "True")
+
+
 def test_a_copys_core_has_the_pages_that_it_never_touched(redoubt: Runtime) -> None:
     setup = ["import mmap, os, resource", f"m = mmap.mmap(-1, 2**20, {PRIVATE})"]
     setup += ["for i in range(64): m[2**19 + i] = 3 * i + 1"]
