@@ -258,10 +258,29 @@ static void try_remove(struct step s)
 	SHOW(unlinkat, "%d, %s, %#x", s.at, s.path, flags);
 }
 
+static bool is_folder(int at, const char *path)
+{
+	struct stat status;
+
+	return !fstatat(at, path, &status, AT_SYMLINK_NOFOLLOW) && S_ISDIR(status.st_mode);
+}
+
+static bool ends_in_slash(const char *path)
+{
+	return *path && path[strlen(path) - 1] == '/';
+}
+
 static void try_rename(struct step s)
 {
 	int flags = ONE(0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE);
 
+	/* Between a file and a folder above it, versions of Linux differ in the fault they name. */
+	if ((ends_in_slash(s.path) || ends_in_slash(s.other_path)) &&
+	    !faccessat(s.other_at, s.other_path, F_OK, 0) && !is_folder(s.at, s.path))
+		return;
+	if (flags == RENAME_EXCHANGE && ends_in_slash(s.other_path) &&
+	    !is_folder(s.other_at, s.other_path))
+		return;
 	SHOW(renameat2, "%d, %s, %d, %s, %d", s.at, s.path, s.other_at, s.other_path, flags);
 }
 
