@@ -4,8 +4,11 @@
  */
 #pragma once
 
+#include <linux/filter.h>
 #include <linux/futex.h>
+#include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/utsname.h>
 
 #include "sentry/platform/stub/mailbox.h"
@@ -171,6 +174,23 @@ static inline void hold_robust_lock(void)
 	word = (uint32_t)gettid();
 	head = (struct robust_list_head){ { &head.list }, 0, (struct robust_list *)&word };
 	OK(syscall(SYS_set_robust_list, &head, sizeof(head)));
+}
+
+/* By a seccomp filter, with EPERM. */
+static inline void deny_argument(uint32_t nr, uint32_t index, uint32_t value)
+{
+	struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, nr, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[index])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		 &(struct sock_fprog){ ARRAY_SIZE(program), program }));
 }
 
 static inline void check_killable(pid_t pid)

@@ -1,7 +1,4 @@
 /* A hostile guest that makes calls about memory from the stub, where a rule judges such calls. */
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -90,28 +87,12 @@ TEST(no_other_instruction_of_the_stub_bypasses_the_gate)
 	CHECK(tried >= 3);
 }
 
-static void deny_protection(uint32_t nr, uint32_t prot)
-{
-	struct sock_filter program[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, nr, 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, prot, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-		 &(struct sock_fprog){ ARRAY_SIZE(program), program }));
-}
-
 TEST(a_filter_that_judges_memory_holds_in_the_stub)
 {
 	prepare();
-	deny_protection(SYS_pkey_mprotect, PROT_EXEC);
+	deny_argument(SYS_pkey_mprotect, 2, PROT_EXEC);
 	check_open();
-	deny_protection(SYS_mprotect, PROT_EXEC);
+	deny_argument(SYS_mprotect, 2, PROT_EXEC);
 	check_closed_for_good();
 }
 
@@ -131,7 +112,7 @@ TEST(under_a_filter_no_order_makes_written_bytes_executable)
 	prepare();
 	int fd = create_file("file", "code");
 
-	deny_protection(SYS_mprotect, PROT_READ | PROT_EXEC);
+	deny_argument(SYS_mprotect, 2, PROT_READ | PROT_EXEC);
 	char *code = strcpy(OK(mmap(NULL, PAGE, READ_WRITE, MAP_PRIVATE, fd, 0)), "mine");
 	const struct sys_args *order =
 		post((struct report){ REPORT_CALL, .nr = SYS_mmap,

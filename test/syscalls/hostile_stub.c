@@ -1,8 +1,5 @@
 /* A hostile guest at the gate and in its mailbox. */
-#include <linux/filter.h>
 #include <linux/membarrier.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
@@ -82,22 +79,6 @@ enum {
 	DENIED_FD = 101
 };
 
-static void deny_one_target_of_dup2(void)
-{
-	struct sock_filter program[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_dup2, 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, DENIED_FD, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-		 &(struct sock_fprog){ ARRAY_SIZE(program), program }));
-}
-
 static void *rewrite_report(void *mailbox)
 {
 	volatile struct mailbox *box = mailbox;
@@ -114,7 +95,7 @@ static void *rewrite_report(void *mailbox)
 TEST(a_call_that_is_rewritten_meanwhile_runs_as_it_was_checked)
 {
 	find_mailbox();
-	deny_one_target_of_dup2();
+	deny_argument(SYS_dup2, 1, DENIED_FD);
 	start_thread(rewrite_report, own_mailbox());
 	board->step = 1;
 	for (int i = 0; i < 200; i++)
